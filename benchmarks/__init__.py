@@ -1,0 +1,1 @@
+"""Each module with a `measure()` yields ratios. Run them with `python -m benchmarks`."""

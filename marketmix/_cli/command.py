@@ -1,0 +1,84 @@
+"""What every command shares: `--json`, `--plugin`, and how results and errors come out."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from marketmix._display.text import printable
+from marketmix._errors import MarketmixError
+
+if TYPE_CHECKING:
+    from marketmix._display.result import Result
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _CompilingNotice(logging.Handler):
+    """Explains the wait, once."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo("Compiling for this machine; later runs will start at once.", err=True)
+        logging.getLogger(record.name).removeHandler(self)
+
+
+def command(body: "Callable[..., Result]") -> click.Command:
+    """Make a command of a function that returns a `Result`. It exits 1 if that has `failed`."""
+
+    @click.command(body.__name__)
+    @click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
+    @click.option(
+        "--plugin",
+        "plugin_files",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False),
+        help="Load plugins from an uninstalled Python file. Repeatable.",
+    )
+    @functools.wraps(body)
+    def run(as_json: bool, plugin_files: tuple[str, ...], **options: Any) -> None:
+        compiling = logging.getLogger("marketmix.compiling")
+        compiling.setLevel(logging.INFO)
+        compiling.handlers, compiling.propagate = [_CompilingNotice()], False
+        try:
+            _load(plugin_files, are_listed=body.__name__ == "plugins")
+            result = body(**options)
+            _print(result, as_json)
+        except MarketmixError as error:
+            raise _BadInput(printable(str(error))) from None
+        except BrokenPipeError:
+            raise  # Click ends quietly on this one
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise _BadInput(printable(f"{place}{error.strerror or error}.")) from None
+        if getattr(result, "failed", False):
+            raise SystemExit(1)
+
+    return run
+
+
+def _load(files: tuple[str, ...], are_listed: bool) -> None:
+    from marketmix._plugins import REGISTRY
+
+    for file in files:
+        for failure in REGISTRY.load_file(file):
+            if not are_listed:
+                click.echo(printable(f"Warning: {failure.source}: {failure.reason}"), err=True)
+
+
+def _print(result: "Result", as_json: bool) -> None:
+    from marketmix._display.result import WIDTH, show, strict_json
+
+    if as_json:
+        import json
+
+        click.echo(json.dumps(strict_json(result.to_json()), indent=2, allow_nan=False))
+        return
+    from rich.console import Console
+
+    console = Console()
+    console.width = min(console.width, WIDTH) if console.is_terminal else WIDTH
+    show(result.sections(), console)

@@ -1,0 +1,1 @@
+"""Compiled convex analysis that learners and markets share."""

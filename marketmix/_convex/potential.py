@@ -1,0 +1,147 @@
+"""A convex potential and the cost of moving along it.
+
+A market's cost C(q + r) − C(q) and the GAA's mix loss are both `Potential.cost`. Spending an
+amount and charging absent experts the mix loss are both `shares_costing`.
+"""
+
+import math
+
+import numpy as np
+
+from marketmix._arrays import Matrix, Vector
+from marketmix._convex.roots import MOST_STEPS, next_guess
+from marketmix._convex.simplex import largest
+from marketmix._errors import ConvergenceError
+from marketmix._native import Struct, kernel, slot
+
+# A difference of potentials is trusted down to this share of their size, which leaves 11 digits.
+_TRUSTED_DIFFERENCE = 2e-5
+_INTEGRAL_TOLERANCE = 1e-13
+# A Newton step this small, relative to the answer, leaves an error below the cost's own.
+_STEP_TOLERANCE = 1e-11
+# The 7-point Kronrod extension of the 4-point Lobatto rule (Gander and Gautschi 2000), on [0, 1].
+_OUTER, _INNER = math.sqrt(1 / 6), math.sqrt(1 / 20)
+_NODES = (0.0, 0.5 - _OUTER, 0.5 - _INNER, 0.5, 0.5 + _INNER, 0.5 + _OUTER, 1.0)
+_KRONROD = tuple(weight / 2940 for weight in (77, 432, 625, 672, 625, 432, 77))
+_LOBATTO = tuple(weight / 12 for weight in (1, 0, 5, 0, 5, 0, 1))
+
+
+class Potential(Struct):
+    """A convex function of up to `size` coordinates, at unit liquidity, whose slopes are prices.
+
+    A subclass supplies `evaluate`. It may replace the other methods with shortcuts.
+    """
+
+    after: Vector  # the prices after the bundle last passed to `cost`
+    trial: Vector
+    trial_prices: Vector
+    trial_bundle: Vector
+
+    def __init__(self, size: int, **fields: object) -> None:
+        super().__init__(**fields)
+        self.after, self.trial, self.trial_prices, self.trial_bundle = np.zeros((4, size))
+
+    @slot
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        """Return the potential at `point` and write its gradient to `prices`.
+
+        A coordinate of minus infinity has price 0. At least one coordinate is finite.
+        """
+        raise NotImplementedError
+
+    @kernel
+    def evaluate_rows(self, points: Matrix, prices: Matrix, levels: Vector) -> None:
+        """`evaluate` at several nearby points, which NumPy can do for the price of one."""
+        for row in range(len(points)):
+            levels[row] = self.evaluate(points[row], prices[row])
+
+    @kernel
+    def cost(self, point: Vector, prices: Vector, level: float, bundle: Vector) -> float:
+        """C(point + bundle) − C(point), given what `evaluate` found at `point`."""
+        size = len(point)
+        moved, after = self.trial[:size], self.after[:size]
+        for index in range(size):
+            moved[index] = point[index] + bundle[index]
+        if largest(moved) == -math.inf:
+            return -math.inf
+        difference = self.evaluate(moved, after) - level
+        turnover = 0.0
+        for index in range(size):
+            if bundle[index] == -math.inf:
+                return difference
+            turnover += min(prices[index], after[index]) * abs(bundle[index])
+        magnitude = 1 + abs(level) + abs(largest(point))
+        if max(abs(difference), turnover) > _TRUSTED_DIFFERENCE * magnitude:
+            return difference
+        return _integrate_prices(self, point, prices, bundle, turnover)
+
+
+@kernel
+def _worth(prices: Vector, bundle: Vector) -> tuple[float, float]:
+    """A bundle's net and gross value at these prices."""
+    net, gross = 0.0, 0.0
+    for index in range(len(bundle)):
+        net += prices[index] * bundle[index]
+        gross += prices[index] * abs(bundle[index])
+    return net, gross
+
+
+@kernel
+def _integrate_prices(
+    potential: Potential, point: Vector, prices: Vector, bundle: Vector, turnover: float
+) -> float:
+    """The cost as ∫ ⟨prices, bundle⟩ along the trade, which keeps the digits of a tiny cost."""
+    size = len(point)
+    first, last = _worth(prices, bundle)[0], _worth(potential.after[:size], bundle)[0]
+    if last - first <= _INTEGRAL_TOLERANCE * turnover:  # by convexity, these bracket the cost
+        return (first + last) / 2
+    trial, trial_prices = potential.trial[:size], potential.trial_prices[:size]
+    total, gross, start, width, tolerance = 0.0, 0.0, 0.0, 1.0, _INTEGRAL_TOLERANCE
+    while start < 1:
+        width = min(width, 1 - start)
+        fine, coarse, panel_gross = 0.0, 0.0, 0.0
+        for node in range(len(_NODES)):
+            for index in range(size):
+                trial[index] = point[index] + (start + width * _NODES[node]) * bundle[index]
+            potential.evaluate(trial, trial_prices)
+            net, node_gross = _worth(trial_prices, bundle)
+            fine += width * _KRONROD[node] * net
+            coarse += width * _LOBATTO[node] * net
+            panel_gross += width * _KRONROD[node] * node_gross
+        if abs(fine - coarse) > tolerance * max(turnover, gross + panel_gross) and width > 1e-12:
+            # Easing off lets the rule settle at the prices' own rounding, where a price leaves 0.
+            width, tolerance = width / 2, tolerance * 1.1
+        else:
+            total, gross, start, width = total + fine, gross + panel_gross, start + width, width * 2
+    return total
+
+
+@kernel
+def shares_costing(
+    potential: Potential,
+    point: Vector,
+    prices: Vector,
+    level: float,
+    bundle: Vector,
+    direction: Vector,
+    amount: float,
+    guess: float,
+) -> float:
+    """The s for which bundle + s·direction costs `amount`. `direction` is not negative."""
+    size = len(point)
+    trial = potential.trial_bundle[:size]
+    low, high = -math.inf, math.inf
+    for step in range(MOST_STEPS):
+        for index in range(size):
+            trial[index] = bundle[index] + guess * direction[index]
+        excess = potential.cost(point, prices, level, trial) - amount
+        if excess == 0:
+            return guess
+        slope = _worth(potential.after[:size], direction)[0]
+        previous = guess
+        guess, low, high = next_guess(guess, excess, slope, low, high, step)
+        if not math.isfinite(guess):
+            break
+        if abs(guess - previous) <= _STEP_TOLERANCE * abs(guess):
+            return guess
+    raise ConvergenceError("No number of shares has the cost asked for.")

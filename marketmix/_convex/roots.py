@@ -1,0 +1,34 @@
+"""A safeguarded Newton step for increasing functions of one variable."""
+
+import math
+
+from marketmix._native import kernel
+
+# Enough for bisection alone to cross the range of a double, should Newton steps never help.
+MOST_STEPS = 4000
+# Newton converges in fewer steps than this unless it is crawling along an exponential tail.
+_PATIENCE = 12
+
+
+@kernel
+def next_guess(
+    guess: float, excess: float, slope: float, low: float, high: float, step: int
+) -> tuple[float, float, float]:
+    """Narrow the bracket (low, high), whose ends may be infinite, and pick a point inside it.
+
+    Returns the point and the new bracket. The point equals `guess` when no double is left to try.
+    """
+    if excess > 0:
+        high = guess
+    else:
+        low = guess
+    newton = guess - excess / slope
+    if math.isinf(high - low):
+        reach = 4 * (abs(guess) + 1)  # a flat stretch would send Newton to infinity
+        if not abs(newton - guess) < reach:
+            newton = guess - math.copysign(reach, excess)
+        return newton, low, high
+    if newton == guess or (low < newton < high and (step < _PATIENCE or step % 2 == 0)):
+        return newton, low, high
+    middle = low + (high - low) / 2
+    return (middle if low < middle < high else guess), low, high

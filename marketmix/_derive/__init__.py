@@ -1,0 +1,1 @@
+"""What is derived numerically when a plugin supplies only its formula."""

@@ -1,0 +1,1 @@
+"""The one loop behind backtests and live learners. It names no plugin."""

@@ -1,0 +1,131 @@
+"""Checks experts' forecasts, and says what is wrong with one that fails."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Array, Floats, Matrix
+from marketmix._contracts.space import LARGEST_VALUE, Space
+from marketmix._errors import MarketmixError
+from marketmix._native import kernel
+
+Locator = Callable[[int], str]
+
+# Each probability may have been rounded to two decimals; beyond this, a sum is a mistake.
+_ROUNDING_PER_OUTCOME = 0.005 + 1e-9
+_MOST_ROUNDING = 0.05 + 1e-9
+# Rows are checked without branching, so that the loop vectorises, and in blocks, to fail early.
+_BLOCK = 2048
+
+
+@kernel
+def _copy_numbers(source: Matrix, target: Matrix, first: int, last: int) -> bool:
+    sound = True
+    if source.shape[1] == 1:
+        given, kept = source[first:last], target[first:last]
+        for row in range(len(given)):
+            kept[row, 0] = given.flat[row]
+            sound &= abs(given.flat[row]) <= LARGEST_VALUE
+        return sound
+    for row in range(first, last):
+        previous = -LARGEST_VALUE
+        for column in range(source.shape[1]):
+            sound &= source[row, column] >= previous
+            previous = target[row, column] = source[row, column]
+        sound &= previous <= LARGEST_VALUE
+    return sound
+
+
+@kernel
+def _copy_probabilities(source: Matrix, target: Matrix, first: int, last: int) -> bool:
+    sound, slack = True, min(_ROUNDING_PER_OUTCOME * source.shape[1], _MOST_ROUNDING)
+    given, kept = source[first:last], target[first:last]
+    for row in range(len(given)):
+        total = 0.0
+        for column in range(given.shape[1]):
+            sound &= given[row, column] >= 0
+            total += given[row, column]
+        sound &= abs(total - 1) <= slack
+        for column in range(given.shape[1]):
+            kept[row, column] = given[row, column] / total
+    return sound
+
+
+@kernel
+def copy_checked(source: Matrix, target: Matrix, are_probabilities: bool) -> int:
+    """Copy forecasts, normalising probabilities. Return the first unsound row, or -1."""
+    first, step = 0, _BLOCK
+    while first < len(source):
+        last = min(first + step, len(source))
+        if are_probabilities:
+            sound = _copy_probabilities(source, target, first, last)
+        else:
+            sound = _copy_numbers(source, target, first, last)
+        if sound:
+            first = last
+        elif step == 1:
+            return first
+        else:
+            step = 1
+    return -1
+
+
+def as_floats(given: Any, what: str) -> Floats:
+    """A C-contiguous float array, in which None and masked entries are NaN."""
+    try:
+        if np.ma.isMaskedArray(given):
+            given = given.astype(float).filled(np.nan)
+        if np.iscomplexobj(given):
+            raise ValueError("some are complex")
+        return np.asarray(given, float, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MarketmixError(f"The {what} must be an array of numbers: {error}.") from None
+
+
+def clean(
+    rows: Floats, confidence: Floats | None, space: Space, locate: Locator
+) -> tuple[Floats, Array | None]:
+    """A checked copy of the forecasts that are present, and their row numbers unless all are.
+
+    A row of NaN, or one at confidence 0, is absent. `locate` names a row's round and expert.
+    """
+    are_probabilities = space.kind == "probabilities"
+    if confidence is None:
+        values = np.empty_like(rows)
+        if copy_checked(rows, values, are_probabilities) < 0:
+            return values, None
+    present = ~np.isnan(rows[:, 0])
+    for column in range(1, rows.shape[1]):
+        present |= ~np.isnan(rows[:, column])
+    if confidence is not None:
+        if (wrong := present & ~((confidence >= 0) & (confidence <= 1))).any():
+            row = int(wrong.argmax())
+            raise MarketmixError(
+                f"{locate(row)}: the confidence must be between 0 and 1, not {confidence[row]:g}."
+            )
+        present &= confidence > 0
+    kept = np.flatnonzero(present)
+    rows = rows.take(kept, axis=0)
+    values = np.empty_like(rows)
+    if (row := copy_checked(rows, values, are_probabilities)) >= 0:
+        raise MarketmixError(f"{locate(int(kept[row]))}: {_fault(rows[row], space)}")
+    return values, kept
+
+
+def _fault(forecast: Floats, space: Space) -> str:
+    parts = space.outcomes or space.levels
+    if np.isnan(forecast).any():
+        return f"the forecast has no number for {parts[np.isnan(forecast).argmax()]!r}."
+    if (size := np.abs(forecast)).max() > LARGEST_VALUE:
+        return f"a forecast must be finite and within ±{LARGEST_VALUE:g}, not {forecast[size.argmax()]:g}."
+    if space.levels:
+        at = int((np.diff(forecast) < 0).argmax())
+        return (
+            f"the quantiles cross: {forecast[at]:g} at level {parts[at]} is above "
+            f"{forecast[at + 1]:g} at level {parts[at + 1]}."
+        )
+    if forecast.min() < 0:
+        return f"the probability of {parts[forecast.argmin()]!r} is negative, {forecast.min():g}."
+    hint = " If they are percentages, divide by 100." if 90 < forecast.sum() < 110 else ""
+    return f"the probabilities sum to {forecast.sum():.6g}, not 1.{hint}"

@@ -1,0 +1,11 @@
+"""Compiled functions, and objects with compiled virtual methods, on top of Numba.
+
+One cached loop can call any plugin because it calls through a pointer. Numba is imported
+when the first kernel is needed, so declaring kernels costs nothing.
+"""
+
+from marketmix._native.kernel import Kernel, kernel, unchecked
+from marketmix._native.struct import Struct, slot
+from marketmix._native.views import as_rows, window
+
+__all__ = ["Kernel", "Struct", "as_rows", "kernel", "slot", "unchecked", "window"]

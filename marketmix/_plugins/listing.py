@@ -1,0 +1,74 @@
+"""What `marketmix plugins` shows."""
+
+import inspect
+from typing import Any
+
+import attrs
+
+from marketmix._contracts.plugin import Plugin, parameters, spell
+from marketmix._display.result import Result, Section, Table
+from marketmix._display.text import counted
+from marketmix._plugins.registry import BUILT_IN, FAMILIES, REGISTRY
+
+
+class Listing(Result):
+    """Every registered plugin with its parameters and source, and every failure with its reason."""
+
+    def to_json(self) -> dict[str, Any]:
+        families = {
+            plural: [
+                {
+                    "name": name,
+                    "parameters": _defaults(entry.plugin),
+                    "summary": _summary(entry.plugin),
+                    "source": entry.source,
+                }
+                for name, entry in REGISTRY.entries(family).items()
+            ]
+            for family, plural in FAMILIES.items()
+        }
+        return {**families, "failures": [failure._asdict() for failure in REGISTRY.failures]}
+
+    def sections(self) -> list[Section]:
+        listing = self.to_json()
+        failures = listing.pop("failures")
+        headline = f"{counted(sum(map(len, listing.values())), 'plugin')} available"
+        sections: list[Section] = [
+            headline + (f"; {len(failures)} failed to load." if failures else ".")
+        ]
+        for plural, entries in listing.items():
+            rows = [[_signature(entry), _description(entry)] for entry in entries]
+            sections.append(Table([plural.capitalize(), "What it is"], rows, text_columns=2))
+        if failures:
+            rows = [[failure["source"], failure["reason"]] for failure in failures]
+            sections.append(Table(["Failed to load", "Reason"], rows, text_columns=2))
+        return sections
+
+
+def _defaults(plugin: type[Plugin]) -> dict[str, Any]:
+    """Each parameter's default, or None if it has no fixed one."""
+    return {
+        field.alias: None
+        if field.default is attrs.NOTHING or hasattr(field.default, "factory")
+        else field.default
+        for field in parameters(plugin)
+    }
+
+
+def _summary(plugin: type[Plugin]) -> str:
+    """The first sentence of the plugin's own docstring."""
+    paragraph = inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0]
+    return " ".join(paragraph.split()).split(". ")[0].removesuffix(".")
+
+
+def _signature(entry: dict[str, Any]) -> str:
+    stated = [
+        name if default is None else f"{name}={spell(default)}"
+        for name, default in entry["parameters"].items()
+    ]
+    return f"{entry['name']}({', '.join(stated)})" if stated else str(entry["name"])
+
+
+def _description(entry: dict[str, Any]) -> str:
+    origin = "" if entry["source"] == BUILT_IN else f" (from {entry['source']})"
+    return f"{entry['summary']}{origin}".strip()

@@ -1,0 +1,182 @@
+"""The Tsallis entropies, which pass through Shannon's at α = 1."""
+
+import math
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Vector
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.plugin import number
+from marketmix._convex.potential import Potential
+from marketmix._convex.roots import MOST_STEPS
+from marketmix._convex.simplex import largest, normalise
+from marketmix._native import kernel
+from marketmix.entropies._shannon import LogSumExp
+
+# Prices are normalised afterwards, so this is their relative error.
+_SUM_TOLERANCE = 4e-15
+
+
+@attrs.frozen
+class Tsallis(Entropy):
+    """Φ(μ) = (Σ μ^α − 1)/(α − 1). Below α = 1 weights decay as a power; above, they reach 0.
+
+    >>> round(Tsallis(alpha=0.5).mixability(experts=10), 4)
+    0.7071
+    """
+
+    name = "tsallis"
+    alpha: float = attrs.field(default=0.5, validator=number(at_least=0.001, at_most=50))
+
+    def term(self, weights: Floats) -> Floats:
+        return weights * self._log(np.where(weights == 0, 1.0, weights))
+
+    def gradient(self, weights: Floats) -> Floats:
+        if self.alpha > 2:  # the constant that gives continuity at 1 would swamp small powers
+            return self.alpha / (self.alpha - 1) * np.power(weights, self.alpha - 1)
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.alpha * self._log(weights) + 1
+
+    def mixability(self, experts: int) -> float:
+        return self.alpha * 2 ** (1 - self.alpha) if self.alpha <= 1 else 0.0
+
+    def bind(self, size: int) -> Potential:
+        if self.alpha in (0.5, 1):
+            return LogSumExp(size) if self.alpha == 1 else _InverseSquares(size)
+        return (_Powers if self.alpha <= 2 else _Roots)(size, alpha=self.alpha)
+
+    def _log(self, weights: Floats) -> Floats:
+        """The deformed logarithm (μ^(α−1) − 1)/(α − 1), accurate as α nears 1."""
+        bend = self.alpha - 1
+        return np.expm1(bend * np.log(weights)) / bend if bend else np.log(weights)
+
+
+class _Powers(Potential):
+    """α ≤ 2: prices are (1 + (α − 1)(v − λ)/α)₊^(1/(α − 1)), and λ makes them sum to 1.
+
+    The sum to the power α − 1 is a norm or a power mean, so Newton steps on it never overshoot.
+    """
+
+    alpha: float
+
+    @kernel
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        alpha, bend, top, shift = self.alpha, self.alpha - 1, largest(point), 0.0
+        total = powers = 0.0
+        for _ in range(MOST_STEPS):
+            total = slope = powers = 0.0
+            for index in range(len(point)):
+                lift = bend * ((point[index] - top) / alpha - shift)
+                prices[index] = 0.0
+                if -1 < lift < math.inf:
+                    price = prices[index] = math.exp(math.log1p(lift) / bend)
+                    total += price
+                    slope += price / (1 + lift)
+                    powers += price * (1 + lift)
+            step = -math.expm1(-bend * math.log(total)) / bend * total / slope
+            if total - 1 <= _SUM_TOLERANCE or shift + step == shift:
+                break
+            shift += step
+        normalise(prices)
+        return top + (alpha * shift + (powers - 1))
+
+
+class _InverseSquares(Potential):
+    """α = ½, the GAA's default: prices are 1/(z + gap)², which needs no exp or log."""
+
+    @kernel(reorder=True)
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        top, offset = largest(point), 1.0
+        for _ in range(MOST_STEPS):
+            squares = cubes = fourths = 0.0
+            for index in range(len(point)):
+                root = 1 / (offset + (top - point[index]))
+                squares += root * root
+                cubes += root * root * root
+                fourths += root * root * root * root
+            # Halley's step on squares^(−½) = 1, which is nearly linear in the offset.
+            step = (math.sqrt(squares) - 1) * squares / cubes
+            step /= max(1 - 1.5 * step * (fourths / cubes - cubes / squares), 0.5)
+            offset += step
+            if abs(step) < 4e-6 * offset:  # convergence is cubic, so this leaves only rounding
+                break
+        roots = 0.0
+        for index in range(len(point)):
+            root = 1 / (offset + (top - point[index]))
+            prices[index] = root * root
+            roots += root
+        return top + offset + roots - 2
+
+
+class _Roots(Potential):
+    """α > 2: a price leaves 0 with infinite slope, so λ cannot resolve it.
+
+    The unknown is instead the smallest positive price, from which the others follow stably.
+    """
+
+    alpha: float
+
+    @kernel
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        anchor = _lowest_priced(self, point, prices)
+        price = 1 / _count_at_least(point, anchor)
+        for _ in range(MOST_STEPS):  # the sum is convex in this price, so Newton falls to the root
+            total, slope = _prices_above(self, point, anchor, price, prices)
+            lower = price - (total - 1) / slope
+            if not 0 < lower < price:
+                break
+            price = lower
+        normalise(prices)
+        level = anchor
+        for index in range(len(point)):
+            if prices[index] > 0:
+                term = (prices[index] ** (self.alpha - 1) - 1) / (self.alpha - 1)
+                level += prices[index] * (point[index] - anchor - term)
+        return level
+
+
+@kernel
+def _count_at_least(point: Vector, anchor: float) -> int:
+    count = 0
+    for index in range(len(point)):
+        count += point[index] >= anchor
+    return count
+
+
+@kernel
+def _prices_above(
+    potential: _Roots, point: Vector, anchor: float, price: float, prices: Vector
+) -> tuple[float, float]:
+    """Write the prices if coordinates at `anchor` have `price`; return their sum and its slope."""
+    bend = potential.alpha - 1
+    base, total, slope = price**bend, 0.0, 0.0
+    for index in range(len(point)):
+        prices[index] = 0.0
+        if point[index] == anchor:
+            prices[index] = price
+            slope += 1
+        elif point[index] > anchor:
+            prices[index] = (base + bend / potential.alpha * (point[index] - anchor)) ** (1 / bend)
+            slope += (price / prices[index]) ** (bend - 1)
+        total += prices[index]
+    return total, slope
+
+
+@kernel
+def _lowest_priced(potential: _Roots, point: Vector, prices: Vector) -> float:
+    """The lowest coordinate with a positive price, by bisection over the coordinates' values."""
+    priced = largest(point)
+    unpriced = priced - potential.alpha / (potential.alpha - 1)
+    while True:
+        middle, candidate = (priced + unpriced) / 2, math.inf
+        for index in range(len(point)):
+            is_between = unpriced < point[index] < priced
+            if is_between and abs(point[index] - middle) < abs(candidate - middle):
+                candidate = point[index]
+        if candidate == math.inf:
+            return priced
+        if _prices_above(potential, point, candidate, 0.0, prices)[0] < 1:
+            priced = candidate
+        else:
+            unpriced = candidate

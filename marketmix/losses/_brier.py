@@ -1,0 +1,49 @@
+"""Brier loss."""
+
+import attrs
+
+from marketmix._arrays import Matrix, Vector
+from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.space import Space
+from marketmix._convex.simplex import project
+from marketmix._native import kernel
+
+
+@attrs.frozen
+class Brier(ProbabilityLoss):
+    """ℓ_x(p) = Σ_j (p_j − 1[j = x])², from 0 to 2: twice the one-number score of two outcomes.
+
+    >>> Brier().value([0.5, 0.5])
+    array([0.5, 0.5])
+    """
+
+    name = "brier"
+
+    def bind(self, space: Space) -> BoundLoss:
+        return _BrierKernels(plugin=self)
+
+    def mixability(self, outcomes: int) -> float:
+        return 1.0
+
+
+class _BrierKernels(BoundLoss):
+    @kernel
+    def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
+        observed = int(outcome)
+        for row in range(len(losses)):
+            total = 0.0
+            for column in range(forecasts.shape[1]):
+                error = forecasts[row, column] - (column == observed)
+                total += error * error
+            losses[row] = total
+
+    @kernel
+    def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
+        for column in range(len(forecast)):
+            gradient[column] = 2 * (forecast[column] - (column == outcome))
+
+    @kernel
+    def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
+        for column in range(len(mix_loss)):
+            prediction[column] = -mix_loss[column] / 2
+        project(prediction, prediction)

@@ -1,0 +1,71 @@
+"""Log loss."""
+
+import math
+import sys
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Matrix, Vector
+from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.plugin import number
+from marketmix._contracts.space import Space
+from marketmix._convex.simplex import exponentiate, normalise
+from marketmix._errors import MarketmixError
+from marketmix._native import kernel
+
+SMALLEST_PROBABILITY = sys.float_info.min
+
+
+@attrs.frozen
+class Log(ProbabilityLoss):
+    """ℓ_x(p) = −ln p_x, which is infinite for a zero on the observed outcome.
+
+    `floor` raises each expert's probabilities to at least that and renormalises them, before any
+    rule sees them. A rule's own prediction is scored as it was issued.
+
+    >>> Log(floor=0.25).value([1.0, 0.0]).round(4)
+    array([0.2231, 1.6094])
+    """
+
+    name = "log"
+    floor: float = attrs.field(default=None, validator=number(at_least=0, below=0.5))
+
+    def bind(self, space: Space) -> BoundLoss:
+        return _LogKernels(plugin=self)
+
+    def mixability(self, outcomes: int) -> float:
+        return 1.0
+
+    def prepare(self, forecasts: Floats) -> Floats:
+        if not self.floor:
+            return forecasts
+        if self.floor * forecasts.shape[-1] >= 1:
+            raise MarketmixError(
+                f"log: the floor must be below 1/{forecasts.shape[-1]}, not {self.floor:g}."
+            )
+        raised = np.maximum(forecasts, self.floor)
+        raised /= raised.sum(-1, keepdims=True)
+        return raised
+
+
+class _LogKernels(BoundLoss):
+    @kernel
+    def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
+        for row in range(len(losses)):
+            losses[row] = 0.0 - math.log(forecasts[row, np.uint64(outcome)])
+
+    @kernel
+    def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
+        for column in range(len(forecast)):
+            gradient[column] = -1 / forecast[column] if column == outcome else 0.0
+
+    @kernel
+    def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
+        for column in range(len(mix_loss)):
+            prediction[column] = -mix_loss[column]
+        exponentiate(prediction, prediction)
+        normalise(prediction)
+        for column in range(len(mix_loss)):
+            if mix_loss[column] < math.inf:  # underflow must not turn a finite loss infinite
+                prediction[column] = max(prediction[column], SMALLEST_PROBABILITY)

@@ -1,0 +1,61 @@
+"""Square loss."""
+
+import attrs
+
+from marketmix._arrays import Matrix, Vector
+from marketmix._contracts.loss import BoundLoss, PointLoss
+from marketmix._contracts.plugin import number
+from marketmix._contracts.space import LARGEST_VALUE, Space
+from marketmix._errors import MarketmixError
+from marketmix._native import kernel
+
+_LIMIT = number(at_least=-LARGEST_VALUE, at_most=LARGEST_VALUE)
+
+
+@attrs.frozen
+class Square(PointLoss):
+    """ℓ(p, y) = (p − y)². It is mixable if outcomes are promised to lie from `low` to `high`.
+
+    >>> Square(low=0, high=10).mixability(outcomes=0)
+    0.02
+    """
+
+    name = "square"
+    low: float = attrs.field(default=None, validator=_LIMIT)
+    high: float = attrs.field(default=None, validator=_LIMIT)
+
+    def __attrs_post_init__(self) -> None:
+        ends = (self.low, self.high)
+        if ends != (None, None) and (None in ends or not self.high - self.low > 1 / LARGEST_VALUE):
+            raise MarketmixError(
+                f"square needs both low and high, with low below high, or neither; got {ends}."
+            )
+
+    def interval(self) -> tuple[float, float] | None:
+        return None if self.low is None else (self.low, self.high)
+
+    def bind(self, space: Space) -> BoundLoss:
+        return _SquareKernels(plugin=self, low=self.low or 0.0, high=self.high or 0.0)
+
+    def mixability(self, outcomes: int) -> float:
+        return 2 / (self.high - self.low) ** 2 if self.interval() else 0.0
+
+
+class _SquareKernels(BoundLoss):
+    low: float
+    high: float
+
+    @kernel
+    def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
+        for row in range(len(losses)):
+            error = forecasts.flat[row] - outcome
+            losses[row] = error * error
+
+    @kernel
+    def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
+        gradient[0] = 2 * (forecast[0] - outcome)
+
+    @kernel
+    def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
+        shift = (mix_loss[0] - mix_loss[1]) / (2 * (self.high - self.low))
+        prediction[0] = min(max((self.low + self.high) / 2 + shift, self.low), self.high)

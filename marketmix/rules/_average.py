@@ -1,0 +1,32 @@
+"""The plain average."""
+
+import attrs
+
+from marketmix._arrays import Vector
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend
+from marketmix._native import kernel
+
+
+@attrs.frozen
+class Average(Rule):
+    """The mean of the experts present, weighted by the prior if there is one. It learns nothing."""
+
+    name = "average"
+
+    def bind(self, game: Game) -> RuleState:
+        return _Fixed(prior=game.prior)
+
+
+class _Fixed(RuleState):
+    prior: Vector
+
+    @kernel
+    def predict(self, round: Round) -> None:
+        experts, weights, prior = round.experts, round.weights, self.prior
+        for row in range(len(experts)):
+            weights[row] = prior[experts[row]]
+        blend(round)
+
+    @kernel
+    def update(self, round: Round) -> None:
+        pass
