@@ -1,0 +1,1 @@
+from .demo import demo_forecasts as demo_forecasts
