@@ -146,6 +146,8 @@ def _html_table(table: Table) -> str:
 def strict_json(value: Any) -> Any:
     """Plain data that strict JSON can hold: NaN becomes null, and infinity "Infinity"."""
     if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "biuf" and np.isfinite(value).all():
+            return value.tolist()
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): strict_json(item) for key, item in value.items()}
