@@ -43,8 +43,9 @@ class _ClassName:
 
 
 def parameters(plugin: type) -> "list[attrs.Attribute[Any]]":
-    """The fields that a spec can set."""
-    return [field for field in attrs.fields(plugin) if field.init] if attrs.has(plugin) else []
+    """The fields that a spec can set, in the constructor's order."""
+    fields = [field for field in attrs.fields(plugin) if field.init] if attrs.has(plugin) else []
+    return sorted(fields, key=lambda field: field.kw_only)
 
 
 def spell(value: object) -> str:

@@ -1,12 +1,22 @@
 """The built-in update rules."""
 
 from marketmix._plugins import hookimpl
+from marketmix.rules._adahedge import AdaHedge
 from marketmix.rules._aggregating import AA, GAA, Bayes
 from marketmix.rules._average import Average
+from marketmix.rules._boa import BOA
+from marketmix.rules._ewa import EWA, FixedShare
+from marketmix.rules._mlewa import MLEWA
+from marketmix.rules._mlpol import MLPol
+from marketmix.rules._mlprod import MLProd
+from marketmix.rules._ogd import OGD
+from marketmix.rules._ridge import Ridge
 
-__all__ = ["AA", "GAA", "Average", "Bayes"]
+__all__ = ["AA", "BOA", "EWA", "GAA", "MLEWA", "OGD", "AdaHedge", "Average", "Bayes", "FixedShare", "MLPol", "MLProd", "Ridge"]
 
 
 @hookimpl
 def marketmix_rules() -> list[type]:
-    return [Bayes, AA, GAA, Average]
+    aggregating = [Bayes, AA, GAA]
+    weighted_means = [Average, EWA, FixedShare, MLPol, MLEWA, MLProd, BOA, AdaHedge, OGD, Ridge]
+    return [*aggregating, *weighted_means]

@@ -1,0 +1,46 @@
+"""Exponential weights with a rate for each expert."""
+
+import math
+
+import attrs
+
+from marketmix._arrays import Vector
+from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._convex.simplex import exponentiate
+from marketmix._native import kernel
+from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
+
+
+@attrs.frozen
+class MLEWA(RegretRule):
+    """Exponential weights with a rate per expert: w = π exp(η_k R), η_k = √(ln K/V)."""
+
+    name = "mlewa"
+
+    def bind(self, game: Game) -> RuleState:
+        return _State(game, self.gradient, log_prior=log_prior(game))
+
+
+class _State(RegretState):
+    learnt = ("regret", "variance")
+    regret: Vector
+    variance: Vector
+    log_prior: Vector
+
+    @kernel
+    def predict(self, round: Round) -> None:
+        experts, weights = round.experts, round.weights
+        regret, variance, complexity = self.regret, self.variance, math.log(len(self.regret))
+        for row in range(len(experts)):
+            expert = experts[row]
+            rate = math.sqrt(complexity / variance[expert]) if variance[expert] > 0 else 0.0
+            weights[row] = self.log_prior[expert] + rate * regret[expert]
+        exponentiate(weights, weights)
+        blend(round)
+
+    @kernel
+    def update(self, round: Round) -> None:
+        experts, regrets = round.experts, regrets_in(self, round)
+        for row in range(len(experts)):
+            self.regret[experts[row]] += regrets[row]
+            self.variance[experts[row]] += regrets[row] ** 2

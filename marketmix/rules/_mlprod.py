@@ -1,0 +1,72 @@
+"""Adapt-ML-Prod (Gaillard, Stoltz and van Erven 2014)."""
+
+import math
+
+import attrs
+
+from marketmix._arrays import Vector
+from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._convex.simplex import exponentiate
+from marketmix._native import kernel
+from marketmix.rules._regret import RegretRule, RegretState, regrets_in
+
+
+@attrs.frozen
+class MLProd(RegretRule):
+    """Product weights with a rate per expert. It takes no prior, and depends on the units.
+
+    w = η exp(S), where η′ = min(1/(2E), √(ln K/(1 + V))) and S ← (η′/η) S + ln(1 + η′r).
+    """
+
+    name = "mlprod"
+
+    def bind(self, game: Game) -> RuleState:
+        self.refuse_prior(game)
+        return _State(game, self.gradient)
+
+
+class _State(RegretState):
+    """A newcomer starts from the largest V and E so far, or its rate would take all the weight."""
+
+    learnt = ("score", "variance", "extreme", "is_known", "largest_variance", "largest_extreme")
+    score: Vector
+    variance: Vector
+    extreme: Vector
+    is_known: Vector
+    largest_variance: float
+    largest_extreme: float
+
+    @kernel
+    def predict(self, round: Round) -> None:
+        experts, weights = round.experts, round.weights
+        for row in range(len(experts)):
+            weights[row] = self.score[experts[row]] + math.log(_rate(self, experts[row]))
+        exponentiate(weights, weights)
+        blend(round)
+
+    @kernel
+    def update(self, round: Round) -> None:
+        experts, regrets = round.experts, regrets_in(self, round)
+        score, variance, extreme = self.score, self.variance, self.extreme
+        for row in range(len(experts)):
+            expert, gain = experts[row], regrets[row]
+            before = _rate(self, expert)
+            if not self.is_known[expert]:
+                variance[expert], extreme[expert] = self.largest_variance, self.largest_extreme
+                self.is_known[expert] = 1.0
+            variance[expert] += gain * gain
+            extreme[expert] = max(extreme[expert], abs(gain))
+            rate = _rate(self, expert)
+            if before > 0:
+                score[expert] = rate / before * score[expert] + math.log1p(rate * gain)
+        for expert in experts:
+            self.largest_variance = max(self.largest_variance, variance[expert])
+            self.largest_extreme = max(self.largest_extreme, extreme[expert])
+
+
+@kernel(inline=True)
+def _rate(state: _State, expert: int) -> float:
+    is_known = state.is_known[expert] > 0
+    variance = state.variance[expert] if is_known else state.largest_variance
+    extreme = state.extreme[expert] if is_known else state.largest_extreme
+    return float(min(1 / (2 * extreme), math.sqrt(math.log(len(state.score)) / (1 + variance))))

@@ -1,0 +1,57 @@
+"""Online gradient descent on the simplex (Zinkevich 2003)."""
+
+import math
+
+import attrs
+
+from marketmix._arrays import Vector
+from marketmix._contracts.plugin import number
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend
+from marketmix._convex.simplex import project
+from marketmix._native import kernel
+from marketmix.rules._regret import RegretState, regrets_in
+
+
+@attrs.frozen
+class OGD(Rule):
+    """Projected gradient descent on the weights, with step t^(−α) over the largest gradient."""
+
+    name = "ogd"
+    alpha: float = attrs.field(default=0.5, validator=number(at_least=0))
+
+    def bind(self, game: Game) -> RuleState:
+        return _State(game, True, weight=game.prior.copy(), alpha=self.alpha)
+
+
+class _State(RegretState):
+    learnt = ("weight", "rounds", "largest_norm")
+    weight: Vector
+    rounds: float
+    largest_norm: float
+    alpha: float
+
+    @kernel
+    def predict(self, round: Round) -> None:
+        for row in range(len(round.experts)):
+            round.weights[row] = self.weight[round.experts[row]]
+        blend(round)
+
+    @kernel
+    def update(self, round: Round) -> None:
+        # Minus the regret is the gradient up to a constant, which the projection ignores.
+        experts, regrets, forecasts = round.experts, regrets_in(self, round), round.forecasts
+        squares = regret_squares = 0.0
+        for row in range(len(experts)):
+            gradient = 0.0
+            for column in range(len(self.slope)):
+                gradient += self.slope[column] * forecasts[row, column]
+            squares += gradient * gradient
+            regret_squares += regrets[row] * regrets[row]
+        self.rounds += 1
+        norm = math.sqrt(squares if squares < math.inf else regret_squares)
+        self.largest_norm = max(self.largest_norm, norm)
+        if norm > 0:
+            step = self.rounds**-self.alpha / self.largest_norm
+            for row in range(len(experts)):
+                self.weight[experts[row]] += step * regrets[row]
+            project(self.weight, self.weight)

@@ -1,0 +1,99 @@
+"""What the rules that predict a weighted mean share: the regret that each round shows them."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Vector
+from marketmix._contracts.loss import BoundLoss, loss_of
+from marketmix._contracts.rule import Game, Round, Rule, RuleState
+from marketmix._errors import MarketmixError
+from marketmix._native import kernel, window
+
+# Rules square regrets, so anything larger is as good as infinite.
+_LARGEST_REGRET = 1e150
+# What an infinite regret counts as: the largest log loss that a positive double can have.
+_INFINITE_REGRET = 745.0
+
+
+@attrs.frozen
+class RegretRule(Rule):
+    """With `gradient`, a rule competes with the best fixed blend; without, the best expert."""
+
+    gradient: bool = attrs.field(default=True, kw_only=True)
+
+    def refuse_prior(self, game: Game) -> None:
+        if not game.is_uniform:
+            raise MarketmixError(f"{self.name} takes no prior. Leave it out, or use boa or auto.")
+
+
+class RegretState(RuleState):
+    """Each array named in `learnt` that a subclass does not set starts at 0 for every expert."""
+
+    loss: BoundLoss
+    gradient: bool
+    slope: Vector
+    regrets: Vector
+
+    def __init__(self, game: Game, gradient: bool, **fields: Any) -> None:
+        self.loss, self.gradient = game.loss.bind(game.space), gradient
+        self.slope, self.regrets = np.zeros(game.space.width), np.zeros(game.experts)
+        super().__init__(**fields)
+        for name in self.learnt:
+            if not hasattr(self, name):
+                setattr(self, name, np.zeros(game.experts))
+
+
+@kernel(inline=True, reorder=True, allocates=True)  # Numba lets only such a kernel return a view
+def regrets_in(state: RegretState, round: Round) -> Vector:
+    """r = confidence·(ℓ(p) − ℓ(x)) for each expert present, or with ℓ linearised at p."""
+    forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
+    regrets, slope = window(state.regrets, 0, len(forecasts)), state.slope
+    size = 0.0
+    if not state.gradient:
+        own_loss = loss_of(state.loss, prediction, round.outcome)
+        state.loss.score(forecasts, round.outcome, regrets)
+        for row in range(len(regrets)):
+            regrets[row] = confidence[row] * (own_loss - regrets[row])
+            size += abs(regrets[row])
+    else:
+        state.loss.slope(prediction, round.outcome, slope)
+        if len(slope) == 1:
+            steepness, centre = slope[0], prediction[0]
+            for row in range(len(regrets)):
+                regrets[row] = confidence[row] * steepness * (centre - forecasts.flat[row])
+                size += abs(regrets[row])
+        else:
+            size = _linearise(round, slope, regrets)
+    if not size < _LARGEST_REGRET:
+        _make_finite(regrets)
+    return regrets
+
+
+@kernel
+def _linearise(round: Round, slope: Vector, regrets: Vector) -> float:
+    forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
+    size = 0.0
+    for row in range(len(regrets)):
+        gain = 0.0
+        for column in range(len(slope)):
+            gain += slope[column] * (prediction[column] - forecasts[row, column])
+        regrets[row] = confidence[row] * gain
+        size += abs(regrets[row])
+    return size
+
+
+@kernel
+def _make_finite(regrets: Vector) -> None:
+    for row in range(len(regrets)):
+        if math.isnan(regrets[row]):  # the expert and the learner both lost infinitely
+            regrets[row] = 0.0
+        elif abs(regrets[row]) >= _LARGEST_REGRET:
+            regrets[row] = math.copysign(_INFINITE_REGRET, regrets[row])
+
+
+def log_prior(game: Game) -> Vector:
+    with np.errstate(divide="ignore"):
+        return np.log(game.prior)
