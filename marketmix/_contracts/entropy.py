@@ -1,11 +1,18 @@
 """The entropy contract: write `value`, and the rest is derived."""
 
+import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._contracts.plugin import Plugin
 from marketmix._convex.potential import Potential
+from marketmix._derive import (
+    entropy_gradient,
+    entropy_mixability,
+    entropy_potential,
+    value_or_limit,
+)
 from marketmix._errors import MarketmixError
 from marketmix._native import kernel
 
@@ -32,12 +39,10 @@ class Entropy(Plugin):
 
     def value(self, weights: Floats) -> Floats:
         """Φ(μ)."""
-        return np.asarray(self.term(np.asarray(weights)).sum(-1))[()]
+        return np.asanyarray(self.term(np.asanyarray(weights)).sum(-1))[()]
 
     def gradient(self, weights: Floats) -> Floats:
         """∇Φ(μ), which on the simplex is defined only up to a constant."""
-        from marketmix._derive import entropy_gradient
-
         return entropy_gradient(self, np.asarray(weights, float))
 
     def conjugate(self, dual: ArrayLike) -> Floats:
@@ -52,37 +57,40 @@ class Entropy(Plugin):
         """The Bregman divergence D(μ, π) = Φ(μ) − Φ(π) − ⟨∇Φ(π), μ − π⟩."""
         weights, reference = np.asarray(weights, float), np.asarray(reference, float)
         rise = _pair(weights - reference, self.gradient(reference))
-        return self.value(weights) - self.value(reference) - rise
+        return value_or_limit(self.value, weights) - value_or_limit(self.value, reference) - rise
 
     def proper_loss(self, weights: ArrayLike) -> Floats:
         """Lemma 3's loss on each coordinate: Φ*(∇Φ(μ)) − ∇Φ(μ)."""
         weights = np.asarray(weights, float)
         slope = self.gradient(weights)
-        return np.expand_dims(_pair(weights, slope) - self.value(weights), -1) - slope
+        level = _pair(weights, slope) - value_or_limit(self.value, weights)
+        return np.expand_dims(level, -1) - slope
 
     def mixability(self, experts: int) -> float:
         """The largest η for which log loss is (Φ/η)-mixable; an `Estimate` unless replaced."""
-        from marketmix._derive import entropy_mixability
-
         return entropy_mixability(self, experts)
 
     def bind(self, size: int) -> Potential:
         """Φ* on `size` coordinates, as kernels call it."""
-        from marketmix._derive import entropy_potential
-
         return entropy_potential(self, size)
 
     def supplies(self, method: str) -> bool:
         """Whether this entropy has its own version of a method."""
         return getattr(type(self), method) is not getattr(Entropy, method)
 
+    def value_only(self) -> "Entropy":
+        """This entropy without its closed forms, so that everything is derived from `value`."""
+        return _ValueOnly(self)
+
     def corners(self, size: int) -> Floats:
         """Φ(δ_θ) for each coordinate θ."""
         if self.supplies("term"):
-            return np.full(size, self.value(np.eye(1, size))[0])
+            empty, full = (value_or_limit(self.term, np.full(size, end)) for end in (0.0, 1.0))
+            if np.isfinite(empty).all():
+                return np.asarray(empty.sum() - empty + full)
         rows = max(_BLOCK // size, 1)
         blocks = (np.eye(min(rows, size - first), size, first) for first in range(0, size, rows))
-        return np.concatenate([self.value(block) for block in blocks])
+        return np.concatenate([value_or_limit(self.value, block) for block in blocks])
 
     def corner_divergences(self, reference: Floats) -> Floats:
         """D(δ_θ, π) for each θ: the regret bound, and a maker's worst case, at unit rate."""
@@ -96,6 +104,15 @@ class Entropy(Plugin):
         levels, weights = np.empty(len(rows)), np.empty_like(rows)
         _evaluate_rows(self.bind(dual.shape[-1]), rows, weights, levels)
         return levels.reshape(dual.shape[:-1])[()], weights.reshape(dual.shape)
+
+
+@attrs.frozen
+class _ValueOnly(Entropy):
+    name = "value_only"
+    entropy: Entropy
+
+    def value(self, weights: Floats) -> Floats:
+        return self.entropy.value(weights)
 
 
 def _pair(weights: Floats, slope: Floats) -> Floats:

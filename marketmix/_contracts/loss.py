@@ -3,11 +3,19 @@
 import math
 from typing import Any, ClassVar
 
+import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix, Vector
 from marketmix._contracts.plugin import Plugin
 from marketmix._contracts.space import Kind, Space
+from marketmix._derive import (
+    loss_mixability,
+    point_gradient,
+    point_minimax,
+    probability_gradient,
+    probability_minimax,
+)
 from marketmix._errors import MarketmixError
 from marketmix._native import Struct, as_rows, kernel, slot, window
 
@@ -105,21 +113,19 @@ class ProbabilityLoss(Loss):
 
     def gradient(self, probabilities: Floats, outcome: int) -> Floats:
         """∇ℓ_x(p) for one forecast, up to a constant."""
-        from marketmix._derive import probability_gradient
-
         return probability_gradient(self, np.asarray(probabilities, float), outcome)
 
     def minimax(self, mix_loss: Floats) -> Floats:
         """The p that minimises the largest ℓ_x(p) − m(x)."""
-        from marketmix._derive import probability_minimax
-
         return probability_minimax(self, np.asarray(mix_loss, float))
 
     def mixability(self, outcomes: int) -> float:
         """The largest η at which the loss is mixable; an `Estimate` unless replaced."""
-        from marketmix._derive import loss_mixability
-
         return loss_mixability(self, outcomes)
+
+    def value_only(self) -> "ProbabilityLoss":
+        """This loss without its closed forms, so that everything is derived from `value`."""
+        return _ProbabilityValueOnly(self)
 
 
 class PointLoss(Loss):
@@ -141,8 +147,6 @@ class PointLoss(Loss):
 
     def gradient(self, predictions: Floats, observed: Floats) -> Floats:
         """∂ℓ/∂p, element by element."""
-        from marketmix._derive import point_gradient
-
         return point_gradient(self, np.asarray(predictions, float), np.asarray(observed, float))
 
     def interval(self) -> tuple[float, float] | None:
@@ -154,9 +158,32 @@ class PointLoss(Loss):
 
     def minimax(self, mix_loss: Floats) -> float:
         """The p that minimises the larger ℓ(p, y) − m(y), for y at the interval's two ends."""
-        from marketmix._derive import point_minimax
-
         return point_minimax(self, np.asarray(mix_loss, float))
+
+    def value_only(self) -> "PointLoss":
+        """This loss without its closed forms, so that everything is derived from `value`."""
+        return _PointValueOnly(self)
+
+
+@attrs.frozen
+class _ProbabilityValueOnly(ProbabilityLoss):
+    name = "value_only"
+    loss: ProbabilityLoss
+
+    def value(self, probabilities: Floats) -> Floats:
+        return self.loss.value(probabilities)
+
+
+@attrs.frozen
+class _PointValueOnly(PointLoss):
+    name = "value_only"
+    loss: PointLoss
+
+    def value(self, predictions: Floats, observed: Floats) -> Floats:
+        return self.loss.value(predictions, observed)
+
+    def interval(self) -> tuple[float, float] | None:
+        return self.loss.interval()
 
 
 @kernel(inline=True)

@@ -1,0 +1,101 @@
+"""Chooses how a formula's conjugate is found, and presents it as a `Potential`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from marketmix._arrays import Floats, Matrix, Vector
+from marketmix._convex.potential import Potential
+from marketmix._derive.formula import Formula, Function, quietly
+from marketmix._derive.newton import Newton
+from marketmix._derive.table import Tabulated, tabulate, term_of
+from marketmix._errors import ConvergenceError, MarketmixError
+
+# Jacobians are held for this many numbers at a time.
+_BLOCK = 2_000_000
+# The last solution is a good start if no dual coordinate has moved more than this, in asinh.
+_NEARBY = 2.0
+
+
+def solver(formula: Formula) -> Callable[[], Potential]:
+    """Study a formula once, and return a maker of potentials that share what was learnt."""
+    formula.require_convex()
+    if (term := term_of(formula)) and (table := tabulate(term)):
+        return partial(Tabulated, formula, table)
+    return partial(Searched, formula.size, newton=Newton(formula))
+
+
+class _Batched(Potential):
+    """A potential in NumPy, for which one point is a batch of one."""
+
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        levels = np.empty(1)
+        self.evaluate_rows(point[None], prices[None], levels)
+        return float(levels[0])
+
+
+class Searched(_Batched):
+    """Φ* by Newton's method."""
+
+    newton: Newton
+    last: tuple[Floats, Floats] | None = None
+
+    def evaluate_rows(self, points: Matrix, prices: Matrix, levels: Vector) -> None:
+        tops = points.max(-1)
+        duals = points - tops[:, None]
+        block = max(_BLOCK // points.shape[1] ** 2, 1)
+        for first in range(0, len(points), block):
+            prices[first : first + block] = self._solve(duals[first : first + block])
+        levels[:] = tops + self.newton.objective(prices, duals)
+
+    @quietly
+    def _solve(self, duals: Floats) -> Floats:
+        place, prices = np.arcsinh(duals / self.newton.scale), None
+        # Only with exact slopes is the answer the same, to rounding, from wherever it is sought.
+        if self.last and self.newton.formula.is_exact and not self._is_far(place, *self.last):
+            with suppress(ConvergenceError):
+                prices = self.newton.solve(duals, self.last[1])
+        prices = self.newton.solve(duals) if prices is None else prices
+        self.last = place[0], prices[0]
+        return prices
+
+    @staticmethod
+    def _is_far(place: Floats, last_place: Floats, last_prices: Floats) -> bool:
+        return bool((np.abs(place - last_place) > _NEARBY).any() or np.isinf(place).any())
+
+
+class Supplied(_Batched):
+    """Φ* from an author's closed form for it, its gradient or both; `derive` makes the rest."""
+
+    formula: Formula
+    conjugate: Function | None
+    conjugate_gradient: Function | None
+    derive: Callable[[], Potential]
+    derived: Potential | None = None
+
+    @quietly
+    def evaluate_rows(self, points: Matrix, prices: Matrix, levels: Vector) -> None:
+        tops = points.max(-1)
+        duals = points - tops[:, None]  # so that a plain exp cannot overflow
+        if self.conjugate_gradient:
+            prices[:] = self.conjugate_gradient(duals.copy())
+        else:
+            self._solve(duals, prices, levels)
+        if self.conjugate:
+            levels[:] = self.conjugate(duals.copy())
+        else:
+            levels[:] = (prices * np.where(prices > 0, duals, 0)).sum(-1) - self.formula.value(
+                prices
+            )
+        if not (np.isfinite(levels).all() and np.isfinite(prices).all()):
+            if np.isfinite(duals).all():
+                raise MarketmixError(f"{self.formula.title} has a closed form that is not finite.")
+            self._solve(duals, prices, levels)  # few formulas are written with −∞ in mind
+        levels += tops
+
+    def _solve(self, duals: Matrix, prices: Matrix, levels: Vector) -> None:
+        self.derived = self.derived or self.derive()
+        for row, dual in enumerate(duals):
+            levels[row] = self.derived.evaluate(dual, prices[row])

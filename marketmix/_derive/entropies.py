@@ -1,0 +1,63 @@
+"""What an entropy's author may leave out."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from marketmix._arrays import Floats
+from marketmix._contracts.plugin import Estimate
+from marketmix._convex.potential import Potential
+from marketmix._derive.conjugate import Supplied, solver
+from marketmix._derive.curvature import Worst, worst_bend
+from marketmix._derive.formula import Formula, Function
+from marketmix._derive.memory import remembered
+
+if TYPE_CHECKING:
+    from marketmix._contracts.entropy import Entropy
+
+
+def entropy_gradient(entropy: "Entropy", weights: Floats) -> Floats:
+    """∇Φ over the last axis; −∞ at a zero weight where the entropy is steep."""
+    return _formula(entropy, weights.shape[-1], False).gradient(weights)
+
+
+def entropy_potential(entropy: "Entropy", size: int) -> Potential:
+    """Φ* on `size` coordinates, from the closed forms that the entropy has and a solver."""
+    closed = {name: _supplied(entropy, name) for name in ("conjugate", "conjugate_gradient")}
+    derive = partial(_solved, entropy, size)
+    if any(closed.values()):
+        return Supplied(size, formula=_formula(entropy, size, True), derive=derive, **closed)
+    return derive()
+
+
+def entropy_mixability(entropy: "Entropy", experts: int) -> Estimate:
+    """The largest η at which log loss is (Φ/η)-mixable."""
+    return Estimate(flattest(entropy, max(experts, 2)).rate)
+
+
+@remembered
+def flattest(entropy: "Entropy", experts: int) -> Worst:
+    """Where the entropy curves least, compared with Shannon's."""
+    formula = _formula(entropy, experts, True)
+    formula.require_convex()
+    return worst_bend(formula, is_loss=False)
+
+
+def _supplied(entropy: "Entropy", method: str) -> Function | None:
+    return getattr(entropy, method) if entropy.supplies(method) else None
+
+
+@remembered
+def _formula(entropy: "Entropy", size: int, uses_gradient: bool) -> Formula:
+    gradient = _supplied(entropy, "gradient") if uses_gradient else None
+    term = _supplied(entropy, "term")
+    return Formula(f"The entropy {entropy}", size, entropy.value, gradient, term)
+
+
+def _solved(entropy: "Entropy", size: int) -> Potential:
+    return _solver(entropy, size)()
+
+
+@remembered
+def _solver(entropy: "Entropy", size: int) -> Callable[[], Potential]:
+    return solver(_formula(entropy, size, True))

@@ -1,0 +1,221 @@
+"""`Formula`: an author's NumPy function on the simplex, with its derivatives and its limits."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Array, Floats, Integers
+from marketmix._derive.analytic import Analytic
+from marketmix._errors import MarketmixError
+
+Function = Callable[[Array], Any]
+
+# The least weight given to a formula in place of 0. It leaves room for 1/μ and a complex step.
+FLOOR = 1e-280
+# Relative to the weight. The error is its square, so below rounding.
+_COMPLEX_STEP = 1e-9
+# Sixth-order central differences in ln μ, at the spacing that balances truncation and rounding.
+_SPACING = 0.02
+_STENCIL = np.exp(_SPACING * np.array([-3, -2, -1, 1, 2, 3]))
+_STENCIL_WEIGHTS = np.array([-1, 9, -45, 45, -9, 1]) / (60 * _SPACING)
+# Differences are believed while a weight changes the value by this share of it.
+_VISIBLE_CHANGE = 1e-7
+# A complex step that disagrees with differences by more than this has lost a term.
+_AGREEMENT = 1e-7
+# A chord may pass this far below the graph, relative to the values, through rounding alone.
+_CHORD_ROUNDING = 1e-9
+# A formula is given this many numbers at a time, which bounds memory and stays in cache.
+_BLOCK = 200_000
+
+# Formulas are tried at the edge of their domain on purpose, and their results are checked.
+quietly = np.errstate(all="ignore")
+
+
+def scattered(size: int, count: int, spread: float, seed: int = 0) -> Floats:
+    """Repeatable points of the simplex, whose log-weights have this standard deviation."""
+    return normalised(np.exp(spread * np.random.default_rng(seed).normal(size=(count, size))))
+
+
+def normalised(weights: Floats) -> Floats:
+    """Each row over its sum."""
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+
+@quietly
+def value_or_limit(function: Function, weights: Floats) -> Floats:
+    """A function's value, or its limit where a zero weight makes it NaN, as in 0 · ln 0."""
+    values = np.asarray(function(weights), float)
+    if np.isnan(values).any():
+        nearby = function(np.where(weights == 0, FLOOR, np.where(weights == 1, 1 - 1e-16, weights)))
+        values = np.where(np.isnan(values), nearby, values)
+    return values[()]
+
+
+class Formula:
+    """A function of `size` weights. Slopes come from `gradient`, a complex step or differences.
+
+    `term`, if given, returns the function's summands, each of which depends on one weight.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        size: int,
+        function: Function,
+        gradient: Function | None = None,
+        term: Function | None = None,
+    ) -> None:
+        self.title, self.size, self.function = title, size, function
+        self.closed_gradient, self.term = gradient, term
+
+    def value(self, weights: Floats) -> Floats:
+        return value_or_limit(self.function, weights)
+
+    @quietly
+    def slopes(self, weights: Floats) -> Floats:
+        """The partial derivatives at each row of positive weights."""
+        if self.closed_gradient:
+            return np.asarray(self.closed_gradient(weights), float)
+        if self.term and self.is_exact:
+            return _imaginary(self.term, weights * complex(1, _COMPLEX_STEP), weights)
+        rows, columns = np.divmod(np.arange(weights.size), self.size)
+        return self.partials(weights, rows, columns, weights.ravel()).reshape(weights.shape)
+
+    @quietly
+    def partials(self, weights: Floats, rows: Integers, columns: Integers, at: Floats) -> Floats:
+        """For each n, the slope along `columns[n]` in `rows[n]`, with that weight set to `at[n]`."""
+        block = max(_BLOCK // self.size, 1)
+        if len(rows) > block:
+            parts = (slice(first, first + block) for first in range(0, len(rows), block))
+            return np.concatenate(
+                [self.partials(weights, rows[p], columns[p], at[p]) for p in parts]
+            )
+        if self.closed_gradient:
+            slopes = self.slopes(_replaced(weights[rows], columns, at))
+            return np.asarray(slopes[np.arange(len(rows)), columns])
+        method = self._complex_step if self.is_exact else self._extended_differences
+        return method(weights[rows], columns, at)
+
+    @quietly
+    def gradient(self, weights: Floats) -> Floats:
+        """The slopes over the last axis. At a zero weight it is their limit, perhaps −∞."""
+        points = weights.reshape(-1, self.size)
+        lifted = np.maximum(points, FLOOR)
+        slopes = self.slopes(np.where(points > 0, lifted, self.zero))
+        rows, columns = np.nonzero(points == 0)
+        if len(rows):
+            first, second, third = (
+                self.partials(lifted, rows, columns, np.full(len(rows), FLOOR**depth))
+                for depth in (1 / 3, 2 / 3, 1)
+            )
+            is_settled = np.abs(third - second) <= _AGREEMENT * np.abs(second)
+            slopes[rows, columns] = np.where(is_settled, third, limit(first, second, third))
+        return slopes.reshape(weights.shape)
+
+    def require_convex(self) -> None:
+        """Refuse a formula that rises above one of a sample of chords, long and short."""
+        starts = np.concatenate([scattered(self.size, 32, spread) for spread in (0.5, 2, 6)])
+        values = self.value(starts)
+        if values.shape != (len(starts),) or not np.isfinite(values).all():
+            raise MarketmixError(
+                f"{self.title} must give one finite value for each row of positive weights. "
+                "Work over the last axis, as in (weights**2).sum(-1)."
+            )
+        for reach in (1, 0.05):
+            ends = starts + reach * (np.roll(starts, 1, axis=0) - starts)
+            excess = self.value((starts + ends) / 2) - (values + self.value(ends)) / 2
+            if excess.max() > _CHORD_ROUNDING * np.abs(values).max():
+                raise self.not_convex((starts + ends)[excess.argmax()] / 2)
+
+    def not_convex(self, weights: Floats) -> MarketmixError:
+        near = np.array2string(weights, precision=4, threshold=8, separator=", ")
+        return MarketmixError(
+            f"{self.title} is not convex near {near}. An entropy here curves upwards, "
+            "like Σ μ ln μ: check its sign and its parameters."
+        )
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether slopes are good to rounding: they are given, or a complex step proves right."""
+        if self.closed_gradient:
+            return True
+        points = np.concatenate([scattered(self.size, 12, spread) for spread in (0.5, 2)])
+        points = 0.9 * points + (
+            0.1 / self.size if self.size > 1 else -np.linspace(0, 0.89, 24)[:, None]
+        )
+        columns = np.linspace(0, self.size - 1, len(points)).round().astype(int)
+        at = points[np.arange(len(points)), columns]
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                claimed = self._complex_step(points, columns, at)
+                measured = self._differences(points, columns, at)
+        except Exception:  # the author never promised that complex numbers would work
+            return False
+        scale = np.nanmax(np.abs(measured), initial=0) + np.abs(self.value(points)).max()
+        # A few stencils may straddle a kink, or leave the formula's domain.
+        return bool(np.mean(np.abs(claimed - measured) <= _AGREEMENT * scale) >= 0.8)
+
+    @cached_property
+    def zero(self) -> float:
+        """What stands for a zero weight: 0 itself, if the other weights' slopes survive it."""
+        edge = np.full((1, self.size), 1 / max(self.size - 1, 1))
+        edge[0, 0] = 0
+        last = np.array([self.size - 1])
+        slope = self.partials(edge, np.array([0]), last, edge[0, last])
+        return 0.0 if np.isfinite(slope).all() else FLOOR
+
+    @cached_property
+    def depth(self) -> float:
+        """The least weight at which slopes are measured rather than extrapolated."""
+        if self.is_exact:
+            return FLOOR
+        ladder = 10.0 ** -np.arange(6, 280)
+        points = np.full((len(ladder), self.size), 1 / self.size)
+        first = np.zeros(len(ladder), int)
+        low, high = (self.value(_replaced(points, first, at)) for at in (ladder, 2 * ladder))
+        is_visible = np.abs(high - low) > np.maximum(_VISIBLE_CHANGE * np.abs(low), FLOOR)
+        return float(ladder[max(int(is_visible.cumprod().sum()) - 1, 0)])
+
+    def _complex_step(self, points: Floats, columns: Integers, at: Floats) -> Floats:
+        stepped = _replaced(points, columns, at * complex(1, _COMPLEX_STEP))
+        return _imaginary(self.function, stepped, at)
+
+    def _differences(self, points: Floats, columns: Integers, at: Floats) -> Floats:
+        values = np.array([self.value(_replaced(points, columns, at * each)) for each in _STENCIL])
+        return np.asarray(_STENCIL_WEIGHTS @ (values - values[0]) / at)
+
+    def _extended_differences(self, points: Floats, columns: Integers, at: Floats) -> Floats:
+        """Differences, continued as a power of the weight where rounding would swamp them."""
+        slopes = self._differences(points, columns, np.maximum(at, self.depth))
+        if (is_deep := at < self.depth).any():
+            points, columns, near = points[is_deep], columns[is_deep], slopes[is_deep]
+            middle, far = (
+                self._differences(points, columns, np.full(len(near), self.depth * factor))
+                for factor in (4, 16)
+            )
+            ratio = (far - middle) / (middle - near)
+            rate = np.log(np.where(ratio > 0, np.clip(ratio, 1 / 4, 16), 4)) + 1e-300
+            rungs = np.log(at[is_deep] / self.depth) / np.log(4)
+            slopes[is_deep] = near + (middle - near) * np.expm1(rate * rungs) / np.expm1(rate)
+        return slopes
+
+
+@quietly
+def limit(first: Any, second: Any, third: Any) -> Any:
+    """Where a sequence with geometric differences ends (Aitken); infinite if they do not shrink."""
+    change = third - second
+    ratio = np.divide(change, second - first)
+    return np.where(ratio < 1 - 1e-3, third + change * ratio / (1 - ratio), change * np.inf)
+
+
+def _replaced(points: Floats, columns: Integers, entries: Array) -> Array:
+    copy = points.astype(entries.dtype)
+    copy[np.arange(len(copy)), columns] = entries
+    return copy
+
+
+def _imaginary(function: Function, stepped: Array, at: Floats) -> Floats:
+    return np.asarray(np.asarray(function(stepped.view(Analytic))).imag / (at * _COMPLEX_STEP))
