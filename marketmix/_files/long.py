@@ -1,0 +1,194 @@
+"""Long tables: a row for each round and expert, and for each outcome or quantile."""
+
+import numpy as np
+
+from marketmix._arrays import Array, Floats, Integers
+from marketmix._contracts.space import Space
+from marketmix._engine.forecasts import Forecasts
+from marketmix._errors import MarketmixError, unknown
+from marketmix._files.numbers import numbers
+from marketmix._files.options import in_natural_order
+from marketmix._files.outcomes import answer, is_yes_or_no, observed_labels, plain, positions
+from marketmix._files.pool import Entries, Pool
+from marketmix._files.roles import Roles
+from marketmix._files.rounds import Rounds
+from marketmix._files.table import Table
+
+MOST_EXPERTS = 1_000_000
+MOST_PARTS = 10_000
+# Zeros may be left out, but a table that is this much smaller than its array has a wrong column.
+MOST_NUMBERS_PER_ROW = 20
+_NUMBERS_ALWAYS_ALLOWED = 50_000_000
+# Up to this many cells a row, a rounds-by-experts table is a faster index than a sort.
+_MOST_CELLS_PER_ROW = 2
+# Enough to tell any two quantile levels apart, but not 0.15 from 0.1 + 0.05.
+_LEVEL_DECIMALS = 10
+
+
+def read_long(table: Table, roles: Roles) -> Forecasts:
+    """The forecasts in a table that has a column of experts."""
+    column = roles["probability" if "probability" in roles else "value"]
+    spare = roles.of("value") if "probability" in roles else []
+    table.note_ignored([*roles.others(table), *spare])
+    pool, experts = _experts(table, roles["expert"])
+    rounds = Rounds(table, roles)
+    rounds.put_in_order(experts)
+    _check_ids(table, rounds, pool)
+    cells = rounds.of_rows(len(pool.names))
+    cells += experts
+    if pool.left_out:
+        rows = np.flatnonzero(experts < len(pool.names))
+        table, cells = table.take(rows), cells[rows]
+    layout = _Layout(table, rounds, pool, cells)
+    space, parts = layout.parts()
+    values = layout.gather(numbers(table, column), space, parts)
+    confidence = layout.confidence() if "confidence" in roles else None
+    entries = Entries(rounds, pool, layout.cells[layout.filled], values, confidence)
+    return entries.forecasts(space)
+
+
+def _experts(table: Table, column: str) -> tuple[Pool, Integers]:
+    """The pool, and each row's position in its names: past the end for one left out."""
+    codes, labels = table.coded(column)
+    if len(labels) > MOST_EXPERTS:
+        raise _too_many(column, len(labels) - 1, "expert", f"The limit is {MOST_EXPERTS:,}")
+    names = in_natural_order(set(filter(None, labels)))
+    if table.frame[column].has_nulls() or None in labels[:-1]:
+        _refuse_blanks(table, column, "expert")
+    pool = Pool.choose(names, table.options, names)
+    index = {name: position for position, name in enumerate([*pool.names, *pool.left_out])}
+    return pool, np.array([index.get(label or "", 0) for label in labels], np.int32).take(codes)
+
+
+def _refuse_blanks(table: Table, column: str, role: str) -> None:
+    if (blank := table.labels(column).is_null()).any():
+        raise table.fault(column, blank.arg_true()[0], f"names no {role}.")
+
+
+def _too_many(column: str, count: int, role: str, reason: str) -> MarketmixError:
+    return MarketmixError(
+        f"The column {column!r} has {count:,} different values, too many {role}s. {reason}. "
+        f"If it is an id, name the right column with --{role}."
+    )
+
+
+def _check_ids(table: Table, rounds: Rounds, pool: Pool) -> None:
+    """Catch a row's own id in place of its expert's, before anything is built on it."""
+    count = len(pool.names) + len(pool.left_out)
+    if count * len(rounds) > _NUMBERS_ALWAYS_ALLOWED and 2 * count > len(table):
+        raise _too_many(rounds.roles["expert"], count, "expert", "Hardly any forecasts twice")
+
+
+class _Layout:
+    """Where each row's number goes: row i belongs to the forecast `cells[slots[i]]`."""
+
+    def __init__(self, table: Table, rounds: Rounds, pool: Pool, cells: Integers) -> None:
+        self.table, self.rounds, self.roles, self.pool = table, rounds, rounds.roles, pool
+        size = len(rounds) * len(pool.names)
+        if size <= _MOST_CELLS_PER_ROW * len(cells):
+            self.cells, self.slots = np.arange(size), cells
+        else:
+            self.cells, self.slots = np.unique(cells, return_inverse=True)
+        is_filled = np.zeros(len(self.cells), bool)
+        is_filled[self.slots] = True
+        self.count = int(is_filled.sum())
+        self.filled: Array | slice = slice(None) if is_filled.all() else is_filled
+
+    def parts(self) -> tuple[Space | None, Array | None]:
+        """The space, or None for the chance of a yes, and each row's position in a forecast."""
+        if "quantile" in self.roles:
+            return self._levels(self.roles["quantile"])
+        if "outcome" in self.roles:
+            return self._outcomes(self.roles["outcome"])
+        is_chance = "probability" in self.roles and self.table.options.kind != "numbers"
+        return None if is_chance or is_yes_or_no(self.rounds, True) else Space(), None
+
+    def gather(self, given: Floats, space: Space | None, parts: Array | None) -> Floats:
+        """A row of numbers for each forecast."""
+        width = 1 if space is None else space.width
+        places = self.slots
+        if parts is not None:
+            places = places * width
+            places += parts
+        is_given = np.zeros((len(self.cells), width), bool)
+        is_given.reshape(-1)[places] = True
+        if np.count_nonzero(is_given) < len(places):
+            raise self._repeated(places)
+        values = np.full(is_given.shape, np.nan)
+        values.reshape(-1)[places] = given
+        values, is_given = values[self.filled], is_given[self.filled]
+        if space and space.outcomes and not self.table.options.odds and not is_given.all():
+            assert parts is not None
+            self._check_spelling(is_given, space, parts)
+            values[~is_given & ~np.isnan(values).all(axis=1, keepdims=True)] = 0
+        return values
+
+    def confidence(self) -> Floats:
+        """Each forecast's confidence, which is 1 unless some row of it says otherwise."""
+        given = numbers(self.table, self.roles["confidence"])
+        confidence = np.full(len(self.cells), np.nan)
+        np.fmax.at(confidence, self.slots, given)
+        if (wrong := given < confidence[self.slots]).any():
+            raise self._fault(int(wrong.argmax()), "the forecast has two confidences.")
+        return np.where(np.isnan(confidence), 1.0, confidence)[self.filled]
+
+    def _levels(self, column: str) -> tuple[Space, Array]:
+        given = numbers(self.table, column).round(_LEVEL_DECIMALS)
+        if (wrong := ~((given > 0) & (given < 1))).any():
+            raise self.table.fault(column, int(wrong.argmax()), "is not a level between 0 and 1.")
+        levels = np.unique(given)
+        self._check_width("quantile", len(levels))
+        return Space.of(quantiles=levels), np.searchsorted(levels, given)
+
+    def _outcomes(self, column: str) -> tuple[Space | None, Array | None]:
+        codes, labels = self.table.coded(column)
+        if self.table.frame[column].has_nulls() or None in labels[:-1]:
+            _refuse_blanks(self.table, column, "outcome")
+        seen, stated = set(filter(None, labels)), self.table.options.outcomes
+        self._check_width("outcome", len(stated or seen))
+        if len(seen) == 1 and (answer(only := min(seen)) == "yes" or stated[:1] == (only,)):
+            return None, None
+        spellings = {plain(label): label for label in sorted(seen)}
+        outcomes = stated or tuple(in_natural_order(spellings.values()))
+        found = positions(labels, outcomes)
+        parts = np.nan_to_num(found, nan=-1).astype(np.int16).take(codes)
+        if parts.min() < 0:
+            row = int(parts.argmin())
+            raise self._fault(row, str(unknown("outcome", labels[codes[row]], outcomes)))
+        return Space(Space.of(outcomes).outcomes, ordered=bool(stated)), parts
+
+    def _check_width(self, role: str, width: int) -> None:
+        if width > MOST_PARTS:
+            raise _too_many(self.roles[role], width, role, f"The limit is {MOST_PARTS:,}")
+        size = self.count * width
+        if size > max(_NUMBERS_ALWAYS_ALLOWED, MOST_NUMBERS_PER_ROW * len(self.table)):
+            reason = f"{len(self.table):,} rows would need {size:,} numbers"
+            raise _too_many(self.roles[role], width, role, reason)
+
+    def _check_spelling(self, is_given: Array, space: Space, parts: Array) -> None:
+        """An outcome listed once, in place of one that everyone else lists, is a slip."""
+        uses = is_given.sum(axis=0)
+        if self.table.options.outcomes or self.count < 3:
+            return
+        for rare in np.flatnonzero(uses == 1):
+            name, lacks = space.outcomes[rare], ~is_given[is_given[:, rare].argmax()]
+            is_slip = (lacks & (uses == self.count - 1)).any()
+            if is_slip and name not in (observed_labels(self.rounds) or []):
+                error = unknown("outcome", name, (each for each in space.outcomes if each != name))
+                row = int((parts == rare).argmax())
+                raise self._fault(row, f"{error} If it is real, list them all with --outcomes.")
+
+    def _repeated(self, places: Integers) -> MarketmixError:
+        is_first = np.zeros(len(places), bool)
+        is_first[np.unique(places, return_index=True)[1]] = True
+        row = int(is_first.argmin())
+        earlier = self.table.place(int((places == places[row]).argmax()))
+        hint = "If these are different rounds, tell them apart with --round or --series."
+        if "outcome" not in self.roles and "quantile" not in self.roles:
+            hint += " If they are parts of one forecast, give --outcome or --quantile."
+        return self._fault(row, f"the forecast is given twice, duplicating {earlier}. {hint}")
+
+    def _fault(self, row: int, reason: str) -> MarketmixError:
+        round, expert = divmod(int(self.cells[self.slots[row]]), len(self.pool.names))
+        who = f"{self.rounds.name(round)}, expert {self.pool.names[expert]!r}"
+        return MarketmixError(f"{who} ({self.table.place(row)}): {reason}")

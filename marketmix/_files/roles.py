@@ -1,0 +1,130 @@
+"""Which column of a table plays which part."""
+
+import attrs
+
+from marketmix._errors import MarketmixError
+from marketmix._files.options import USUAL_NAMES, folded, matching
+from marketmix._files.table import Table, some
+from marketmix._files.times import holds_clock_times, holds_dates
+
+_LONG_ONLY = ("expert", "outcome", "probability", "value", "quantile", "confidence")
+_MAY_BE_SEVERAL = ("observed", "round", "series")
+
+
+@attrs.frozen
+class Roles:
+    """The columns in each role that is filled, and those to carry into the output."""
+
+    columns: dict[str, list[str]]
+    kept: list[str]
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def __getitem__(self, role: str) -> str:
+        return self.columns[role][0]
+
+    def of(self, *roles: str) -> list[str]:
+        """The columns in any of these roles, each once."""
+        return list(dict.fromkeys(name for role in roles for name in self.columns.get(role, [])))
+
+    def others(self, table: Table) -> list[str]:
+        """The columns that have no role and are not kept."""
+        used = {*self.of(*self.columns), *self.kept}
+        return [name for name in table.columns if name not in used]
+
+
+def find_roles(table: Table) -> Roles:
+    """The columns that the options name and, for the other roles, those with a usual name."""
+    options = table.options
+    stated = {role: name for role in USUAL_NAMES if (name := getattr(options, role)) is not None}
+    found = {role: _named(table, role, name) for role, name in stated.items() if name}
+    taken = {name for names in found.values() for name in names}
+    taken |= {*options.experts, *options.exclude, *options.benchmark}
+    spelt = {folded(name): name for name in reversed(table.columns)}
+    for role, usual in USUAL_NAMES.items():
+        if role in stated or (role in _LONG_ONLY[1:] and "expert" not in found):
+            continue
+        for name in filter(None, map(spelt.get, map(folded, usual))):
+            if name not in taken and _suits(table, role, name, found):
+                found[role] = [name]
+                taken.add(name)
+                break
+    if not {"probability", "value"} & set(found) or "expert" not in found:
+        _make_wide(table, found, stated)
+    _settle_rounds(table, found, stated)
+    if "observed" not in found:
+        raise _no_observed(table)
+    said = [
+        f"{' and '.join(names)} as {role}"
+        for role, names in found.items()
+        if folded(names[0]) != role and role not in stated
+    ]
+    table.notes.extend([f"Read {some(said)}."] if said else [])
+    return Roles(found, matching("column", options.keep, table.columns))
+
+
+def _named(table: Table, role: str, given: str) -> list[str]:
+    is_one = role not in _MAY_BE_SEVERAL or table.find(given)
+    return [table.require(name) for name in ([given] if is_one else given.split(","))]
+
+
+def _suits(table: Table, role: str, name: str, found: dict[str, list[str]]) -> bool:
+    if role == "time":
+        return not holds_clock_times(table, name)
+    if role == "expert":  # in a wide table, "model" may be one of the experts
+        numbers = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
+        has_numbers = {"probability", "value"} & set(found) or any(map(table.find, numbers))
+        is_text = table.sample(name).cast(float, strict=False).has_nulls()
+        is_id = not table.sample(name).str.contains(r"[.,]").any()
+        return folded(name) == role or is_text or bool(has_numbers and is_id)
+    if role == "resolved" and folded(name) != role:
+        return holds_dates(table, name)
+    return True
+
+
+def _make_wide(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
+    if "expert" in found and (stated.get("expert") or folded(found["expert"][0]) != "source"):
+        raise MarketmixError(
+            f"The column {found['expert'][0]!r} names experts, but none holds their forecasts. "
+            f"Name it with --probability or --value. The columns are {some(table.columns)}."
+        )
+    found.pop("expert", None)
+    table.options.refuse(_LONG_ONLY, "a table without a column of experts; name it with --expert")
+
+
+def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
+    """Find dates under any name, and doubt a round column that was known only by a loose name."""
+    if not {"time"} & {*found, *stated}:
+        used = {name for role, names in found.items() if role != "round" for name in names}
+        dated = [name for name in table.columns if name not in used and holds_dates(table, name)]
+        dated = [name for name in dated if name in found.get("round", [])] or dated
+        if len(dated) > 1:
+            raise MarketmixError(
+                f"The columns {some(dated)} hold dates. Give --time for the one that says when the "
+                "forecasts were made, and --resolved for when the outcomes became known."
+            )
+        if dated:
+            found["time"] = dated
+    if "round" not in found or "round" in stated or folded(name := found["round"][0]) == "round":
+        return
+    keys = table.frame.select(name, *found.get("series", []))
+    if "expert" in found:
+        is_calendar = folded(name) in ("day", "week", "month", "quarter", "year")
+        is_mistaken = "time" in found and (is_calendar or keys.n_unique() == len(table))
+    else:
+        is_mistaken = keys.n_unique() < len(table)
+    if is_mistaken:
+        del found["round"]
+
+
+def _no_observed(table: Table) -> MarketmixError:
+    if table.find("output_type_id"):
+        return MarketmixError(
+            "This is one model's file from a forecast hub, and has no outcomes. Give the hub's "
+            "folder, which holds hub-config and model-output."
+        )
+    return MarketmixError(
+        "No column says what was observed. Call one `observed`, or name it with --observed. "
+        f"The columns are {some(table.columns)}."
+    )

@@ -1,0 +1,115 @@
+"""`Table`: named columns of cells as they were saved, which know where each row came from."""
+
+import bisect
+from collections.abc import Sequence
+from typing import Self
+
+import attrs
+import numpy as np
+import polars as pl
+
+from marketmix._arrays import Array, Integers
+from marketmix._display.text import listed
+from marketmix._errors import MarketmixError, unknown
+from marketmix._files.options import Options, folded
+
+# No heading starts with a space, so this name is free. It counts on through all the files.
+LINE = " line"
+_MOST_NAMES_SHOWN = 6
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """`origins` pairs each file's offset in `LINE` with the words that introduce its lines."""
+
+    frame: pl.DataFrame
+    options: Options
+    origins: Sequence[tuple[int, str]] = ((0, "Row"),)
+    has_semicolons: bool = False
+    notes: list[str] = attrs.Factory(list)
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.frame.columns if name != LINE]
+
+    def take(self, rows: Array | pl.Series) -> Self:
+        """The rows at these positions."""
+        return attrs.evolve(self, frame=self.frame[rows])
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, spelt exactly or else in any case."""
+        if name in self.columns:
+            return name
+        return next((each for each in self.columns if folded(each) == folded(name)), None)
+
+    def require(self, name: str) -> str:
+        """The column that a user named."""
+        if (found := self.find(name)) is None:
+            raise unknown("column", name, self.columns)
+        return found
+
+    def place(self, row: int) -> str:
+        """A row's file and line: how an error message starts."""
+        line = self.frame[LINE][int(row)]
+        offset, words = self.origins[bisect.bisect_left(self.origins, (line, "")) - 1]
+        return f"{words} {line - offset}"
+
+    def fault(self, column: str, row: int, reason: str) -> MarketmixError:
+        """The error for one cell."""
+        cell = self.frame[column][int(row)]
+        shown = "the empty cell" if cell is None else repr(str(cell)[:60])
+        return MarketmixError(f"{self.place(row)}, column {column!r}: {shown} {reason}")
+
+    def labels(self, column: str) -> pl.Series:
+        """A column as trimmed text, with null for an empty cell."""
+        return as_labels(self.frame[column])
+
+    def sample(self, column: str, size: int = 20) -> pl.Series:
+        """The first labels of a column that are not empty."""
+        return as_labels(self.frame[column].drop_nulls().head(size)).drop_nulls()
+
+    def coded(self, column: str) -> tuple[Integers, list[str | None]]:
+        """Each row's position in a list of labels, for a column that repeats a few of them."""
+        cells = self.frame[column]
+        if cells.dtype != pl.Categorical:
+            cells = cells if cells.dtype == pl.String else as_labels(cells)
+            cells = cells.cast(pl.Categorical(pl.Categories.random()))
+        distinct = cells.drop_nulls().unique()
+        codes = distinct.to_physical().to_numpy()
+        labels = np.full(int(codes.max(initial=0)) + 2, None)
+        labels[codes] = as_labels(distinct).to_numpy()
+        return cells.to_physical().fill_null(len(labels) - 1).to_numpy(), labels.tolist()
+
+    def note_ignored(self, columns: Sequence[str]) -> None:
+        """Record the columns that played no part."""
+        if columns:
+            self.notes.append(f"Ignored the column{'s' * (len(columns) > 1)} {some(columns)}.")
+
+
+def as_labels(cells: pl.Series) -> pl.Series:
+    """Cells of any type as the text that a CSV file would hold."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series(cells.name, [None if each is None else str(each) for each in cells], str)
+    if cells.dtype == pl.Datetime:
+        return cells.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = cells.cast(pl.String).str.strip_chars()
+    if text.str.starts_with("'").any():  # the guard that keeps a label from being a formula
+        text = text.str.replace(r"^'([-=+@])", "$1")
+    return text.replace("", None) if (text == "").any() else text
+
+
+def some(names: Sequence[str]) -> str:
+    """Names for a sentence, cut short if they are many.
+
+    >>> some("abcdefghi")
+    'a, b, c, d, e and 4 more'
+    """
+    if len(names) <= _MOST_NAMES_SHOWN:
+        return listed(names)
+    shown = _MOST_NAMES_SHOWN - 1
+    return listed([*names[:shown], f"{len(names) - shown:,} more"])

@@ -1,0 +1,132 @@
+"""Wide tables: a row for each round, and a column for each expert, or each expert and outcome."""
+
+import re
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from marketmix._contracts.space import Space
+from marketmix._engine.forecasts import Forecasts
+from marketmix._errors import MarketmixError
+from marketmix._files.numbers import holds_numbers, numbers
+from marketmix._files.options import USUAL_NAMES, folded
+from marketmix._files.outcomes import is_yes_or_no, observed_labels, plain
+from marketmix._files.pool import Entries, Pool
+from marketmix._files.roles import Roles
+from marketmix._files.rounds import Rounds
+from marketmix._files.table import Table, some
+from marketmix._files.times import holds_dates
+
+_SEPARATORS = " _:./|-"
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|key|code|date|index|number|no|nr)|(id|date)[\W_].*|unnamed.*|column_\d+)"
+    r"|.*[a-z](Id|ID|Date)"
+)
+_NEVER_EXPERTS = {
+    *map(folded, [name for role in ("round", "time", "resolved") for name in USUAL_NAMES[role]]),
+    *("#", "idx", "row", "hour", "minute", "weekday", "season", "horizon", "lead", "leadtime"),
+    *("fips", "zip", "confidence", "quantile"),
+}
+_SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
+# A shorter run of 1, 2, 3 could be someone's forecasts, unless it is the first column.
+_ROWS_THAT_PROVE_A_COUNTER = 20
+
+
+def read_wide(table: Table, roles: Roles) -> Forecasts:
+    """The forecasts in a table whose experts are in its header."""
+    table = _without_summary(table)
+    rounds = Rounds(table, roles)
+    rounds.put_in_order()
+    used = roles.of(*roles.columns)
+    free = [name for name in table.columns if name not in used]
+    outcomes = table.options.outcomes or _outcomes_in_header(rounds, free)
+    columns = _by_expert(free, outcomes)
+    space: Space | None
+    if columns:
+        space = Space(Space.of(outcomes).outcomes, ordered=bool(table.options.outcomes))
+        usual = list(columns)
+    else:
+        space = None if is_yes_or_no(rounds, False) else Space()
+        columns = {name: [name] for name in free}
+        usual = [name for name in roles.others(table) if _could_be_expert(table, name)]
+        if not usual and not table.options.experts:
+            raise MarketmixError(
+                f"No column holds an expert's forecasts, out of {some(table.columns)}. Name those "
+                "that do with --experts or, in a long table, give --expert and --value."
+            )
+    pool = Pool.choose(list(columns), table.options, usual)
+    read = {name for expert in [*pool.names, *pool.left_out] for name in columns[expert]}
+    table.note_ignored([name for name in roles.others(table) if name not in read])
+    given = [numbers(table, name) for expert in pool.names for name in columns[expert]]
+    values = np.array(given).T.take(rounds.first, axis=0)
+    cells = np.arange(len(rounds) * len(pool.names))
+    return Entries(rounds, pool, cells, values.reshape(len(cells), -1)).forecasts(space)
+
+
+def _without_summary(table: Table) -> Table:
+    last = attrs.evolve(table, frame=table.frame.tail(1))
+    for column, cell in last.frame.row(0, named=True).items():
+        is_summary = isinstance(cell, str) and _SUMMARY_ROW.fullmatch(cell.strip())
+        if is_summary and len(table) > 2 and (table.frame[column] == cell).sum() == 1:
+            table.notes.append(f"Skipped the last row, {cell.strip()}.")
+            return attrs.evolve(table, frame=table.frame.head(-1))
+    return table
+
+
+def _could_be_expert(table: Table, column: str) -> bool:
+    if folded(column) in _NEVER_EXPERTS or _ID_NAME.fullmatch(column):
+        return False
+    if not holds_numbers(table, column):
+        return False
+    sample = table.sample(column)
+    if not sample.str.contains(r"^\d+$").all():
+        return True
+    if holds_dates(table, column) or sample.str.contains(r"^0\d").any():
+        return False
+    is_first = column == table.columns[0] and len(table) > 2
+    counts = (np.diff(np.sort(numbers(table, column))) == 1).all()
+    return not (counts and (is_first or len(table) >= _ROWS_THAT_PROVE_A_COUNTER))
+
+
+def _by_expert(names: Sequence[str], outcomes: Sequence[str]) -> dict[str, list[str]]:
+    """Each expert's columns, where names such as elo_win, win_elo or B365H cover the outcomes."""
+    longest_first = sorted(outcomes, key=len, reverse=True)
+    either = "|".join(map(re.escape, longest_first))
+    gap = f"[{re.escape(_SEPARATORS)}]"
+    wanted = [outcome.casefold() for outcome in outcomes]
+    for spelling in (
+        rf"(?P<expert>.+?){gap}*(?P<outcome>{either})",
+        rf"(?P<outcome>{either}){gap}+(?P<expert>.+)",
+    ):
+        found: dict[str, dict[str, str]] = {}
+        for match in filter(None, map(re.compile(spelling, re.IGNORECASE).fullmatch, names)):
+            found.setdefault(match["expert"], {})[match["outcome"].casefold()] = match.string
+        whole = {expert: each for expert, each in found.items() if len(each) == len(wanted) > 1}
+        if whole:
+            return {expert: [each[name] for name in wanted] for expert, each in whole.items()}
+    return {}
+
+
+def _outcomes_in_header(rounds: Rounds, names: Sequence[str]) -> Sequence[str]:
+    """The outcomes that the columns are named for, including any that has not yet happened."""
+    seen = observed_labels(rounds)
+    if seen is None or rounds.heads.options.kind == "numbers":
+        return ()
+    seen = list({plain(label): label for label in seen}.values())
+    stems = {
+        match[1]
+        for label in seen
+        for name in names
+        if (
+            match := re.fullmatch(
+                rf"(?i)(.+[{re.escape(_SEPARATORS)}]){re.escape(plain(label))}", name
+            )
+        )
+    }
+    endings = [[name[len(stem) :] for name in names if name.startswith(stem)] for stem in stems]
+    covering = [each for each in endings if {*map(plain, seen)} <= {*map(plain, each)}]
+    # model_0 and model_1 are two experts, unless another expert has the same endings.
+    if len(covering) > holds_numbers(rounds.heads, rounds.roles["observed"]):
+        return min(covering, key=lambda each: (len(each), each))
+    return () if holds_numbers(rounds.heads, rounds.roles["observed"]) else seen
