@@ -3,6 +3,7 @@
 from marketmix._plugins import hookimpl
 from marketmix.rules._adahedge import AdaHedge
 from marketmix.rules._aggregating import AA, GAA, Bayes
+from marketmix.rules._auto import Auto
 from marketmix.rules._average import Average
 from marketmix.rules._boa import BOA
 from marketmix.rules._ewa import EWA, FixedShare
@@ -12,11 +13,26 @@ from marketmix.rules._mlprod import MLProd
 from marketmix.rules._ogd import OGD
 from marketmix.rules._ridge import Ridge
 
-__all__ = ["AA", "BOA", "EWA", "GAA", "MLEWA", "OGD", "AdaHedge", "Average", "Bayes", "FixedShare", "MLPol", "MLProd", "Ridge"]
+__all__ = [
+    "AA",
+    "BOA",
+    "EWA",
+    "GAA",
+    "MLEWA",
+    "OGD",
+    "AdaHedge",
+    "Auto",
+    "Average",
+    "Bayes",
+    "FixedShare",
+    "MLPol",
+    "MLProd",
+    "Ridge",
+]
 
 
 @hookimpl
 def marketmix_rules() -> list[type]:
     aggregating = [Bayes, AA, GAA]
     weighted_means = [Average, EWA, FixedShare, MLPol, MLEWA, MLProd, BOA, AdaHedge, OGD, Ridge]
-    return [*aggregating, *weighted_means]
+    return [Auto, *aggregating, *weighted_means]

@@ -7,7 +7,7 @@ import numpy as np
 
 from marketmix._arrays import Vector
 from marketmix._contracts.rule import Game, Round, RuleState, blend
-from marketmix._convex.simplex import softmax
+from marketmix._convex.simplex import exponentiate
 from marketmix._native import kernel, window
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
 
@@ -19,45 +19,51 @@ class AdaHedge(RegretRule):
     name = "adahedge"
 
     def bind(self, game: Game) -> RuleState:
-        return _State(game, self.gradient, log_prior=log_prior(game), shares=np.zeros(game.experts))
+        return Hedging(game, self.gradient, gap=0.0)
 
 
-class _State(RegretState):
+class Hedging(RegretState):
     learnt = ("regret", "gap")
     regret: Vector
     gap: float
+    complexity: float
     log_prior: Vector
     shares: Vector
 
+    def __init__(self, game: Game, gradient: bool, gap: float) -> None:
+        super().__init__(game, gradient, gap=gap, log_prior=log_prior(game))
+        self.complexity, self.shares = math.log(max(game.experts, 2)), np.zeros(game.experts)
+
     @kernel
     def predict(self, round: Round) -> None:
-        _soft_maximum(self, round, round.weights)
-        for row in range(len(round.weights)):
-            round.weights[row] /= round.confidence[row]  # `blend` applies it again
+        _weigh(self, round, round.weights)
         blend(round)
 
     @kernel
     def update(self, round: Round) -> None:
-        experts, regrets = round.experts, regrets_in(self, round)
-        shares = window(self.shares, 0, len(experts))
-        before, mean = _soft_maximum(self, round, shares), 0.0
+        experts, regrets, confidence = round.experts, regrets_in(self, round), round.confidence
+        shares, regret = window(self.shares, 0, len(experts)), self.regret
+        before, mass_before, mean = _weigh(self, round, shares), 0.0, 0.0
         for row in range(len(experts)):
-            mean += shares[row] * regrets[row]
-            self.regret[experts[row]] += regrets[row]
-        if before > -math.inf:
-            self.gap += max(_soft_maximum(self, round, shares) - before - mean, 0.0)
+            mass_before += confidence[row] * shares[row]
+            mean += confidence[row] * shares[row] * regrets[row]
+            regret[experts[row]] += regrets[row]
+        after, mass_after = _weigh(self, round, shares), 0.0
+        for row in range(len(experts)):
+            mass_after += confidence[row] * shares[row]
+        if mass_before > 0:
+            mix = after - before + math.log(mass_after / mass_before) * self.gap / self.complexity
+            self.gap += max(mix - mean / mass_before, 0.0)
 
 
 @kernel
-def _soft_maximum(state: _State, round: Round, shares: Vector) -> float:
-    """(1/η) ln Σ π exp(ηR) over those present, and each one's share. While Δ = 0, η is infinite."""
+def _weigh(state: Hedging, round: Round, weights: Vector) -> float:
+    """Write π exp(η(R − c)) for those present, and return c. While Δ = 0, η is infinite."""
     experts, regret, log_prior = round.experts, state.regret, state.log_prior
-    rate = math.log(max(len(regret), 2)) / state.gap
-    top = -math.inf
+    rate, top = state.complexity / state.gap, -math.inf
     for expert in experts:
         top = max(top, regret[expert]) if log_prior[expert] > -math.inf else top
     for row in range(len(experts)):
         deficit = top - regret[experts[row]]
-        shares[row] = log_prior[experts[row]] + math.log(round.confidence[row])
-        shares[row] -= rate * deficit if deficit > 0 else 0.0
-    return top + softmax(shares, shares) / rate if top > -math.inf else softmax(shares, shares)
+        weights[row] = log_prior[experts[row]] - (rate * deficit if deficit > 0 else 0.0)
+    return top + exponentiate(weights, weights) / rate

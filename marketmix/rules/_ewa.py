@@ -10,7 +10,7 @@ from marketmix._contracts.rule import Game, Round, RuleState, blend
 from marketmix._convex.simplex import exponentiate, largest
 from marketmix._native import kernel
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
-from marketmix.rules._tuning import Tuner
+from marketmix.rules._committee import tuned
 
 # The settings that tuning tries, starting from the first. Rates are in units of the typical regret.
 _RELATIVE_RATES = tuple(4.0**power for power in (-1, 0, -2, 1, -3, 2, -4, -5))
@@ -57,7 +57,7 @@ def _bind(game: Game, gradient: bool, eta: float | None, alpha: float | None) ->
         for rate in (_RELATIVE_RATES if eta is None else [eta])
         for share in (_SHARES if alpha is None else [alpha])
     ]
-    return states[0] if len(states) == 1 else Tuner(game, states)
+    return states[0] if len(states) == 1 else tuned(game, states)
 
 
 class _Rated(RegretState):

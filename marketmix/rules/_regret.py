@@ -95,5 +95,6 @@ def _make_finite(regrets: Vector) -> None:
 
 
 def log_prior(game: Game) -> Vector:
+    """ln π up to a constant, which makes it 0 for a uniform prior over any number of experts."""
     with np.errstate(divide="ignore"):
-        return np.log(game.prior)
+        return np.asarray(np.log(game.prior / game.prior.max()))

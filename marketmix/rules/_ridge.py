@@ -10,7 +10,7 @@ from marketmix._contracts.plugin import number
 from marketmix._contracts.rule import Game, Round, Rule, RuleState
 from marketmix._errors import MarketmixError
 from marketmix._native import kernel
-from marketmix.rules._tuning import Tuner
+from marketmix.rules._committee import tuned
 
 # The penalties that tuning tries, starting from the first, in units of the mean squared forecast.
 _RELATIVE_PENALTIES = tuple(10.0**power for power in (0, -1, 1, -2, 2, -3, 3, -4, -5, -6, -8))
@@ -37,7 +37,7 @@ class Ridge(Rule):
             )
         if self.penalty is not None:
             return _State(game, self.penalty, is_relative=False)
-        return Tuner(game, [_State(game, each, is_relative=True) for each in _RELATIVE_PENALTIES])
+        return tuned(game, [_State(game, each, is_relative=True) for each in _RELATIVE_PENALTIES])
 
     def absence_objection(self) -> str:
         return "ridge needs the same experts in every round, each at full confidence."
@@ -57,7 +57,10 @@ class _State(RuleState):
     row: Vector
 
     def __init__(self, game: Game, penalty: float, *, is_relative: bool) -> None:
-        self.triangle, self.row = np.zeros((game.experts, game.experts + 1)), np.zeros(game.experts + 1)
+        self.triangle, self.row = (
+            np.zeros((game.experts, game.experts + 1)),
+            np.zeros(game.experts + 1),
+        )
         self.weight, self.penalty, self.is_relative = game.prior.copy(), penalty, is_relative
 
     @kernel

@@ -1,0 +1,152 @@
+"""Puts rounds on one scale, so that neither a zero nor a large series swamps what is learnt."""
+
+import math
+
+import numpy as np
+
+from marketmix._arrays import Matrix, Vector
+from marketmix._contracts.loss import BoundLoss, loss_of
+from marketmix._contracts.rule import Game, Round, RuleState
+from marketmix._native import as_rows, kernel, window
+from marketmix.rules._auto.correction import Corrected
+from marketmix.rules._auto.wrapper import Wrapper, pass_inward
+
+# After n outcomes, this much over n + 1 goes to the uniform forecast: 0.01 ln T of log loss in all.
+_SMOOTHING = 0.01
+# The variance of log spread that one series shows anyway. Only the excess is put down to size.
+_VARIANCE_WITHIN_SERIES = 0.5
+# No round counts for more than e⁴, about 55, times the loss expected of it.
+_LOG_OUTLIER = 4.0
+# Keeps a round's importance and unit far from overflow.
+_LARGEST_LOG = 300.0
+
+
+class Smoothed(Wrapper):
+    """Mixes a little of the uniform forecast into every expert's, so that no loss is infinite."""
+
+    learnt = ("inner", "updates")
+    updates: float
+    smoothed: Vector
+
+    def __init__(self, game: Game, inner: RuleState) -> None:
+        super().__init__(inner, 1, smoothed=np.zeros(game.experts * game.space.width))
+
+    @kernel
+    def predict(self, round: Round) -> None:
+        round.memo[0] = _SMOOTHING / (self.updates + 1)
+        self.inner.predict(_smooth(self, round))
+
+    @kernel
+    def update(self, round: Round) -> None:
+        self.inner.update(_smooth(self, round))
+        self.updates += 1
+
+
+@kernel(inline=True)
+def _smooth(state: Smoothed, round: Round) -> Round:
+    view, forecasts, smoothed = pass_inward(state, round), round.forecasts, state.smoothed
+    kept, added = 1 - round.memo[0], round.memo[0] / forecasts.shape[1]
+    for cell in range(forecasts.size):
+        smoothed[cell] = kept * forecasts.flat[cell] + added
+    view.forecasts = as_rows(smoothed, len(forecasts), forecasts.shape[1])
+    return view
+
+
+class Rescaled(Wrapper):
+    """Learns from each round in inverse proportion to the loss expected of it.
+
+    That loss comes from a running regression of log loss on the log spread of the forecasts. It
+    does not depend on the round's own outcome, outliers aside, so the loss stays proper.
+    """
+
+    learnt = (
+        "inner",
+        "count",
+        "count_with_spread",
+        "mean_spread",
+        "mean_loss",
+        "mean_ratio",
+        "spread_squares",
+        "products",
+    )
+    count: float
+    count_with_spread: float
+    mean_spread: float
+    mean_loss: float
+    mean_ratio: float
+    spread_squares: float
+    products: float
+    corrected: Corrected
+    loss: BoundLoss
+    confidence: Vector
+
+    def __init__(self, game: Game, inner: Corrected) -> None:
+        super().__init__(inner, 1, corrected=inner, confidence=np.zeros(game.experts))
+        self.loss = game.loss.bind(game.space)
+
+    @kernel
+    def predict(self, round: Round) -> None:
+        round.memo[0] = _log_spread(round.forecasts)
+        self.corrected.unit = _bounded_exp(_log_sizes(self, round.memo[0])[0])
+        self.inner.predict(pass_inward(self, round))
+
+    @kernel
+    def update(self, round: Round) -> None:
+        spread, loss = round.memo[0], loss_of(self.loss, round.prediction, round.outcome)
+        log_loss = math.log(loss) if 0 < loss < math.inf else -math.inf
+        if log_loss > -math.inf:
+            _regress(self, spread, log_loss)
+        log_unit, expected = _log_sizes(self, spread)
+        excess = max(log_loss - expected - _LOG_OUTLIER, 0.0)
+        importance = _bounded_exp(-expected - excess)
+        if log_loss > -math.inf:  # the regression gives a geometric mean, and this the true one
+            self.mean_ratio += (loss * importance - self.mean_ratio) / self.count
+        importance /= max(self.mean_ratio, 1.0)
+        # A factor common to all confidences scales the regrets and leaves the weights alone.
+        view, confidence = pass_inward(self, round), window(self.confidence, 0, len(round.experts))
+        for row in range(len(confidence)):
+            confidence[row] = importance * round.confidence[row]
+        view.confidence, self.corrected.unit = confidence, _bounded_exp(log_unit + excess / 2)
+        self.inner.update(view)
+
+
+@kernel(reorder=True)
+def _log_spread(forecasts: Matrix) -> float:
+    """The log mean deviation of all the numbers in a round; minus infinity if they are equal."""
+    first, centre, deviation = forecasts[0, 0], 0.0, 0.0
+    for cell in range(forecasts.size):
+        centre += forecasts.flat[cell] - first
+    centre = first + centre / forecasts.size
+    for cell in range(forecasts.size):
+        deviation += abs(forecasts.flat[cell] - centre)
+    return math.log(deviation / forecasts.size)
+
+
+@kernel(inline=True)
+def _log_sizes(state: Rescaled, spread: float) -> tuple[float, float]:
+    """The logs of a round's size relative to the usual, and of the loss expected of it."""
+    noise = _VARIANCE_WITHIN_SERIES * state.count_with_spread
+    if spread == -math.inf or state.spread_squares <= noise:
+        return 0.0, state.mean_loss
+    size = (1 - noise / state.spread_squares) * (spread - state.mean_spread)  # as James and Stein
+    degree = min(max(state.products / state.spread_squares, 0.0), 2.0)
+    return min(degree, 1.0) * size, state.mean_loss + degree * size
+
+
+@kernel(inline=True)
+def _regress(state: Rescaled, spread: float, log_loss: float) -> None:
+    state.count += 1
+    state.mean_loss += (log_loss - state.mean_loss) / state.count
+    if spread > -math.inf:
+        state.count_with_spread += 1
+        surprise = spread - state.mean_spread
+        state.mean_spread += surprise / state.count_with_spread
+        state.spread_squares += surprise * (spread - state.mean_spread)
+        state.products += (
+            surprise * (log_loss - state.mean_loss) if state.count_with_spread > 1 else 0.0
+        )
+
+
+@kernel(inline=True)
+def _bounded_exp(exponent: float) -> float:
+    return math.exp(min(max(exponent, -_LARGEST_LOG), _LARGEST_LOG)) if exponent else 1.0
