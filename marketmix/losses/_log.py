@@ -66,6 +66,12 @@ class _LogKernels(BoundLoss):
             prediction[column] = -mix_loss[column]
         exponentiate(prediction, prediction)
         normalise(prediction)
-        for column in range(len(mix_loss)):
-            if mix_loss[column] < math.inf:  # underflow must not turn a finite loss infinite
-                prediction[column] = max(prediction[column], SMALLEST_PROBABILITY)
+        keep_possible(mix_loss, prediction)
+
+
+@kernel(inline=True)
+def keep_possible(mix_loss: Vector, prediction: Vector) -> None:
+    """Underflow must not turn a finite loss infinite."""
+    for column in range(len(mix_loss)):
+        if mix_loss[column] < math.inf:
+            prediction[column] = max(prediction[column], SMALLEST_PROBABILITY)

@@ -1,0 +1,195 @@
+"""The paper's section 4: the largest safe rate, its bound, and the entropy that does best."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from marketmix._analysis.witnesses import Witness, find_witness
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.plugin import Estimate, Plugin
+from marketmix._contracts.space import labels
+from marketmix._display.result import Result, Section, Table
+from marketmix._display.text import counted, figure, listed
+from marketmix._errors import MarketmixError
+from marketmix._plugins import REGISTRY, resolve
+from marketmix.rules._aggregating import safe_rate
+
+MOST_EXPERTS, MOST_OUTCOMES = 100_000, 1_000
+# A witness holds a forecast for each expert, and its search scores hundreds of them.
+MOST_IN_A_WITNESS = 200
+
+_LOSSES = ("log", "brier", "spherical", "rps")
+# Bounds this close, relatively, are a tie.
+_SAME_BOUND = 1e-12
+
+
+def mixability(
+    loss: str | Loss, entropy: str | Entropy = "shannon", experts: int = 2, outcomes: int = 2
+) -> float:
+    """The largest η at which the loss is (Φ/η)-mixable, or 0 if there is none.
+
+    It is η(ℓ, H) · η(log, Φ), with H Shannon's entropy. A numerical answer is an `Estimate`.
+
+    >>> round(mixability("brier", "tsallis(alpha=0.5)", experts=10, outcomes=3), 4)
+    0.7071
+    """
+    sizes = _sizes(experts, outcomes, MOST_EXPERTS, MOST_OUTCOMES)
+    return safe_rate(resolve(loss, "loss"), resolve(entropy, "entropy"), *sizes)
+
+
+def witness(
+    loss: str | Loss, entropy: str | Entropy, eta: float, experts: int = 2, outcomes: int = 2
+) -> Witness | None:
+    """Weights and forecasts for which no prediction satisfies (8); None if the rate is safe.
+
+    >>> witness("log", "shannon", eta=1.5).excess > 0, witness("log", "shannon", eta=1)
+    (True, None)
+    """
+    if isinstance(eta, bool) or not isinstance(eta, int | float) or not 0 < eta < math.inf:
+        raise MarketmixError(f"eta must be a finite number above 0, not {eta!r}.")
+    scorer, regulariser = resolve(loss, "loss"), resolve(entropy, "entropy")
+    sizes = _sizes(experts, outcomes, MOST_IN_A_WITNESS, MOST_IN_A_WITNESS)
+    safe = safe_rate(scorer, regulariser, *sizes)
+    return None if eta <= safe else find_witness(scorer, regulariser, eta, safe, *sizes)
+
+
+def _sizes(experts: int, outcomes: int, *limits: int) -> tuple[int, int]:
+    sizes = {
+        "experts": len(labels("experts", experts)),
+        "outcomes": len(labels("outcomes", outcomes)),
+    }
+    for (what, size), most in zip(sizes.items(), limits, strict=True):
+        if not 2 <= size <= most:
+            raise MarketmixError(f"The number of {what} must be 2 to {most:,}, not {size:,}.")
+    return sizes["experts"], sizes["outcomes"]
+
+
+class Pairing(NamedTuple):
+    """A loss with an entropy. `bound` is the regret bound from a uniform prior, if there is one."""
+
+    loss: str
+    entropy: str
+    eta: float
+    bound: float | None
+    is_estimate: bool
+    is_smallest: bool
+
+
+@attrs.frozen(repr=False)
+class MixabilityTable(Result):
+    """The largest safe rate and its regret bound, for each loss with each entropy."""
+
+    rows: Sequence[Pairing]
+    experts: int
+    outcomes: int
+    left_out: Sequence[str] = ()
+
+    @property
+    def best(self) -> dict[str, str | None]:
+        """For each loss, the first entropy with the smallest bound; None if none gives a bound."""
+        winners = {row.loss: row.entropy for row in reversed(self.rows) if row.is_smallest}
+        return {row.loss: winners.get(row.loss) for row in self.rows}
+
+    def sections(self) -> list[Section]:
+        has_choice = len(self.rows) > len(self.best)
+        cells = [
+            [
+                row.loss,
+                row.entropy,
+                "~" * row.is_estimate + (figure(row.eta) if row.eta else "0"),
+                "none" if row.bound is None else "~" * row.is_estimate + figure(row.bound),
+                "smallest" * (row.is_smallest and has_choice),
+            ]
+            for row in self.rows
+        ]
+        notes = ["A bound is the most regret to any one expert, from a uniform prior."]
+        if any(row.is_estimate for row in self.rows):
+            notes.append("~ marks a numerical estimate, which is not a proof.")
+        header = ["Loss", "Entropy", "Safe rate", "Regret bound", ""]
+        return [self._answer(), Table(header, cells, "", [*notes, *self.left_out], text_columns=2)]
+
+    def _answer(self) -> str:
+        losses: dict[str | None, list[str]] = {}
+        for loss, entropy in self.best.items():
+            losses.setdefault(entropy, []).append(loss)
+        if len(self.rows) == 1 and (row := self.rows[0]).bound is not None:
+            about = "an estimated " * row.is_estimate
+            findings = [
+                f"the largest safe rate is {about}{figure(row.eta)}, "
+                f"which bounds regret by {about}{figure(row.bound)}"
+            ]
+        else:
+            findings = [
+                f"{entropy} gives the smallest regret bound for {listed(names)}"
+                if entropy
+                else f"no rate is known to be safe for {listed(names)}"
+                for entropy, names in losses.items()
+            ]
+        sizes = f"{counted(self.experts, 'expert')} and {counted(self.outcomes, 'outcome')}"
+        return f"With {sizes}, {'; '.join(findings)}."
+
+    def to_json(self) -> dict[str, Any]:
+        results = [row._asdict() for row in self.rows]
+        sizes = {"experts": self.experts, "outcomes": self.outcomes}
+        return {**sizes, "results": results, "best": self.best, "left_out": self.left_out}
+
+    def columns(self) -> Mapping[str, Any]:
+        return {name: [getattr(row, name) for row in self.rows] for name in Pairing._fields}
+
+
+def mixability_table(
+    losses: str | Loss | Iterable[str | Loss] | None = None,
+    entropies: str | Entropy | Iterable[str | Entropy] | None = None,
+    experts: int = 2,
+    outcomes: int = 2,
+) -> MixabilityTable:
+    """Rates and bounds, D_Φ(δ_θ, uniform)/η at the worst θ, for losses by entropies.
+
+    The default is `log`, `brier`, `spherical` and `rps`, by every installed entropy.
+
+    >>> mixability_table("log", ["tsallis(alpha=0.5)", "shannon"]).best
+    {'log': 'shannon'}
+    """
+    experts, outcomes = _sizes(experts, outcomes, MOST_EXPERTS, MOST_OUTCOMES)
+    chosen, left_out = _resolved(entropies, "entropy"), []
+    for name in () if chosen else REGISTRY.entries("entropy"):
+        try:
+            mixability("log", name, experts)
+            chosen.append(resolve(name, "entropy"))
+        except MarketmixError as error:
+            left_out.append(f"{name} is left out. {error}")
+    rows = [
+        row
+        for loss in _resolved(losses, "loss") or _resolved(_LOSSES, "loss")
+        for row in _pairings(loss, chosen, experts, outcomes)
+    ]
+    return MixabilityTable(rows, experts, outcomes, left_out)
+
+
+def _resolved(specs: Any, family: str) -> list[Any]:
+    specs = [specs] if isinstance(specs, str | Plugin | type) else specs or ()
+    return [resolve(spec, family) for spec in specs]
+
+
+def _pairings(loss: Loss, entropies: list[Entropy], experts: int, outcomes: int) -> list[Pairing]:
+    uniform = np.full(experts, 1 / experts)
+    rates = [safe_rate(loss, entropy, experts, outcomes) for entropy in entropies]
+    bounds = [
+        float(entropy.corner_divergences(uniform).max() / rate) if rate else math.inf
+        for entropy, rate in zip(entropies, rates, strict=True)
+    ]
+    return [
+        Pairing(
+            str(loss),
+            str(entropy),
+            rate,
+            bound if bound < math.inf else None,
+            is_estimate=isinstance(rate, Estimate),
+            is_smallest=bound < min(bounds) * (1 + _SAME_BOUND),
+        )
+        for entropy, rate, bound in zip(entropies, rates, bounds, strict=True)
+    ]

@@ -1,0 +1,51 @@
+"""Spherical loss."""
+
+import math
+
+import attrs
+
+from marketmix import entropies
+from marketmix._arrays import Matrix, Vector
+from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.space import Space
+from marketmix._native import kernel
+from marketmix.losses._proper import ProperKernels
+
+
+@attrs.frozen
+class Spherical(ProbabilityLoss):
+    """ℓ_x(p) = 1 − p_x/‖p‖₂, from 0 to 1: one more than the spherical entropy's proper loss.
+
+    >>> Spherical().value([3 / 7, 4 / 7])
+    array([0.4, 0.2])
+    """
+
+    name = "spherical"
+
+    def bind(self, space: Space) -> BoundLoss:
+        return _SphericalKernels(self, entropies.Spherical(), space)
+
+    def mixability(self, outcomes: int) -> float:
+        return math.sqrt(2)
+
+
+class _SphericalKernels(ProperKernels):
+    @kernel
+    def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
+        for row in range(len(losses)):
+            losses[row] = 1 - forecasts[row, int(outcome)] / _length(forecasts[row])
+
+    @kernel
+    def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
+        length = _length(forecast)
+        pull = forecast[int(outcome)] / (length * length)
+        for column in range(len(forecast)):
+            gradient[column] = (pull * forecast[column] - (column == outcome)) / length
+
+
+@kernel(inline=True)
+def _length(forecast: Vector) -> float:
+    squares = 0.0
+    for column in range(len(forecast)):
+        squares += forecast[column] * forecast[column]
+    return math.sqrt(squares)
