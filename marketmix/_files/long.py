@@ -49,20 +49,20 @@ def read_long(table: Table, roles: Roles) -> Forecasts:
 
 def _experts(table: Table, column: str) -> tuple[Pool, Integers]:
     """The pool, and each row's position in its names: past the end for one left out."""
-    codes, labels = table.coded(column)
+    codes, labels = _coded(table, column, "expert")
     if len(labels) > MOST_EXPERTS:
-        raise _too_many(column, len(labels) - 1, "expert", f"The limit is {MOST_EXPERTS:,}")
-    names = in_natural_order(set(filter(None, labels)))
-    if table.frame[column].has_nulls() or None in labels[:-1]:
-        _refuse_blanks(table, column, "expert")
+        raise _too_many(column, len(labels), "expert", f"The limit is {MOST_EXPERTS:,}")
+    names = in_natural_order(set(labels))
     pool = Pool.choose(names, table.options, names)
     index = {name: position for position, name in enumerate([*pool.names, *pool.left_out])}
-    return pool, np.array([index.get(label or "", 0) for label in labels], np.int32).take(codes)
+    return pool, np.array([index[label] for label in labels], codes.dtype)[codes]
 
 
-def _refuse_blanks(table: Table, column: str, role: str) -> None:
-    if (blank := table.labels(column).is_null()).any():
-        raise table.fault(column, blank.arg_true()[0], f"names no {role}.")
+def _coded(table: Table, column: str, role: str) -> tuple[Array, list[str]]:
+    codes, labels = table.coded(column)
+    if None in labels:
+        raise table.fault(column, table.labels(column).is_null().arg_true()[0], f"names no {role}.")
+    return codes, list(filter(None, labels))
 
 
 def _too_many(column: str, count: int, role: str, reason: str) -> MarketmixError:
@@ -91,7 +91,7 @@ class _Layout:
             self.cells, self.slots = np.unique(cells, return_inverse=True)
         is_filled = np.zeros(len(self.cells), bool)
         is_filled[self.slots] = True
-        self.count = int(is_filled.sum())
+        self.count = np.count_nonzero(is_filled)
         self.filled: Array | slice = slice(None) if is_filled.all() else is_filled
 
     def parts(self) -> tuple[Space | None, Array | None]:
@@ -108,7 +108,9 @@ class _Layout:
         width = 1 if space is None else space.width
         places = self.slots
         if parts is not None:
-            places = places * width
+            places = np.multiply(
+                places, width, dtype=np.int32 if len(self.cells) * width < 2**31 else int
+            )
             places += parts
         is_given = np.zeros((len(self.cells), width), bool)
         is_given.reshape(-1)[places] = True
@@ -141,17 +143,15 @@ class _Layout:
         return Space.of(quantiles=levels), np.searchsorted(levels, given)
 
     def _outcomes(self, column: str) -> tuple[Space | None, Array | None]:
-        codes, labels = self.table.coded(column)
-        if self.table.frame[column].has_nulls() or None in labels[:-1]:
-            _refuse_blanks(self.table, column, "outcome")
-        seen, stated = set(filter(None, labels)), self.table.options.outcomes
+        codes, labels = _coded(self.table, column, "outcome")
+        seen, stated = set(labels), self.table.options.outcomes
         self._check_width("outcome", len(stated or seen))
         if len(seen) == 1 and (answer(only := min(seen)) == "yes" or stated[:1] == (only,)):
             return None, None
         spellings = {plain(label): label for label in sorted(seen)}
         outcomes = stated or tuple(in_natural_order(spellings.values()))
         found = positions(labels, outcomes)
-        parts = np.nan_to_num(found, nan=-1).astype(np.int16).take(codes)
+        parts = np.nan_to_num(found, nan=-1).astype(np.int16)[codes]
         if parts.min() < 0:
             row = int(parts.argmin())
             raise self._fault(row, str(unknown("outcome", labels[codes[row]], outcomes)))

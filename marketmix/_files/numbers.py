@@ -19,7 +19,7 @@ def numbers(table: Table, column: str) -> Floats:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return cells.cast(pl.Float64).to_numpy()
     cells = cells if cells.dtype == pl.String else table.labels(column)
-    values = cells.to_frame().lazy().cast(pl.Float64, strict=False).collect().to_series()
+    values = cells.cast(pl.Float64, strict=False)
     if values.null_count() > cells.null_count() or not _points_are_decimal(table, cells):
         values = _respelt(table, column, cells)
     return values.to_numpy()
@@ -28,9 +28,9 @@ def numbers(table: Table, column: str) -> Floats:
 def holds_numbers(table: Table, column: str) -> bool:
     """Whether the column is meant as numbers, even if some cells are mistyped."""
     cells = table.frame[column]
-    if cells.dtype != pl.String:
+    if cells.dtype not in (pl.String, pl.Categorical):
         return cells.dtype.is_numeric() and cells.null_count() < len(cells)
-    cells = cells.drop_nulls()
+    cells = cells.drop_nulls().cast(pl.String)
     if cells.head(_SAMPLE_ROWS).cast(pl.Float64, strict=False).is_finite().sum() > _SAMPLE_ROWS / 2:
         return True
     text = _tidied(cells)
@@ -52,7 +52,7 @@ def _marks(text: pl.Series) -> set[str]:
 
 
 def _table_marks(table: Table) -> set[str]:
-    sample = table.frame.head(_SAMPLE_ROWS).select(pl.col(pl.String))
+    sample = table.frame.head(_SAMPLE_ROWS).select(pl.col(pl.String, pl.Float64).cast(pl.String))
     return _marks(_tidied(pl.concat([pl.Series([""]), *sample.get_columns()]).unique()))
 
 

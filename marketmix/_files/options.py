@@ -64,12 +64,15 @@ def matching(what: str, patterns: Iterable[str], names: Sequence[str]) -> list[s
     """The names that fit any of the patterns, in any case. Each pattern must fit one."""
     chosen: set[str] = set()
     for pattern in patterns:
-        fits = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
-        found = [pattern] if pattern in names else list(filter(fits, names))
-        if not found:
+        if not (found := _fitting(pattern, names)):
             raise unknown(what, pattern, names)
         chosen.update(found)
     return [name for name in names if name in chosen]
+
+
+def _fitting(pattern: str, names: Sequence[str]) -> list[str]:
+    fits = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
+    return [pattern] if pattern in names else list(filter(fits, names))
 
 
 def _names(given: Any) -> tuple[str, ...]:
@@ -144,9 +147,13 @@ class Options:
             if getattr(self, name):
                 raise MarketmixError(f"--{name.replace('_', '-')} does not apply to {what}.")
 
-    @property
-    def headings(self) -> set[str]:
-        """The folded names by which a header row is known."""
-        given = [name for role in USUAL_NAMES for name in _names(getattr(self, role))]
-        usual = [name for names in USUAL_NAMES.values() for name in names]
-        return set(map(folded, [*usual, *given, *self.keep, *self.experts]))
+    def headings(self, *roles: str) -> set[str]:
+        """The folded names that a column in one of these roles may have."""
+        names = (
+            name for role in roles for name in (*USUAL_NAMES[role], *_names(getattr(self, role)))
+        )
+        return set(map(folded, names))
+
+    def keeps(self, column: str) -> bool:
+        """Whether the column is to be carried into the output."""
+        return any(_fitting(pattern, [column.strip()]) for pattern in self.keep)

@@ -1,5 +1,6 @@
 """What was observed in each round: one of the outcomes, a yes or a no, or a number."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,9 +18,14 @@ _ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes") | dict.fromkeys(
 
 
 def plain(label: str) -> str:
-    """A label without its case, or the decimals that a spreadsheet gave to a whole number."""
-    whole, _, decimals = label.replace(",", ".").partition(".")
-    return whole if whole.lstrip("-").isdigit() and not decimals.strip("0") else label.casefold()
+    """A label without its case, or the trailing zeros that a spreadsheet gave it.
+
+    >>> plain("Rain"), plain("1,00"), plain("0.50"), plain("010")
+    ('rain', '1', '0.5', '010')
+    """
+    if re.fullmatch(r"-?\d+[.,]\d+", label):
+        return label.replace(",", ".").rstrip("0").removesuffix(".")
+    return label.casefold()
 
 
 def answer(label: str) -> str | None:

@@ -1,5 +1,7 @@
 """A table's rounds: which rows make each, what is said of it, and the order in which they come."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,9 +47,10 @@ class Rounds:
     def __len__(self) -> int:
         return len(self.first)
 
-    def of_rows(self, scale: int = 1) -> Integers:
+    def of_rows(self, scale: int = 1) -> Array:
         """The round of each row of the table, times `scale`."""
-        return np.repeat(self.ids * scale, np.diff(self._starts))
+        kind = np.int32 if len(self) * scale < 2**31 else np.int64
+        return np.repeat((self.ids * scale).astype(kind), np.diff(self._starts))
 
     def name(self, round: int) -> str:
         """A round, as an error message names it."""
@@ -89,7 +92,7 @@ class Rounds:
         """The keywords that describe these rounds to `Forecasts`."""
         details: dict[str, Any] = {role: self._latest(role) for role in self._moments}
         for name, labels in {"rounds": self._labels, "series": self._series}.items():
-            details[name] = None if labels is None else labels.gather(self.first).to_numpy()
+            details[name] = None if labels is None else self._by_round(labels).to_numpy()
         details["kept"] = {name: self._kept(name) for name in self.roles.kept}
         return details
 
@@ -102,12 +105,12 @@ class Rounds:
         if self._labels is None:
             return
         is_mixed = experts is not None and self._is_mixed(experts)
-        column = self.roles["round"] if "round" in self.roles else None
-        is_dated_by_label = column is not None and self.roles.of("time") == [column]
-        counts = column is not None and folded(column) in _COUNTING_NAMES
+        named = self.roles.of("round")
+        is_dated_by_label = bool(named) and self.roles.of("time") == named
+        counts = len(named) == 1 and folded(named[0]) in _COUNTING_NAMES
         if not (is_mixed or is_dated_by_label or (counts and "time" not in self.roles)):
             return
-        labels = self._labels.gather(self.first)
+        labels = self._by_round(self._labels)
         count = _counted_by(labels)
         keys = [labels if count is None else count]
         if "time" in self.roles:
@@ -119,17 +122,26 @@ class Rounds:
             )
         elif count is None:
             return
-        if self._series is not None and not is_mixed:
-            rises = pl.lit(keys[0]).rank("dense").cast(int)
-            steps = pl.DataFrame({"series": self._series.gather(self.first)}).with_columns(at=rises)
-            if steps.select((pl.col("at").diff().over("series") >= 0).all()).item():
-                return
-        keys += [] if self._series is None else [self._series.gather(self.first)]
-        order = pl.select(pl.arg_sort_by(keys, maintain_order=True)).to_series().to_numpy()
+        if not is_mixed and self._rises(keys[0]):
+            return
+        keys += [] if self._series is None else [self._by_round(self._series)]
+        frame = pl.DataFrame({str(index): key for index, key in enumerate(keys)})
+        order = frame.with_row_index().sort(frame.columns, maintain_order=True)["index"].to_numpy()
         if (order[1:] < order[:-1]).any():
             self.first, self.ids = self.first[order], np.argsort(order)[self.ids]
             by = self.roles["time" if "time" in self.roles else "round"]
             self.heads.notes.append(f"The rows were out of order, so rounds were sorted by {by}.")
+
+    def _by_round(self, cells: pl.Series) -> pl.Series:
+        return cells if self.ids is self.first else cells.gather(self.first)
+
+    def _rises(self, key: pl.Series) -> bool:
+        """Whether each series has its rounds in order of this key."""
+        if self._series is None or key.is_sorted():
+            return key.is_sorted()
+        rounds = pl.DataFrame({"key": key, "series": self._by_round(self._series)})
+        rises = pl.col("key") >= pl.col("key").shift().over("series")
+        return bool(rounds.select(rises.all()).item())
 
     def _is_mixed(self, experts: Integers) -> bool:
         """Whether some expert's rows go back to an earlier round."""
@@ -173,7 +185,7 @@ class Rounds:
     def _group(self, labels: pl.Series) -> None:
         keys = pl.DataFrame({"label": labels, "series": self._series})
         keys = keys.drop("series") if self._series is None else keys
-        if keys.n_unique() == len(keys):
+        if _counts_up(labels) or keys.n_unique() == len(keys):
             return
         leader = keys.with_row_index().select(pl.first("index").over(keys.columns)).to_series()
         leads = leader.to_numpy() == self.ids
@@ -218,15 +230,24 @@ class Rounds:
 
 def _changes(table: Table, columns: Sequence[str]) -> Array:
     """The rows that differ from the row above in any of these columns, and the first row."""
-    differs = [pl.col(name).ne_missing(pl.col(name).shift()) for name in columns]
-    rows = table.frame.select(pl.any_horizontal(differs).arg_true()).to_series().to_numpy()
-    return np.concatenate([[0], rows[rows > 0]])
+    above, below = table.frame.head(-1), table.frame.tail(-1)
+    differs = functools.reduce(
+        operator.or_, (below[name].ne_missing(above[name]) for name in columns)
+    )
+    return np.concatenate([[0], differs.arg_true().to_numpy() + 1])
 
 
 def _join(parts: Sequence[pl.Series]) -> pl.Series:
     if len(parts) == 1:
         return parts[0]
     return pl.select(pl.concat_str(parts, separator=" ", ignore_nulls=True)).to_series()
+
+
+def _counts_up(labels: pl.Series) -> bool:
+    """Whether each label is longer than the last, or as long and later: then none repeats."""
+    size = labels.str.len_bytes()
+    is_longer, is_as_long = size[1:] > size[:-1], size[1:] == size[:-1]
+    return (is_longer | (is_as_long & (labels[1:] > labels[:-1]))).all()
 
 
 def _counted_by(labels: pl.Series) -> pl.Series | None:

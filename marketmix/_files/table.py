@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from marketmix._arrays import Array, Integers
+from marketmix._arrays import Array
 from marketmix._display.text import listed
 from marketmix._errors import MarketmixError, unknown
 from marketmix._files.options import Options, folded
@@ -71,17 +71,20 @@ class Table:
         """The first labels of a column that are not empty."""
         return as_labels(self.frame[column].drop_nulls().head(size)).drop_nulls()
 
-    def coded(self, column: str) -> tuple[Integers, list[str | None]]:
-        """Each row's position in a list of labels, for a column that repeats a few of them."""
+    def coded(self, column: str) -> tuple[Array, list[str | None]]:
+        """Each row's position in a list of the column's labels, in which None is an empty cell."""
         cells = self.frame[column]
         if cells.dtype != pl.Categorical:
-            cells = cells if cells.dtype == pl.String else as_labels(cells)
-            cells = cells.cast(pl.Categorical(pl.Categories.random()))
-        distinct = cells.drop_nulls().unique()
-        codes = distinct.to_physical().to_numpy()
-        labels = np.full(int(codes.max(initial=0)) + 2, None)
-        labels[codes] = as_labels(distinct).to_numpy()
-        return cells.to_physical().fill_null(len(labels) - 1).to_numpy(), labels.tolist()
+            cells = (cells if cells.dtype == pl.String else as_labels(cells)).cast(pl.Categorical)
+        distinct = cells.unique()
+        # Polars shares its codes among columns, so they have gaps.
+        empty = int(distinct.to_physical().drop_nulls().to_numpy().max(initial=0)) + 1
+        positions = np.zeros(empty + 1, np.min_scalar_type(len(distinct)))
+        positions[distinct.to_physical().fill_null(empty)] = np.arange(len(distinct))
+        codes = [part.fill_null(empty).to_numpy() for part in cells.to_physical().get_chunks()]
+        return np.concatenate([positions.take(part) for part in codes]), as_labels(
+            distinct
+        ).to_list()
 
     def note_ignored(self, columns: Sequence[str]) -> None:
         """Record the columns that played no part."""

@@ -59,7 +59,8 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
     read = {name for expert in [*pool.names, *pool.left_out] for name in columns[expert]}
     table.note_ignored([name for name in roles.others(table) if name not in read])
     given = [numbers(table, name) for expert in pool.names for name in columns[expert]]
-    values = np.array(given).T.take(rounds.first, axis=0)
+    values = np.column_stack(given)
+    values = values if rounds.ids is rounds.first else values[rounds.first]
     cells = np.arange(len(rounds) * len(pool.names))
     return Entries(rounds, pool, cells, values.reshape(len(cells), -1)).forecasts(space)
 
