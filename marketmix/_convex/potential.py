@@ -5,6 +5,7 @@ amount and charging absent experts the mix loss are both `shares_costing`.
 """
 
 import math
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from marketmix._arrays import Matrix, Vector
 from marketmix._convex.roots import MOST_STEPS, next_guess
 from marketmix._convex.simplex import largest
 from marketmix._errors import ConvergenceError
-from marketmix._native import Struct, kernel, slot
+from marketmix._native import Kernel, Struct, kernel, slot
 
 # A difference of potentials is trusted down to this share of their size, which leaves 11 digits.
 _TRUSTED_DIFFERENCE = 2e-5
-_INTEGRAL_TOLERANCE = 1e-13
+# The integral's first tolerance, and its growth at each rejected panel, which lets the rule settle
+# at the prices' own noise. That noise is rounding in a closed form, and far more from a solver.
+_EXACT_INTEGRAL, _NOISY_INTEGRAL = (1e-12, 1.05), (1e-9, 3.0)
 # A Newton step this small, relative to the answer, leaves an error below the cost's own.
 _STEP_TOLERANCE = 1e-11
 # The 7-point Kronrod extension of the 4-point Lobatto rule (Gander and Gautschi 2000), on [0, 1].
@@ -32,12 +35,15 @@ class Potential(Struct):
     A subclass supplies `evaluate`. It may replace the other methods with shortcuts.
     """
 
+    shortcuts: ClassVar[Any] = None  # a `Curve` subclass that trades one security faster
+    is_exact: bool  # whether prices are right to rounding; by default, if `evaluate` is compiled
     after: Vector  # the prices after the bundle last passed to `cost`
     trial: Vector
     trial_prices: Vector
     trial_bundle: Vector
 
     def __init__(self, size: int, **fields: object) -> None:
+        self.is_exact = isinstance(type(self).evaluate, Kernel)
         super().__init__(**fields)
         self.after, self.trial, self.trial_prices, self.trial_bundle = np.zeros((4, size))
 
@@ -92,25 +98,30 @@ def _integrate_prices(
 ) -> float:
     """The cost as ∫ ⟨prices, bundle⟩ along the trade, which keeps the digits of a tiny cost."""
     size = len(point)
-    first, last = _worth(prices, bundle)[0], _worth(potential.after[:size], bundle)[0]
-    if last - first <= _INTEGRAL_TOLERANCE * turnover:  # by convexity, these bracket the cost
+    tolerance, easing = _EXACT_INTEGRAL if potential.is_exact else _NOISY_INTEGRAL
+    first, first_gross = _worth(prices, bundle)
+    last, last_gross = _worth(potential.after[:size], bundle)
+    if last - first <= tolerance * turnover:  # by convexity, these bracket the cost
         return (first + last) / 2
+    # Starting from the dearer end means that a long cheap tail needs few panels.
+    origin, heading = (1.0, -1.0) if last_gross > first_gross else (0.0, 1.0)
     trial, trial_prices = potential.trial[:size], potential.trial_prices[:size]
-    total, gross, start, width, tolerance = 0.0, 0.0, 0.0, 1.0, _INTEGRAL_TOLERANCE
+    total, gross, start, width = 0.0, 0.0, 0.0, 1.0
     while start < 1:
         width = min(width, 1 - start)
         fine, coarse, panel_gross = 0.0, 0.0, 0.0
         for node in range(len(_NODES)):
+            share = origin + heading * (start + width * _NODES[node])
             for index in range(size):
-                trial[index] = point[index] + (start + width * _NODES[node]) * bundle[index]
+                trial[index] = point[index] + share * bundle[index]
             potential.evaluate(trial, trial_prices)
             net, node_gross = _worth(trial_prices, bundle)
             fine += width * _KRONROD[node] * net
             coarse += width * _LOBATTO[node] * net
             panel_gross += width * _KRONROD[node] * node_gross
-        if abs(fine - coarse) > tolerance * max(turnover, gross + panel_gross) and width > 1e-12:
-            # Easing off lets the rule settle at the prices' own rounding, where a price leaves 0.
-            width, tolerance = width / 2, tolerance * 1.1
+        is_rough = abs(fine - coarse) > tolerance * max(turnover, gross + panel_gross)
+        if is_rough and start + width / 2 > start and origin - width / 2 != origin:
+            width, tolerance = width / 2, tolerance * easing
         else:
             total, gross, start, width = total + fine, gross + panel_gross, start + width, width * 2
     return total

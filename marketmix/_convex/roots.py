@@ -32,3 +32,9 @@ def next_guess(
         return newton, low, high
     middle = low + (high - low) / 2
     return (middle if low < middle < high else guess), low, high
+
+
+@kernel(inline=True)
+def secant(rise: float, run: float) -> float:
+    """A slope for `next_guess` from two trials. NaN, which makes it bisect, if they show none."""
+    return rise / run if 0 < rise / run < math.inf else math.nan

@@ -1,0 +1,101 @@
+"""Where a maker starts, and how much more it can lose from where it stands."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Floats, Vector
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.space import Space
+from marketmix._convex.curve import Curve, refresh
+from marketmix._errors import MarketmixError
+from marketmix._markets.checks import distribution, per_outcome, scale
+from marketmix._markets.cost_function import CostFunction
+
+Maker = Entropy | CostFunction
+
+DEFAULT_LIQUIDITY = 100.0
+# Far above the noise of a numerical gradient, and far below a price that anyone would notice.
+_OPENING_PRICE_TOLERANCE = 1e-6
+
+
+def opening_curve(
+    maker: Maker, space: Space, liquidity: Any, subsidy: Any, prices: Any, shares: Any
+) -> Curve:
+    """The maker's curve at the opening that a `Market`'s arguments describe."""
+    if subsidy is not None and (liquidity is not None or shares is not None):
+        raise MarketmixError("A subsidy sets the liquidity, so give neither liquidity nor shares.")
+    if prices is not None and shares is not None:
+        raise MarketmixError("Give opening prices or opening shares, not both.")
+    liquidity = scale(DEFAULT_LIQUIDITY if liquidity is None else liquidity, "liquidity")
+    if shares is not None:
+        return _curve(maker, liquidity, _given_shares(maker, space, shares))
+    if prices is not None:
+        prices = distribution(prices, "opening prices", space)
+        point = _point_with_prices(maker, space, prices)
+    elif isinstance(maker, CostFunction):
+        point = np.array(maker.opening_shares(space.width), float)
+    else:
+        point = np.zeros(space.width)
+    if subsidy is not None:
+        risk = exposures(maker, _curve(maker, 1.0, point)).max()
+        if not risk > 0:
+            raise MarketmixError(f"{maker!r} risks nothing at this opening, so give a liquidity.")
+        liquidity = scale(scale(subsidy, "subsidy") / risk, "The liquidity for this subsidy")
+    curve = _curve(maker, liquidity, per_outcome(liquidity * point, "opening shares", space))
+    if prices is not None and not np.abs(curve.prices - prices).max() < _OPENING_PRICE_TOLERANCE:
+        raise MarketmixError(f"{maker!r} cannot be made to open at the prices {prices}.")
+    return curve
+
+
+def exposures(maker: Maker, curve: Curve) -> Floats:
+    """How much more the maker can lose on each outcome: C(q) − q_θ + b·Φ(δ_θ), or 0 if retired."""
+    refresh(curve)
+    is_live = curve.base > -math.inf
+    at_unit_liquidity = curve.level - curve.point + maker.corners(len(is_live))
+    if not np.isfinite(at_unit_liquidity[is_live]).all():
+        raise MarketmixError(f"{maker!r} has no finite worst case, so it cannot make a market.")
+    return np.where(is_live, curve.liquidity * np.maximum(at_unit_liquidity, 0.0), 0.0)
+
+
+def entropy_only(maker: Maker, what: str) -> Entropy:
+    """The maker, if it is an entropy."""
+    if not isinstance(maker, Entropy):
+        raise MarketmixError(f"{maker.name} is no entropy's conjugate, so it takes no {what}.")
+    return maker
+
+
+def _curve(maker: Maker, liquidity: float, shares: Vector) -> Curve:
+    potential = maker.bind(len(shares))
+    curve: Curve = (potential.shortcuts or Curve)(
+        shares,
+        potential=potential,
+        liquidity=liquidity,
+        floor=0.0 if getattr(maker, "never_short", False) else -math.inf,
+        sums_to_one=isinstance(maker, Entropy),
+    )
+    curve.note_change(-1)
+    refresh(curve)
+    return curve
+
+
+def _given_shares(maker: Maker, space: Space, given: Any) -> Vector:
+    shares = per_outcome(given, "opening shares", space, may_retire=isinstance(maker, Entropy))
+    if shares.max() == -math.inf:
+        raise MarketmixError("The opening shares retire every outcome; one must stay finite.")
+    if getattr(maker, "never_short", False) and (shares.min() < 0 or not shares.any()):
+        raise MarketmixError(
+            f"{maker.name} opens from positive shares: none may be negative, nor all 0."
+        )
+    return shares
+
+
+def _point_with_prices(maker: Maker, space: Space, prices: Vector) -> Vector:
+    point = np.array(entropy_only(maker, "opening prices").gradient(prices), float)
+    if not np.isfinite(point).all():
+        raise MarketmixError(
+            f"With an opening price of {prices.min():g} on {space.outcomes[prices.argmin()]!r}, "
+            f"{maker!r} could lose without limit. Raise that price, or leave the outcome out."
+        )
+    return point

@@ -1,0 +1,93 @@
+"""The entropy whose market maker keeps a constant product of reserves."""
+
+import math
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Vector
+from marketmix._contracts.entropy import Entropy
+from marketmix._convex.potential import Potential
+from marketmix._convex.simplex import largest, normalise
+from marketmix._errors import MarketmixError
+from marketmix._native import kernel
+
+# A step this small in the logarithm of a reserve is within that reserve's rounding.
+_STEP_TOLERANCE = 1e-15
+
+
+def _positive(weights: Iterable[float] | None) -> tuple[float, ...] | None:
+    if weights is None:
+        return None
+    given = np.array(weights, float)
+    if not (given.ndim == 1 and len(given) and (given > 0).all() and given.max() < 1e100):
+        raise MarketmixError(f"product: weights must be a list of positive numbers, not {weights}.")
+    return tuple(given.tolist())
+
+
+@attrs.frozen
+class Product(Entropy):
+    """Φ(μ) = −Π (μ_i/w_i)^w_i, the constant-product maker. The weights w are scaled to sum to 1.
+
+    Its cost C keeps Π (C − q_i)^w_i equal to the liquidity; C − q_i is the pool's reserve of i.
+
+    >>> Product().conjugate_gradient([-2.0, -0.5])
+    array([0.2, 0.8])
+    """
+
+    name = "product"
+    weights: tuple[float, ...] | None = attrs.field(default=None, converter=_positive)
+
+    def value(self, weights: Floats) -> Floats:
+        exponents = self._exponents(np.shape(weights)[-1])
+        return np.asarray(-np.power(weights / exponents, exponents).prod(-1))[()]
+
+    def gradient(self, weights: Floats) -> Floats:
+        weights = np.asarray(weights, float)
+        scale = np.expand_dims(self.value(weights), -1) * self._exponents(weights.shape[-1])
+        with np.errstate(over="ignore"):
+            return np.divide(scale, weights, out=np.full_like(scale, -np.inf), where=weights > 0)
+
+    def corners(self, size: int) -> Floats:
+        return np.full(size, self.value(np.eye(1, size))[0])
+
+    def mixability(self, experts: int) -> float:
+        exponents = self._exponents(experts)
+        first, last = float(exponents[0]), float(exponents[-1])
+        return math.pow(first / last, last - first) if experts <= 2 else 0.0
+
+    def bind(self, size: int) -> Potential:
+        return _Pool(size, exponents=self._exponents(size))
+
+    def _exponents(self, size: int) -> Floats:
+        exponents = np.ones(size) if self.weights is None else np.array(self.weights)
+        if len(exponents) != size:
+            raise MarketmixError(
+                f"product has {len(exponents)} weights, but needs one for each of {size} "
+                "outcomes or experts."
+            )
+        return np.asarray(exponents / exponents.sum())
+
+
+class _Pool(Potential):
+    """The unknown is the logarithm of the smallest reserve, which can itself underflow."""
+
+    exponents: Vector
+
+    @kernel
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        exponents, top, logarithm = self.exponents, largest(point), 0.0
+        while True:  # the product's logarithm is convex in this one, so Newton falls to the root
+            reserve, excess, slope = math.exp(logarithm), 0.0, 0.0
+            for index in range(len(point)):
+                gap, exponent = top - point[index], exponents[index]
+                excess += exponent * (math.log(reserve + gap) if gap else logarithm)
+                prices[index] = exponent * reserve / (reserve + gap) if gap else exponent
+                slope += prices[index]
+            step = excess / slope
+            if not step > _STEP_TOLERANCE * (1 - logarithm):
+                break
+            logarithm -= step
+        normalise(prices)
+        return top + reserve

@@ -1,0 +1,86 @@
+"""The Rényi entropies of order below 1."""
+
+import math
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Vector
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.plugin import number
+from marketmix._convex.potential import Potential
+from marketmix._convex.roots import MOST_STEPS, next_guess
+from marketmix._convex.simplex import largest, normalise
+from marketmix._native import kernel
+
+# Prices move by less than their own rounding under a relative step this small.
+_STEP_TOLERANCE = 4e-15
+
+
+@attrs.frozen
+class Renyi(Entropy):
+    """Φ(μ) = ln(Σ μ^α)/(α − 1), for 0 < α < 1. Weights decay as a power.
+
+    >>> round(Renyi(alpha=0.5).mixability(experts=10), 4)
+    0.309
+    """
+
+    name = "renyi"
+    alpha: float = attrs.field(default=0.5, validator=number(above=0, below=1))
+
+    def value(self, weights: Floats) -> Floats:
+        return np.asarray(np.log(np.power(weights, self.alpha).sum(-1)) / (self.alpha - 1))[()]
+
+    def gradient(self, weights: Floats) -> Floats:
+        total = np.power(weights, self.alpha).sum(-1, keepdims=True)
+        with np.errstate(divide="ignore", over="ignore"):
+            powers = np.power(weights, self.alpha - 1)
+            return np.asarray(self.alpha / (self.alpha - 1) * powers / total)
+
+    def corners(self, size: int) -> Floats:
+        return np.zeros(size)
+
+    def mixability(self, experts: int) -> float:
+        if experts <= 2:
+            return self.alpha
+        if self.alpha == 0.5:
+            return 1 / (1 + math.sqrt(experts / 2))
+        return super().mixability(experts)
+
+    def bind(self, size: int) -> Potential:
+        return _LehmerMean(size, alpha=self.alpha)
+
+
+class _LehmerMean(Potential):
+    """Prices are ∝ (z + gap)^(−1/(1 − α)), and z makes the mean of z + gap equal α/(1 − α)."""
+
+    alpha: float
+
+    @kernel
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        top, power = largest(point), 1 / (1 - self.alpha)
+        target = self.alpha * power
+        offset, low, high = target, 0.0, target
+        total = mean_gap = 0.0
+        for step in range(MOST_STEPS):
+            total = mean_gap = mean_inverse = 0.0
+            for index in range(len(point)):
+                gap = top - point[index]
+                if power == 2:  # the default order needs no exp or log
+                    weight = (offset / (offset + gap)) ** 2
+                else:
+                    weight = math.exp(-power * math.log1p(gap / offset))
+                prices[index] = weight
+                if weight > 0:
+                    total += weight
+                    mean_gap += weight * gap
+                    mean_inverse += weight / (offset + gap)
+            mean_gap /= total
+            mean = offset + mean_gap
+            slope = 1 + power * max(mean * mean_inverse / total - 1, 0.0)
+            better, low, high = next_guess(offset, mean - target, slope, low, high, step)
+            if abs(better - offset) <= _STEP_TOLERANCE * offset:
+                break
+            offset = better
+        normalise(prices)
+        return top + (math.log(total) + power * math.log1p(mean_gap / offset) - mean_gap)

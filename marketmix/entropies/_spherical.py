@@ -1,0 +1,56 @@
+"""The spherical entropy, whose proper loss is the spherical score."""
+
+import math
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Vector
+from marketmix._contracts.entropy import Entropy
+from marketmix._convex.potential import Potential
+from marketmix._convex.simplex import largest, normalise
+from marketmix._native import kernel
+
+
+@attrs.frozen
+class Spherical(Entropy):
+    """Φ(μ) = ‖μ‖₂. Prices are ∝ (v − λ)₊, where λ gives that unit length, and can reach 0.
+
+    >>> Spherical().conjugate_gradient([0.8, 0.6, -1.0]).round(4)
+    array([0.5714, 0.4286, 0.    ])
+    """
+
+    name = "spherical"
+
+    def value(self, weights: Floats) -> Floats:
+        return np.asarray(np.sqrt(np.square(weights).sum(-1)))[()]
+
+    def gradient(self, weights: Floats) -> Floats:
+        return np.asarray(weights / np.expand_dims(self.value(weights), -1))
+
+    def corners(self, size: int) -> Floats:
+        return np.ones(size)
+
+    def mixability(self, experts: int) -> float:
+        return 0.0
+
+    def bind(self, size: int) -> Potential:
+        return _UnitLength(size)
+
+
+class _UnitLength(Potential):
+    @kernel
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        top, depth = largest(point), 1.0
+        while True:  # the length is convex in the depth, so Newton falls to the root
+            total = squares = 0.0
+            for index in range(len(point)):
+                height = prices[index] = max(depth - (top - point[index]), 0.0)
+                total += height
+                squares += height * height
+            lower = depth - (squares - math.sqrt(squares)) / total
+            if not lower < depth:
+                break
+            depth = lower
+        normalise(prices)
+        return top - depth

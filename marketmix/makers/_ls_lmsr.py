@@ -1,0 +1,62 @@
+"""The liquidity-sensitive LMSR of Othman, Pennock, Reeves and Sandholm."""
+
+import math
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Vector
+from marketmix._contracts.plugin import number
+from marketmix._convex.potential import Potential
+from marketmix._markets.cost_function import CostFunction
+from marketmix._native import kernel
+
+
+@attrs.frozen
+class LiquiditySensitive(CostFunction):
+    """An LMSR whose liquidity α Σ q grows with the shares sold. Its prices sum to more than 1.
+
+    A market's `liquidity` is the opening α Σ q. With n outcomes the prices sum to at most
+    1 + α n ln n.
+
+    >>> from marketmix import Market
+    >>> Market(2, LiquiditySensitive(alpha=0.05)).prices.round(4)
+    array([0.5347, 0.5347])
+    """
+
+    name = "ls_lmsr"
+    alpha: float = attrs.field(default=0.05, validator=number(at_least=1e-6, at_most=1e6))
+
+    def evaluate(self, shares: Floats) -> tuple[float, Floats]:
+        shares, prices = np.array(shares, float), np.empty(len(shares))
+        return self.bind(len(shares)).evaluate(shares, prices), prices
+
+    def opening_shares(self, size: int) -> Floats:
+        return np.full(size, 1 / (self.alpha * size))
+
+    def bind(self, size: int) -> Potential:
+        return _GrowingLiquidity(size, alpha=self.alpha)
+
+
+class _GrowingLiquidity(Potential):
+    """Each price is the LMSR's, plus α times the Shannon entropy of those LMSR prices."""
+
+    alpha: float
+
+    @kernel
+    def evaluate(self, point: Vector, prices: Vector) -> float:
+        top, liquidity = 0, 0.0
+        for index in range(len(point)):
+            top = index if point[index] > point[top] else top
+            liquidity += self.alpha * point[index]
+        others = gaps = 0.0  # the top weight of 1 is left out, so that a tiny entropy survives
+        for index in range(len(point)):
+            gap = (point[top] - point[index]) / liquidity if liquidity > 0 else 0.0
+            prices[index] = math.exp(-gap)
+            if index != top:
+                others += prices[index]
+                gaps += prices[index] * gap
+        markup = self.alpha * (math.log1p(others) + gaps / (1 + others))
+        for index in range(len(point)):
+            prices[index] = prices[index] / (1 + others) + markup
+        return float(point[top]) + liquidity * math.log1p(others)
