@@ -38,3 +38,4 @@ from ._plugins import register as register
 from ._simulation import Scenario as Scenario
 from ._simulation import Trader as Trader
 from ._simulation import simulate as simulate
+from . import hindsight as hindsight

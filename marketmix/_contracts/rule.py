@@ -129,6 +129,11 @@ class Rule(Plugin):
         """The regret bound, given that each outcome is known before the next prediction."""
         return Guarantee(reason=f"{self.name} has no constant regret bound")
 
+    @property
+    def has_theorem(self) -> bool:
+        """Whether the rule has a regret bound in any game."""
+        return type(self).guarantee is not Rule.guarantee
+
     def absence_objection(self) -> str | None:
         """Why the rule needs every expert in every round, at full confidence, if it does."""
         return None

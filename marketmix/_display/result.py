@@ -92,15 +92,17 @@ def show(sections: Sequence[Section], console: "Console") -> None:
         table = rich.table.Table(
             box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
         )
+        widths = [max(map(len, cells)) for cells in zip(section.header, *section.rows, strict=True)]
+        is_roomy = sum(widths) + 2 * (len(widths) - 1) <= console.width
         for column, name in enumerate(section.header):
+            # When space is short, labels and headings wrap, but a figure never does.
+            pieces = [*name.split(), *(row[column] for row in section.rows)]
             is_text = column < section.text_columns
-            widest = max((len(row[column]) for row in section.rows), default=0)
             table.add_column(
                 Text(printable(name)),
                 justify="left" if is_text else "right",
                 overflow="fold",
-                width=None if is_text else max(widest, *map(len, name.split() or [""])),
-                no_wrap=False,
+                width=None if is_text or is_roomy else max(map(len, pieces), default=0),
             )
         for row in section.rows:
             table.add_row(*(Text(printable(cell)) for cell in row))

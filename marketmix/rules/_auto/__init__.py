@@ -2,7 +2,7 @@
 
 import attrs
 
-from marketmix._contracts.rule import Game, Guarantee, Rule, RuleState
+from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix.rules._adahedge import Hedging
 from marketmix.rules._auto.correction import Corrected
 from marketmix.rules._auto.extrapolator import Extrapolator
@@ -40,9 +40,6 @@ class Auto(Rule):
         pool = Committee(game, members, _chair(game, len(members)))
         corrected = Corrected(game, pool, _chair(game, 2))
         return (Smoothed if game.space.outcomes else Rescaled)(game, corrected)
-
-    def guarantee(self, game: Game) -> Guarantee:
-        return Guarantee(reason="auto's regret can grow as the square root of the rounds")
 
 
 def _chair(game: Game, candidates: int) -> RuleState:

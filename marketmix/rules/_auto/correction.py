@@ -21,15 +21,16 @@ _ERROR_MEMORY = 0.5
 # The columns of `evidence`: totals over closed steps, then sums over the latest one.
 _PULL, _CURVATURE, _SLOPES, _SQUARES, _COEFFICIENTS = range(5)
 # The memo starts with the coefficients, then these; the plain and corrected predictions follow.
-_ERROR, _STEP, _CANDIDATES = 2, 3, 4
+_ERROR, _REACH, _STEP, _CANDIDATES = 2, 3, 4, 5
 
 
 class Corrected(Wrapper):
     """Stretches and shifts the inner prediction, by coefficients learnt with online Newton steps.
 
     Probabilities are raised to the power e^stretch. Quantiles move away from their middle by
-    that factor, and they and numbers move by shift times the recent error. A chair chooses
-    between the plain and the corrected prediction, so a bad correction cannot cost much.
+    that factor; a number, which a loss may treat as a quantile, moves by stretch times twice the
+    typical error. Both also move by shift times the recent error. A chair chooses between the
+    plain and the corrected prediction, so a bad correction cannot cost much.
     """
 
     learnt = (
@@ -41,6 +42,7 @@ class Corrected(Wrapper):
         "updates",
         "error",
         "error_weight",
+        "typical_error",
         "has_seen_negative",
     )
     evidence: Matrix
@@ -49,6 +51,7 @@ class Corrected(Wrapper):
     updates: float
     error: float
     error_weight: float
+    typical_error: float
     has_seen_negative: bool
     unit: float  # the size of the present round's series, set from outside
     chair: RuleState
@@ -72,6 +75,7 @@ class Corrected(Wrapper):
         self.inner.predict(view)
         memo[_STRETCH], memo[_SHIFT] = _estimate(self, _STRETCH), _estimate(self, _SHIFT)
         memo[_ERROR] = self.unit * self.error / self.error_weight if self.error_weight else 0.0
+        memo[_REACH] = 2 * self.unit * self.typical_error if width == 1 else 0.0
         memo[_STEP] = self.updates
         factor = math.exp(memo[_STRETCH])
         if self.are_probabilities:
@@ -82,7 +86,7 @@ class Corrected(Wrapper):
             # Counts must not be corrected to below zero.
             floor = -math.inf if self.has_seen_negative or plain[0] < 0 else 0.0
             middle = _middle(plain)
-            moved = middle + memo[_SHIFT] * memo[_ERROR]
+            moved = middle + memo[_SHIFT] * memo[_ERROR] + memo[_STRETCH] * memo[_REACH]
             for column in range(width):
                 corrected[column] = max(moved + factor * (plain[column] - middle), floor)
         self.chair.predict(put_to_chair(self.ballot, round, candidates, 1.0))
@@ -108,11 +112,13 @@ class Corrected(Wrapper):
         else:
             middle, by_stretch, by_shift = _middle(corrected), 0.0, 0.0
             for column in range(width):
-                by_stretch += self.slope[column] * (corrected[column] - middle)
+                by_stretch += self.slope[column] * (corrected[column] - middle + memo[_REACH])
                 by_shift += self.slope[column] * memo[_ERROR]
             _record(self, _STRETCH, memo[_STRETCH], importance * by_stretch)
             _record(self, _SHIFT, memo[_SHIFT], importance * by_shift)
-            self.error += (round.outcome - _middle(plain)) / self.unit
+            error = (round.outcome - _middle(plain)) / self.unit
+            self.typical_error += (abs(error) - self.typical_error) / (self.updates + 1)
+            self.error += error
             self.error_weight += 1
             self.has_seen_negative |= round.outcome < 0
         self.step_rounds += 1

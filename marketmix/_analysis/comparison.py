@@ -1,0 +1,186 @@
+"""`compare`: backtest several rules side by side."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from marketmix._analysis import verdict
+from marketmix._analysis.scoreboard import Score, Scoreboard
+from marketmix._analysis.significance import Steps
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.rule import Game, Rule
+from marketmix._display.result import Result, Section
+from marketmix._engine.backtest import Backtest
+from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.run import Run
+from marketmix._engine.setup import as_prior
+from marketmix._errors import MarketmixError
+from marketmix._parallel import spread
+from marketmix._plugins import resolve
+from marketmix.hindsight._reference import scored
+from marketmix.rules import Average
+
+_DEFAULT_RULES = {
+    "probabilities": ["bayes", "aa", "gaa", "auto"],
+    "numbers": ["auto", "mlpol", "boa", "fixed_share"],
+    "quantiles": ["auto", "mlpol"],
+}
+
+
+class Comparison(Result):
+    """A scoreboard for each loss. `comparison["aa"]` is a rule's `Run` under the first loss."""
+
+    def __init__(self, forecasts: Forecasts, boards: list[Scoreboard]) -> None:
+        self.forecasts, self.boards = forecasts, boards
+
+    @property
+    def scores(self) -> list[Score]:
+        """A row for each loss and rule, in the order asked."""
+        return [score for board in self.boards for score in board.scores]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [score.run for score in self.scores]
+
+    @property
+    def timing(self) -> str:
+        """What the runs assumed about when outcomes became known."""
+        return self.runs[0].timing
+
+    def __getitem__(self, rule: str | Rule) -> Run:
+        wanted = repr(resolve(rule, "rule"))
+        for run in self.runs:
+            if repr(run.rule) == wanted:
+                return run
+        raise MarketmixError(f"{wanted} is not among the rules that were compared.")
+
+    def sections(self) -> list[Section]:
+        facts = self.forecasts.notes or [f"{self.forecasts.summary()}."]
+        return [
+            verdict.headline(self.boards[0]),
+            *(table for board in self.boards for table in verdict.tables(board)),
+            " ".join([*facts, f"Timing: {self.timing}."]),
+        ]
+
+    def columns(self) -> dict[str, list[Any]]:
+        rows = [score.to_json() for score in self.scores]
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    def to_json(self) -> dict[str, Any]:
+        references, series = [], []
+        for board in self.boards:
+            rules, loss = [repr(run.rule) for run in board.runs], repr(board.loss)
+            references += [
+                {
+                    "name": each.name,
+                    "loss": loss,
+                    "rounds": each.rounds,
+                    "mean_loss": each.mean_loss,
+                    "rules_mean_loss": dict(zip(rules, board.beside(each), strict=True)),
+                    "weights": each.weights,
+                }
+                for each in board.references
+            ]
+            series += [
+                {
+                    "series": name,
+                    "loss": loss,
+                    "rounds": rounds,
+                    "mean_loss": dict(zip(rules, means, strict=True)),
+                }
+                for name, (rounds, means) in board.by_series.items()
+            ]
+        return {
+            "results": [score.to_json() for score in self.scores],
+            "references": references,
+            "series": series,
+            "kind": self.forecasts.kind,
+            "rounds": len(self.forecasts),
+            "experts": self.forecasts.experts,
+            "outcomes": self.forecasts.outcomes,
+            "timing": self.timing,
+            "notes": [
+                *self.forecasts.notes,
+                *(each for board in self.boards for each in board.omissions),
+            ],
+        }
+
+
+def compare(
+    forecasts: Forecasts,
+    rules: str | Rule | Iterable[str | Rule] | None = None,
+    loss: str | Loss | Sequence[str | Loss] | None = None,
+    *,
+    prior: Any = None,
+    sequential: bool = False,
+    delay: Any = None,
+    hindsight: bool = False,
+    switches: int | None = None,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Replay each rule, and score it beside the plain average and the best single expert.
+
+    `loss` may be a list; probabilities default to log and Brier loss. `hindsight` adds the best
+    fixed blends, and `switches` the best sequence of experts with that many changes. `n_jobs`
+    spreads the rules over workers. The other arguments are those of `replay`.
+
+    >>> forecasts = Forecasts([[[0.8, 0.2], [0.4, 0.6]]] * 2, [0, 0])
+    >>> round(compare(forecasts, ["bayes"], "log")["bayes"].total_loss, 4)
+    0.9163
+    """
+    if loss is None and getattr(forecasts, "kind", None) == "probabilities":
+        loss = ["log", "brier"]
+    asked = None if rules is None else [resolve(rule, "rule") for rule in _as_list(rules)]
+    backtests = [
+        scored(Backtest.of(forecasts, each, prior, sequential, delay), None)
+        for each in _as_list(loss) or [None]
+    ]
+    plans = [_plan(backtest, asked) for backtest in backtests]
+    issued = spread(Backtest.play, [task for tasks, _ in plans for task in tasks], n_jobs)
+    boards, steps = [], Steps.of(backtests[0])
+    for backtest, (tasks, omissions) in zip(backtests, plans, strict=True):
+        runs = [Run(*task, next(issued)) for task in tasks]
+        average = next(run for run in runs if isinstance(run.rule, Average))
+        board = Scoreboard(backtest, runs, average, steps)
+        board.omissions += omissions
+        if hindsight:
+            board.add_blends()
+        if switches is not None:
+            board.add_sequence(switches)
+        boards.append(board)
+    return Comparison(forecasts, boards)
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _plan(
+    backtest: Backtest, asked: list[Rule] | None
+) -> tuple[list[tuple[Backtest, Rule]], list[str]]:
+    """What to play under one loss, and why any default rule is left out."""
+    game = backtest.game
+    rules, omissions = _defaults(game) if asked is None else (list(asked), [])
+    if Average() not in rules:
+        rules.append(Average())
+    plain = backtest
+    if not game.is_uniform:  # the yardstick is the plain average, whatever the prior
+        equal = as_prior(None, backtest.forecasts.experts)
+        plain = attrs.evolve(backtest, game=attrs.evolve(game, prior=equal))
+    return [(plain if rule == Average() else backtest, rule) for rule in rules], omissions
+
+
+def _defaults(game: Game) -> tuple[list[Rule], list[str]]:
+    has_range = game.space.kind == "numbers" and np.size(game.loss.extremes(game.space))
+    rules, omissions = [], []
+    for name in _DEFAULT_RULES[game.space.kind] + (["aa", "gaa"] if has_range else []):
+        rule = resolve(name, "rule")
+        try:
+            rule.bind(game)
+        except MarketmixError as error:
+            omissions.append(f"{name} is left out. {error}")
+        else:
+            rules.append(rule)
+    return rules, omissions

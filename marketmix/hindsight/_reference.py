@@ -1,0 +1,49 @@
+"""`Reference`: anything with a loss per round that a rule can be held against."""
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Floats, Integers
+from marketmix._contracts.loss import score_each
+from marketmix._engine.backtest import Backtest
+from marketmix._engine.forecasts import Forecasts
+from marketmix._errors import MarketmixError
+
+
+@attrs.frozen(eq=False)
+class Reference:
+    """A yardstick's loss in each round, NaN where it has no forecast or the round is open.
+
+    An expert or a blend has `weights`, one per expert. A sequence has `path`, the expert that it
+    follows in each round, and `mean_loss_by_switches`, the best with at most 0, 1, ... switches.
+    """
+
+    name: str
+    losses: Floats = attrs.field(repr=False)
+    weights: Floats | None = None
+    path: Integers | None = attrs.field(default=None, repr=False)
+    mean_loss_by_switches: Floats | None = attrs.field(default=None, repr=False)
+
+    @property
+    def rounds(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.losses)))
+
+    @property
+    def mean_loss(self) -> float:
+        return float(np.nansum(self.losses)) / self.rounds if self.rounds else np.nan
+
+
+def losses_of(backtest: Backtest, predictions: Floats) -> Floats:
+    """The loss of a prediction for each round, of which a row of NaN is none."""
+    observed = np.where(np.isnan(predictions[:, 0]), np.nan, backtest.forecasts.observed)
+    return score_each(backtest.bound_loss, np.ascontiguousarray(predictions), observed)
+
+
+def scored(forecasts: Forecasts | Backtest, loss: object) -> Backtest:
+    """The forecasts made ready for a loss. Timing plays no part in hindsight."""
+    if not isinstance(forecasts, Backtest):
+        forecasts = Backtest.of(forecasts, loss, prior=None, sequential=True, delay=None)
+    table = forecasts.forecasts
+    if np.isnan(table.observed[np.diff(table.offsets) > 0]).all():
+        raise MarketmixError("No forecast has an outcome yet, so there is nothing to score.")
+    return forecasts
