@@ -1,8 +1,24 @@
-"""The built-in traders."""
+"""The built-in traders, and what a trader of your own may import."""
 
 from marketmix._plugins import hookimpl
+from marketmix._simulation.pit import Strategy, place, uniform
+from marketmix._simulation.trader import Turn
+from marketmix.traders._believers import Bayesian, Fixed, Kelly
+from marketmix.traders._uninformed import Manipulator, Noise
+
+__all__ = [
+    "Bayesian",
+    "Fixed",
+    "Kelly",
+    "Manipulator",
+    "Noise",
+    "Strategy",
+    "Turn",
+    "place",
+    "uniform",
+]
 
 
 @hookimpl
 def marketmix_traders() -> list[type]:
-    return []
+    return [Noise, Fixed, Bayesian, Kelly, Manipulator]

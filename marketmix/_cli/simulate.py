@@ -1,0 +1,30 @@
+"""`marketmix simulate`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from marketmix._cli.command import command
+
+if TYPE_CHECKING:
+    from marketmix._display.result import Result
+
+
+@command
+@click.argument("scenario", required=False, metavar="[SCENARIO.toml]")
+@click.option("--maker", "makers", multiple=True, metavar="SPEC", help="A maker. Repeatable.")
+@click.option("--subsidy", type=float, multiple=True, help="Worst-case loss. Repeat to sweep.")
+@click.option("--target", type=float, help="Name the cheapest subsidy with this price error.")
+@click.option("--runs", type=int, help="How many times to play the scenario.")
+@click.option("--seed", type=int, help="Seed of the truths, outcomes and traders.")
+@click.option("--jobs", type=int, help="Worker processes; -1 for every core.")
+def simulate(scenario: str | None, jobs: int | None, **options: Any) -> "Result":
+    """Run traders against market makers: what will each cost, and how accurate will it be?
+
+    Give a TOML file or a shipped scenario: election (the default), sweep, manipulation or rain.
+    Options replace the scenario's keys.
+    """
+    from marketmix import _simulation
+
+    keys = {key: value for key, value in options.items() if value not in (None, ())}
+    return _simulation.simulate(scenario, n_jobs=jobs, **keys)

@@ -1,0 +1,197 @@
+"""`Scenario`: which makers meet which traders, checked before anything runs."""
+
+import reprlib
+import tomllib
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from functools import partial
+from importlib import resources
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from marketmix._atomic import FilePath
+from marketmix._errors import MarketmixError, unknown
+from marketmix._markets.checks import positive, scale
+from marketmix._markets.opening import Maker
+from marketmix._plugins import resolve
+from marketmix._simulation.trader import Trader
+
+DEMO = "demo"
+MOST_TRADERS = 100_000
+_LARGEST_FILE = 1_000_000
+_SHIPPED = resources.files(__package__) / "scenarios"
+
+
+def whole(given: Any, what: str, most: int, least: int = 1) -> int:
+    """A whole number in a range."""
+    if isinstance(given, bool) or not (isinstance(given, Integral) and least <= int(given) <= most):
+        raise MarketmixError(
+            f"{what} must be a whole number from {least} to {most:,}, not {reprlib.repr(given)}."
+        )
+    return int(given)
+
+
+def _of_type(given: Any, what: str, kind: type) -> Any:
+    if not isinstance(given, kind):
+        needed = "true or false" if kind is bool else "text"
+        raise MarketmixError(f"{what} must be {needed}, not {reprlib.repr(given)}.")
+    return given
+
+
+def _each(given: Any, what: str, convert: Any) -> tuple[Any, ...]:
+    """One item or a list of them, converted."""
+    items = list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
+    if not 0 < len(items) <= 1000:
+        raise MarketmixError(f"{what} must list 1 to 1,000 items, not {len(items):,}.")
+    return tuple(convert(item, what) for item in items)
+
+
+def _key(default: Any, check: Any, **limits: Any) -> Any:
+    """A field that `check(value, key, **limits)` converts. None passes if it is the default."""
+
+    def convert(value: Any, field: Any) -> Any:
+        return None if value is None and default is None else check(value, field.name, **limits)
+
+    return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
+
+
+def _from_keys(kind: Any, keys: Mapping[str, Any], what: str) -> Any:
+    for key in keys:
+        if key not in attrs.fields_dict(kind):
+            raise unknown(what, key, attrs.fields_dict(kind))
+    return kind(**keys)
+
+
+def _trader(given: Any) -> Any:
+    return resolve(given, "trader")
+
+
+@attrs.frozen(kw_only=True)
+class Group:
+    """Traders of one kind, each with `cash`. With `experts`, one for each expert in the table."""
+
+    kind: Trader = attrs.field(converter=_trader)
+    count: int | None = _key(None, whole, most=MOST_TRADERS)
+    cash: float = _key(100.0, positive, zero=True)
+    experts: bool = _key(False, _of_type, kind=bool)
+    name: str | None = _key(None, _of_type, kind=str)
+
+
+def _group(given: Any, what: str) -> Group:
+    if isinstance(given, Group):
+        return given
+    keys = given if isinstance(given, Mapping) else {"kind": given}
+    if "kind" not in keys and set(keys) <= set(attrs.fields_dict(Group)):
+        raise MarketmixError(f'Each entry of {what} needs a kind, such as kind = "noise".')
+    group: Group = _from_keys(Group, keys, "trader key")
+    if group.experts and group.count is not None:
+        raise MarketmixError("With experts = true the table sets the count, so do not give one.")
+    return group
+
+
+def _maker(given: Any, what: str) -> Any:
+    return resolve(given, "entropy", "maker")
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Scenario:
+    """A simulation's settings. The arguments are the keys of a scenario file.
+
+    >>> scenario = Scenario(makers=["shannon"], traders=[{"kind": "kelly", "count": 5}, "noise"])
+    >>> scenario.labels
+    ('kelly', 'noise')
+    """
+
+    title: str = _key("", _of_type, kind=str)
+    makers: tuple[Maker, ...] = _key(("shannon", "quadratic"), partial(_each, convert=_maker))
+    subsidy: tuple[float, ...] = _key(100.0, partial(_each, convert=scale))
+    target: float | None = _key(None, positive, below=1)
+    fee: float = _key(0.0, positive, below=1, zero=True)
+    tick: float | None = _key(None, scale)
+    prices: Any = None
+    traders: tuple[Group, ...] | None = _key(None, partial(_each, convert=_group))
+    turns: int = _key(10, whole, most=10**9)
+    runs: int = _key(200, whole, most=10**7)
+    seed: int = _key(0, whole, most=2**63 - 1, least=0)
+    # An invented world...
+    outcomes: int | list[Hashable] | None = None
+    truth: Any = None
+    concentration: float = _key(1.0, scale)
+    markets: int | None = _key(None, whole, most=10**7)
+    # ...or a real one.
+    forecasts: Any = None
+    delay: Any = None
+    sequential: bool = _key(False, _of_type, kind=bool)
+
+    def __attrs_post_init__(self) -> None:
+        has_table = self.forecasts is not None
+        for key in ("outcomes", "truth", "markets") if has_table else ("delay", "sequential"):
+            if getattr(self, key) is not attrs.fields_dict(Scenario)[key].default:
+                raise MarketmixError(
+                    f"{key} has no meaning {'with' if has_table else 'without'} forecasts."
+                )
+        if sum(group.experts for group in self.groups) != has_table:
+            raise MarketmixError(
+                "With forecasts, exactly one entry of traders must have experts = true; "
+                "without forecasts, none may."
+            )
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        """The traders, or if none are given the usual ones."""
+        if self.traders is not None:
+            return self.traders
+        if self.forecasts is not None:
+            return (Group(kind="kelly", experts=True),)
+        return tuple(Group(kind=kind, count=5) for kind in ("bayesian", "kelly", "noise"))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A distinct name for each group of traders."""
+        names = [group.name or group.kind.name for group in self.groups]
+        counts = Counter(names)
+        return tuple(
+            name if counts[name] == 1 else f"{name} #{number}"
+            for number, name in enumerate(names, 1)
+        )
+
+    def replace(self, **keys: Any) -> Self:
+        """The same scenario with some keys changed."""
+        changed: Self = _from_keys(
+            type(self), attrs.asdict(self, recurse=False) | keys, "scenario key"
+        )
+        return changed
+
+    @classmethod
+    def shipped(cls) -> list[str]:
+        """The names of the scenarios that come with marketmix."""
+        return sorted(file.name.removesuffix(".toml") for file in _SHIPPED.iterdir())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read a TOML file, or else the shipped scenario of that name."""
+        file = Path(path)
+        is_shipped = str(path) in cls.shipped() and not file.is_file()
+        try:
+            with (_SHIPPED / f"{path}.toml" if is_shipped else file).open("rb") as stream:
+                content = stream.read(_LARGEST_FILE + 1)
+            if len(content) > _LARGEST_FILE:
+                raise MarketmixError(f"A scenario may have at most {_LARGEST_FILE:,} bytes.")
+            keys = tomllib.loads(content.decode("utf-8-sig"))
+            if isinstance(table := keys.get("forecasts"), str) and table != DEMO:
+                keys["forecasts"] = file.parent / table
+            scenario: Self = _from_keys(cls, keys, "scenario key")
+        except OSError as error:
+            raise MarketmixError(
+                f"Cannot read {path}: {error.strerror or error}. "
+                f"The shipped scenarios are {', '.join(cls.shipped())}."
+            ) from None
+        except MarketmixError as error:
+            raise MarketmixError(f"{path}: {error}") from None
+        except (ValueError, RecursionError) as error:
+            raise MarketmixError(f"{path} is not valid TOML: {error}.") from None
+        return scenario

@@ -1,0 +1,133 @@
+"""The markets that a scenario's runs play: their truths, outcomes, forecasts and order."""
+
+from collections.abc import Hashable
+from typing import Self
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Ids, Integers, Matrix
+from marketmix._contracts.space import Space
+from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.timing import Timing, as_delay
+from marketmix._errors import MarketmixError
+from marketmix._markets.checks import distribution
+from marketmix._simulation.floor import END_OF_SERIES
+from marketmix._simulation.scenario import DEMO, MOST_TRADERS, Scenario, whole
+
+MOST_OUTCOMES = 100_000
+# No array may hold more numbers than this, which is 400 MB.
+MOST_NUMBERS = 50_000_000
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class World:
+    """Everything that is drawn or read before play, and so is the same for every maker."""
+
+    space: Space
+    seeds: Integers
+    events: Integers
+    truths: Matrix
+    winners: Integers
+    truth_stride: int
+    offsets: Integers
+    experts: Ids
+    forecasts: Matrix
+    expert_names: tuple[Hashable, ...] = ()
+    timing: str = ""
+
+    @property
+    def markets(self) -> int:
+        return len(self.offsets) - 1
+
+    def part(self, first: int, last: int) -> Self:
+        """Some of the runs."""
+        rows = slice(first * self.truth_stride, last * self.truth_stride or None)
+        return attrs.evolve(
+            self, seeds=self.seeds[first:last], truths=self.truths[rows], winners=self.winners[rows]
+        )
+
+
+def require_room(what: str, *sizes: int) -> None:
+    """Refuse a scenario that needs an array of this shape, if it is too large."""
+    if np.prod(sizes, dtype=float) > MOST_NUMBERS:
+        raise MarketmixError(
+            f"The scenario is too large: {what} is {' × '.join(f'{size:,}' for size in sizes)}, "
+            f"and may be at most {MOST_NUMBERS:,}."
+        )
+
+
+def build_world(scenario: Scenario) -> World:
+    """Each source of chance has its own stream, so that more runs leave the first ones alone."""
+    turns, truths, winners = np.random.default_rng(scenario.seed).spawn(3)
+    seeds = turns.integers(2**62, size=scenario.runs)
+    if scenario.forecasts is not None:
+        return _from_table(scenario, seeds)
+    outcomes, truth = scenario.outcomes, scenario.truth
+    if outcomes is None:
+        outcomes = list(truth) if isinstance(truth, dict) else max(np.size(truth), 2)
+    if not isinstance(outcomes, list | tuple):
+        outcomes = whole(outcomes, "outcomes, unless it is a list of names,", MOST_OUTCOMES, 2)
+    space, markets = Space.of(outcomes), scenario.markets or 1
+    require_room("runs × markets × outcomes", scenario.runs, markets, space.width)
+    count = scenario.runs * markets
+    if truth is None:
+        chances = truths.dirichlet(np.full(space.width, scenario.concentration), count)
+    else:
+        chances = np.tile(distribution(truth, "truth", space), (count, 1))
+    return World(
+        space=space,
+        seeds=seeds,
+        events=np.append(np.arange(2 * markets), END_OF_SERIES),
+        truths=chances,
+        winners=(chances[:, :-1].cumsum(1) <= winners.random((count, 1))).sum(1),
+        truth_stride=markets,
+        offsets=np.zeros(markets + 1, np.int64),
+        experts=np.empty(0, np.uint32),
+        forecasts=np.empty((0, space.width)),
+    )
+
+
+def _from_table(scenario: Scenario, seeds: Integers) -> World:
+    table = _read(scenario.forecasts)
+    if table.kind != "probabilities":
+        raise MarketmixError(f"A market needs forecasts of probabilities, not of {table.kind}.")
+    whole(len(table.experts), "The number of experts", MOST_TRADERS)
+    is_played = ~np.isnan(table.observed) & (np.diff(table.offsets) > 0)
+    if not is_played.any():
+        raise MarketmixError("No round has both a forecast and an outcome, so none can be traded.")
+    delay = table.delay if scenario.delay is None else as_delay(scenario.delay)
+    timing = Timing(table.time, table.resolved, delay, scenario.sequential)
+    series = np.zeros(len(table)) if table.series is None else table.series.astype(str)
+    order = np.argsort(series, kind="stable")
+    firsts = np.flatnonzero(series[order][1:] != series[order][:-1]) + 1
+    numbers, events = np.cumsum(is_played) - 1, []
+    for rounds in np.split(order, firsts):  # a round that is not played still counts in a delay
+        steps = timing.events(rounds, is_played)
+        steps = steps[is_played[steps // 2]]
+        events += [2 * numbers[steps // 2] + steps % 2, np.array([END_OF_SERIES])]
+    table = table.select(is_played)
+    winners = table.observed.astype(np.int64)
+    return World(
+        space=table.space,
+        seeds=seeds,
+        events=np.concatenate(events),
+        truths=(winners[:, None] == np.arange(table.space.width)).astype(float),
+        winners=winners,
+        truth_stride=0,
+        offsets=table.offsets,
+        experts=table.expert_ids,
+        forecasts=table.values,
+        expert_names=table.experts,
+        timing=str(timing),
+    )
+
+
+def _read(source: object) -> Forecasts:
+    from marketmix import _files
+
+    if isinstance(source, Forecasts):
+        return source
+    if isinstance(source, str) and source == DEMO:
+        return _files.demo_forecasts()
+    return _files.read_forecasts(source)

@@ -1,0 +1,148 @@
+"""Traders who bet on what they believe."""
+
+from collections.abc import Iterable
+
+import attrs
+
+from marketmix._arrays import Vector
+from marketmix._contracts.plugin import number
+from marketmix._contracts.space import LARGEST_VALUE, Space
+from marketmix._convex.simplex import normalise
+from marketmix._markets.checks import distribution
+from marketmix._markets.kelly import NO_EDGE, best_edge, kelly_bet
+from marketmix._native import kernel
+from marketmix._simulation.pit import Strategy, place
+from marketmix._simulation.trader import Trader
+from marketmix.traders._uninformed import push
+
+# A smaller mispricing is not worth a trade, and no price is pushed closer than this to 0 or 1.
+_LEAST_EDGE = 1e-6
+# A turn trades one security at a time: one fewer than there are outcomes, and at most this many.
+_MOST_LEGS = 8
+
+_SIZE = number(above=0, below=LARGEST_VALUE)
+
+
+def _as_tuple(belief: Iterable[float] | None) -> tuple[float, ...] | None:
+    return None if belief is None else tuple(belief)
+
+
+def _convictions(trader: "Fixed | Kelly", space: Space) -> dict[str, object]:
+    """A stated belief is held whatever the signals say."""
+    if trader.belief is None:
+        return {"signals": trader.signals}
+    return {"prior": distribution(trader.belief, f"belief of {trader.name}", space)}
+
+
+@attrs.frozen
+class Fixed(Trader):
+    """Trades prices towards a belief that never changes, by up to `size` shares at a time.
+
+    Without a `belief` it holds its forecast from a table, or else thinks all outcomes alike.
+    """
+
+    name = "fixed"
+    belief: tuple[float, ...] | None = attrs.field(default=None, converter=_as_tuple)
+    size: float = attrs.field(default=20.0, validator=_SIZE)
+
+    def bind(self, space: Space) -> Strategy:
+        return _Stubborn(space.width, limit=self.size, **_convictions(self, space))
+
+
+class _Stubborn(Strategy):
+    limit: float
+
+    @kernel
+    def act(self) -> None:
+        _move_prices(self, self.belief, self.limit)
+
+
+@attrs.frozen
+class Bayesian(Trader):
+    """Updates the price on fresh private signals, and trades towards the result.
+
+    It reads the price as a Dirichlet belief that holds the share `trust` of all earlier signals.
+    If all are Bayesians of full trust and ample means, the price is the pooled posterior mean.
+    """
+
+    name = "bayesian"
+    signals: int = attrs.field(default=5, validator=number(at_least=1, at_most=1e6))
+    trust: float = attrs.field(default=0.25, validator=number(at_least=0, at_most=1))
+    size: float = attrs.field(default=20.0, validator=_SIZE)
+
+    def bind(self, space: Space) -> Strategy:
+        return _Updating(space.width, signals=self.signals, trust=self.trust, limit=self.size)
+
+
+class _Updating(Strategy):
+    trust: float
+    limit: float
+
+    @kernel
+    def act(self) -> None:
+        in_price = self.pit.prior_weight + self.trust * self.pit.evidence
+        _blend_with_prices(self, self.signal, self.signals / (self.signals + in_price))
+        _move_prices(self, self.values, self.limit)
+
+
+@attrs.frozen
+class Kelly(Trader):
+    """Maximises expected log wealth, allowing for fees and its own price impact.
+
+    Fractional Kelly bets on a mix of that `fraction` of its belief and the rest of the price.
+    """
+
+    name = "kelly"
+    fraction: float = attrs.field(default=1.0, validator=number(above=0, at_most=1))
+    signals: int = attrs.field(default=5, validator=number(at_least=0, at_most=1e6))
+    belief: tuple[float, ...] | None = attrs.field(default=None, converter=_as_tuple)
+
+    def bind(self, space: Space) -> Strategy:
+        return _LogOptimal(space.width, fraction=self.fraction, **_convictions(self, space))
+
+
+class _LogOptimal(Strategy):
+    fraction: float
+    wealth: Vector
+    marginal_values: Vector
+
+    def __init__(self, size: int, **fields: object) -> None:
+        super().__init__(size, **fields)
+        self.wealth, self.marginal_values = self.values.copy(), self.values.copy()
+
+    @kernel
+    def act(self) -> None:
+        book, wealth = self.pit.book, self.wealth
+        _blend_with_prices(self, self.belief, self.fraction)
+        for _ in range(min(len(wealth) - 1, _MOST_LEGS)):
+            for index in range(len(wealth)):
+                wealth[index] = book.cash[self.account] + book.positions[self.account, index]
+            outcome, shares = kelly_bet(
+                book, self.values, wealth, self.marginal_values, _LEAST_EDGE
+            )
+            if outcome == NO_EDGE or not place(self, outcome, shares):
+                break
+
+
+@kernel(inline=True)
+def _blend_with_prices(strategy: Strategy, opinion: Vector, share: float) -> None:
+    """Set the values to this share of an opinion, and the rest of the normalised prices."""
+    values, curve = strategy.values, strategy.pit.book.curve
+    for index in range(len(values)):
+        values[index] = curve.price(index)
+    normalise(values)
+    for index in range(len(values)):
+        values[index] = share * opinion[index] + (1 - share) * values[index]
+
+
+@kernel
+def _move_prices(strategy: Strategy, values: Vector, limit: float) -> None:
+    """Trade as one who is neutral to risk: until price and value differ only by the fee."""
+    book = strategy.pit.book
+    for _ in range(min(len(values) - 1, _MOST_LEGS)):
+        outcome, is_cheap = best_edge(book, values, _LEAST_EDGE)
+        if outcome == NO_EDGE:
+            break
+        price = values[outcome] * (1 - book.fee if is_cheap else 1 / (1 - book.fee))
+        if not push(strategy, outcome, min(max(price, _LEAST_EDGE), 1 - _LEAST_EDGE), limit):
+            break
