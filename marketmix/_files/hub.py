@@ -139,7 +139,7 @@ def _submissions(
                 )
             )
             origins.append((offset, table.origins[0][1]))
-            offset += table.frame[LINE].last() or 0
+            offset += table.frame[LINE][-1] if len(table) else 0
     if not sum(map(len, parts)):
         until = f" up to {options.reference_date}" if options.reference_date else ""
         raise MarketmixError(f"No model has forecast {task.target!r}{until}.")

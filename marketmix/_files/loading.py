@@ -3,12 +3,12 @@
 import csv
 import gzip
 import io
+import mmap
 import os
 import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -28,7 +28,8 @@ _BLOCK_BYTES = 2**24
 def load(sources: Iterable[Any], options: Options) -> Table:
     """The rows of all the sources, one after another, with columns matched by name."""
     frames: list[pl.DataFrame] = []
-    origins, notes, offset, has_semicolons = [], [], 0, False
+    notes: list[str] = []
+    origins, offset, has_semicolons = [], 0, False
     spelling: dict[str, str] = {}
     for source in sources:
         sheet = _sheet(source, options)
@@ -60,12 +61,12 @@ def _sheet(source: Any, options: Options) -> Sheet:
         )
     name = "Standard input" if source == "-" else os.fspath(source)
     try:
-        data = _bytes(source)
-        if data.startswith(b"PAR1"):
-            frame = pl.read_parquet(data)
+        data = _contents(source)
+        if data[:4] == b"PAR1" or data[:6] == b"ARROW1":
+            frame = (pl.read_parquet if data[:1] == b"P" else pl.read_ipc)(bytes(data))
             return Sheet(frame.columns, frame, f"{name}, row")
-        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _from_workbook(data, name, options)
+        if data[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            return _from_workbook(bytes(data), name, options)
         return from_text(data, name, options)
     except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
@@ -74,12 +75,19 @@ def _sheet(source: Any, options: Options) -> Sheet:
         raise MarketmixError(f"{name} cannot be read: {reason}.") from None
 
 
-def _bytes(source: FilePath) -> bytes:
+def _contents(source: FilePath) -> bytes | mmap.mmap:
+    """The unpacked bytes. A file is mapped, so that Polars can read it without a copy."""
     too_large = MarketmixError(f"{source} is beyond the limit of {MOST_BYTES >> 30} GiB.")
-    if source != "-" and os.path.getsize(source) > MOST_BYTES:
+    data: bytes | mmap.mmap
+    if source == "-":
+        data = sys.stdin.buffer.read()
+    else:
+        with open(source, "rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else file.read()
+    if len(data) > MOST_BYTES:
         raise too_large
-    data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    if not data.startswith(b"\x1f\x8b"):
+    if data[:2] != b"\x1f\x8b":
         return data
     unpacked = io.BytesIO()
     with gzip.open(io.BytesIO(data)) as stream:
@@ -149,15 +157,12 @@ def _without_blank_rows(table: Table) -> Table:
     if not table.columns:
         raise MarketmixError("The table has no columns.")
     # One column rules out most rows, and the others are read only in the rows that remain.
-    first = min(table.frame.drop(LINE), key=lambda column: not column.dtype.is_numeric())
-    if first.dtype.is_numeric():
-        rows = first.is_null().arg_true()
-    else:
-        rows = as_labels(first).is_null().arg_true()
+    likely = min(table.frame.drop(LINE), key=lambda column: not column.dtype.is_numeric())
+    rows = (likely if likely.dtype.is_numeric() else as_labels(likely)).is_null().arg_true()
     for column in table.columns:
         if len(rows):
             rows = rows.filter(as_labels(table.frame[column].gather(rows)).is_null())
     if not len(rows):
         return table
-    is_blank = pl.int_range(pl.len(), dtype=rows.dtype).is_in(rows.implode())
+    is_blank = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows.implode())
     return attrs.evolve(table, frame=table.frame.filter(~is_blank))

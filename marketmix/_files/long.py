@@ -1,17 +1,18 @@
 """Long tables: a row for each round and expert, and for each outcome or quantile."""
 
 import numpy as np
+import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.space import Space
 from marketmix._engine.forecasts import Forecasts
 from marketmix._errors import MarketmixError, unknown
 from marketmix._files.numbers import numbers
-from marketmix._files.options import in_natural_order
+from marketmix._files.options import folded, in_natural_order
 from marketmix._files.outcomes import answer, is_yes_or_no, observed_labels, plain, positions
-from marketmix._files.pool import Entries, Pool
+from marketmix._files.pool import Entries, Pool, locate
 from marketmix._files.roles import Roles
-from marketmix._files.rounds import Rounds
+from marketmix._files.rounds import APART, Rounds
 from marketmix._files.table import Table
 
 MOST_EXPERTS = 1_000_000
@@ -30,8 +31,8 @@ def read_long(table: Table, roles: Roles) -> Forecasts:
     column = roles["probability" if "probability" in roles else "value"]
     spare = roles.of("value") if "probability" in roles else []
     table.note_ignored([*roles.others(table), *spare])
-    pool, experts = _experts(table, roles["expert"])
     rounds = Rounds(table, roles)
+    pool, experts = _experts(table, rounds)
     rounds.put_in_order(experts)
     _check_ids(table, rounds, pool)
     cells = rounds.of_rows(len(pool.names))
@@ -43,19 +44,32 @@ def read_long(table: Table, roles: Roles) -> Forecasts:
     space, parts = layout.parts()
     values = layout.gather(numbers(table, column), space, parts)
     confidence = layout.confidence() if "confidence" in roles else None
-    entries = Entries(rounds, pool, layout.cells[layout.filled], values, confidence)
-    return entries.forecasts(space)
+    return Entries(rounds, pool, values, layout.cells, confidence).forecasts(space)
 
 
-def _experts(table: Table, column: str) -> tuple[Pool, Integers]:
+def _experts(table: Table, rounds: Rounds) -> tuple[Pool, Array]:
     """The pool, and each row's position in its names: past the end for one left out."""
+    column = rounds.roles["expert"]
     codes, labels = _coded(table, column, "expert")
     if len(labels) > MOST_EXPERTS:
         raise _too_many(column, len(labels), "expert", f"The limit is {MOST_EXPERTS:,}")
+    labels = _in_one_case(labels, codes, rounds)
     names = in_natural_order(set(labels))
     pool = Pool.choose(names, table.options, names)
     index = {name: position for position, name in enumerate([*pool.names, *pool.left_out])}
     return pool, np.array([index[label] for label in labels], codes.dtype)[codes]
+
+
+def _in_one_case(labels: list[str], codes: Array, rounds: Rounds) -> list[str]:
+    """Bob and bob are one expert, under the commoner spelling, unless they meet in a round."""
+    if len({label.casefold() for label in labels}) == len(set(labels)):
+        return labels
+    rows = pl.DataFrame({"label": pl.Series(labels).gather(codes), "round": rounds.of_rows()})
+    label, key = pl.col("label"), pl.col("label").str.to_lowercase()
+    do_meet = (label.n_unique().over(key, "round") > 1).any().over(key)
+    commonest = pl.when(do_meet).then(label).otherwise(label.mode().max().over(key))
+    spelling = dict(rows.select(label, common=commonest).unique().rows())
+    return [spelling[each] for each in labels]
 
 
 def _coded(table: Table, column: str, role: str) -> tuple[Array, list[str]]:
@@ -80,19 +94,15 @@ def _check_ids(table: Table, rounds: Rounds, pool: Pool) -> None:
 
 
 class _Layout:
-    """Where each row's number goes: row i belongs to the forecast `cells[slots[i]]`."""
+    """Where each row's number goes: row i belongs to forecast `slots[i]`, out of `count`."""
 
     def __init__(self, table: Table, rounds: Rounds, pool: Pool, cells: Integers) -> None:
         self.table, self.rounds, self.roles, self.pool = table, rounds, rounds.roles, pool
-        size = len(rounds) * len(pool.names)
-        if size <= _MOST_CELLS_PER_ROW * len(cells):
-            self.cells, self.slots = np.arange(size), cells
-        else:
+        self.count, self.slots = len(rounds) * len(pool.names), cells
+        self.cells: Integers | None = None
+        if self.count > _MOST_CELLS_PER_ROW * len(cells):
             self.cells, self.slots = np.unique(cells, return_inverse=True)
-        is_filled = np.zeros(len(self.cells), bool)
-        is_filled[self.slots] = True
-        self.count = np.count_nonzero(is_filled)
-        self.filled: Array | slice = slice(None) if is_filled.all() else is_filled
+            self.count = len(self.cells)
 
     def parts(self) -> tuple[Space | None, Array | None]:
         """The space, or None for the chance of a yes, and each row's position in a forecast."""
@@ -109,16 +119,15 @@ class _Layout:
         places = self.slots
         if parts is not None:
             places = np.multiply(
-                places, width, dtype=np.int32 if len(self.cells) * width < 2**31 else int
+                places, width, dtype=np.int32 if self.count * width < 2**31 else int
             )
             places += parts
-        is_given = np.zeros((len(self.cells), width), bool)
+        is_given = np.zeros((self.count, width), bool)
         is_given.reshape(-1)[places] = True
         if np.count_nonzero(is_given) < len(places):
             raise self._repeated(places)
-        values = np.full(is_given.shape, np.nan)
+        values = np.empty(is_given.shape) if is_given.all() else np.full(is_given.shape, np.nan)
         values.reshape(-1)[places] = given
-        values, is_given = values[self.filled], is_given[self.filled]
         if space and space.outcomes and not self.table.options.odds and not is_given.all():
             assert parts is not None
             self._check_spelling(is_given, space, parts)
@@ -128,11 +137,11 @@ class _Layout:
     def confidence(self) -> Floats:
         """Each forecast's confidence, which is 1 unless some row of it says otherwise."""
         given = numbers(self.table, self.roles["confidence"])
-        confidence = np.full(len(self.cells), np.nan)
+        confidence = np.full(self.count, np.nan)
         np.fmax.at(confidence, self.slots, given)
         if (wrong := given < confidence[self.slots]).any():
             raise self._fault(int(wrong.argmax()), "the forecast has two confidences.")
-        return np.where(np.isnan(confidence), 1.0, confidence)[self.filled]
+        return np.where(np.isnan(confidence), 1.0, confidence)
 
     def _levels(self, column: str) -> tuple[Space, Array]:
         given = numbers(self.table, column).round(_LEVEL_DECIMALS)
@@ -168,11 +177,12 @@ class _Layout:
     def _check_spelling(self, is_given: Array, space: Space, parts: Array) -> None:
         """An outcome listed once, in place of one that everyone else lists, is a slip."""
         uses = is_given.sum(axis=0)
-        if self.table.options.outcomes or self.count < 3:
+        count = np.count_nonzero(is_given.any(axis=1))
+        if self.table.options.outcomes or count < 3:
             return
         for rare in np.flatnonzero(uses == 1):
             name, lacks = space.outcomes[rare], ~is_given[is_given[:, rare].argmax()]
-            is_slip = (lacks & (uses == self.count - 1)).any()
+            is_slip = (lacks & (uses == count - 1)).any()
             if is_slip and name not in (observed_labels(self.rounds) or []):
                 error = unknown("outcome", name, (each for each in space.outcomes if each != name))
                 row = int((parts == rare).argmax())
@@ -183,12 +193,13 @@ class _Layout:
         is_first[np.unique(places, return_index=True)[1]] = True
         row = int(is_first.argmin())
         earlier = self.table.place(int((places == places[row]).argmax()))
-        hint = "If these are different rounds, tell them apart with --round or --series."
-        if "outcome" not in self.roles and "quantile" not in self.roles:
+        hint = APART
+        if folded(self.roles["observed"]) == "outcome":
+            hint = "Its outcome was read as what happened; name another column with --observed."
+        elif "outcome" not in self.roles and "quantile" not in self.roles:
             hint += " If they are parts of one forecast, give --outcome or --quantile."
         return self._fault(row, f"the forecast is given twice, duplicating {earlier}. {hint}")
 
     def _fault(self, row: int, reason: str) -> MarketmixError:
-        round, expert = divmod(int(self.cells[self.slots[row]]), len(self.pool.names))
-        who = f"{self.rounds.name(round)}, expert {self.pool.names[expert]!r}"
+        who = locate(self.rounds, self.pool, self.cells, self.slots[row])
         return MarketmixError(f"{who} ({self.table.place(row)}): {reason}")

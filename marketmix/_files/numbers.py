@@ -39,6 +39,11 @@ def holds_numbers(table: Table, column: str) -> bool:
     return 2 * are_numbers.sum() >= len(text) > 0
 
 
+def has_fractions(table: Table, column: str) -> bool:
+    """Whether the column starts with numbers that no id would be."""
+    return table.sample(column).str.contains(r"^[-+]?\d*[.,]\d*[1-9]").any()
+
+
 def _tidied(cells: pl.Series) -> pl.Series:
     text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     return text.str.replace("−", "-", literal=True).str.replace(r"^\((\d.*)\)$", "-$1")

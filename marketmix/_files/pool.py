@@ -1,11 +1,12 @@
 """Who is pooled, who is only scored, and the last step from their numbers to `Forecasts`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Integers
+from marketmix._arrays import Floats, Integers
 from marketmix._contracts.space import Space
 from marketmix._display.text import counted
 from marketmix._engine.forecasts import Forecasts
@@ -44,20 +45,28 @@ class Pool:
         return [*self.experts, *self.benchmarks]
 
 
+def locate(rounds: Rounds, pool: Pool, cells: Integers | None, entry: int) -> str:
+    """An entry's round and expert: how an error message starts."""
+    round, expert = divmod(int(entry if cells is None else cells[entry]), len(pool.names))
+    return f"{rounds.name(round)}, expert {pool.names[expert]!r}"
+
+
 @attrs.frozen(eq=False)
 class Entries:
-    """A row of `values` for some cells, in order, of a table of rounds by `pool.names`."""
+    """A row of `values` for each cell of a table of rounds by `pool.names`, or for some `cells`."""
 
     rounds: Rounds
     pool: Pool
-    cells: Integers
     values: Floats
+    cells: Integers | None = None
     confidence: Floats | None = None
 
     def forecasts(self, space: Space | None) -> Forecasts:
         """Checked forecasts in this space. Without one, the values are the chance of a yes."""
         options, notes = self.rounds.heads.options, self.rounds.heads.notes
         values = self.values
+        if space and not space.outcomes:
+            options.refuse(["odds", "percent", "outcomes"], f"forecasts of {space.kind}")
         if options.odds:
             values = self._from_odds()
         elif space is None or space.outcomes:
@@ -67,33 +76,47 @@ class Entries:
             space, yes = yes_or_no(self.rounds)
             values = np.hstack([1 - values, values] if yes else [values, 1 - values])
             notes.append(f"Each number was read as the probability of {space.outcomes[yes]}.")
-        round_ids, ids = np.divmod(self.cells, len(self.pool.names))
-        pooled: Array | slice = slice(None)
-        benchmarks = {}
-        for index, name in enumerate(self.pool.benchmarks, len(self.pool.experts)):
-            benchmarks[name] = np.full((len(self.rounds), space.width), np.nan)
-            benchmarks[name][round_ids[ids == index]] = values[ids == index]
-            pooled = ids < len(self.pool.experts)
-        forecasts = Forecasts.from_rows(
-            round_ids[pooled],
-            ids[pooled],
-            values[pooled],
-            observed(self.rounds, space),
-            space=space,
-            experts=self.pool.experts,
-            confidence=None if self.confidence is None else self.confidence[pooled],
-            benchmarks=benchmarks,
-            **self.rounds.details(),
-        )
+        forecasts = self._build(values, space)
         forecasts.notes = (*self._account(forecasts), *notes)
         return forecasts
 
+    def _build(self, values: Floats, space: Space) -> Forecasts:
+        outcomes, experts = observed(self.rounds, space), self.pool.experts
+        shape, details = (len(self.rounds), len(self.pool.names)), self.rounds.details()
+        if self.cells is None and self.confidence is None and not self.pool.benchmarks:
+            table = values.reshape(shape if space.kind == "numbers" else (*shape, -1))
+            parts: dict[str, Any] = {
+                "outcomes": space.outcomes or None,
+                "quantiles": space.levels or None,
+            }
+            forecasts = Forecasts(table, outcomes, experts=experts, **parts, **details)
+            forecasts.space = space
+            return forecasts
+        cells = np.arange(len(values)) if self.cells is None else self.cells
+        round_ids, ids = np.divmod(cells, shape[1])
+        benchmarks = {}
+        for index, name in enumerate(self.pool.benchmarks, len(experts)):
+            benchmarks[name] = np.full((shape[0], space.width), np.nan)
+            benchmarks[name][round_ids[ids == index]] = values[ids == index]
+        pooled = ids < len(experts)
+        return Forecasts.from_rows(
+            round_ids[pooled],
+            ids[pooled],
+            values[pooled],
+            outcomes,
+            space=space,
+            experts=experts,
+            confidence=None if self.confidence is None else self.confidence[pooled],
+            benchmarks=benchmarks,
+            **details,
+        )
+
     def _from_odds(self) -> Floats:
         """Inverse odds, scaled to sum to 1, which removes the bookmaker's margin."""
-        is_sound = ((self.values > 1) & (self.values < np.inf)).all(axis=1)
+        is_sound = ((self.values > 1) & (self.values < np.inf)).all(axis=1, keepdims=True)
         if not is_sound.any():
             raise MarketmixError("No quote is in decimal odds, which are above 1. Drop --odds?")
-        chances = 1 / np.where(is_sound[:, None], self.values, np.nan)
+        chances = 1 / np.where(is_sound, self.values, np.nan)
         blank = int(np.isnan(self.values).all(axis=1).sum())
         self.rounds.heads.notes.append(
             f"Read decimal odds as probabilities; {counted(blank, 'blank quote')} and "
@@ -119,11 +142,10 @@ class Entries:
         if is_single:
             hints += ["for point forecasts, --kind numbers", "to leave a column out, --exclude"]
         if hints:
-            round, expert = divmod(int(self.cells[wrong[0]]), len(self.pool.names))
+            place = locate(self.rounds, self.pool, self.cells, wrong[0])
             given = self.values[wrong[0]]
             raise MarketmixError(
-                f"{self.rounds.name(round)}, expert {self.pool.names[expert]!r}: "
-                f"{np.nanmax(given):g} is not a probability; {'; '.join(hints)}."
+                f"{place}: {np.nanmax(given):g} is not a probability; {'; '.join(hints)}."
             )
 
     def _account(self, forecasts: Forecasts) -> list[str]:

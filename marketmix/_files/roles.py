@@ -3,6 +3,7 @@
 import attrs
 
 from marketmix._errors import MarketmixError
+from marketmix._files.numbers import has_fractions, holds_numbers
 from marketmix._files.options import USUAL_NAMES, folded, matching
 from marketmix._files.table import Table, some
 from marketmix._files.times import holds_clock_times, holds_dates
@@ -46,7 +47,7 @@ def find_roles(table: Table) -> Roles:
         if role in stated or (role in _LONG_ONLY[1:] and "expert" not in found):
             continue
         for name in filter(None, map(spelt.get, map(folded, usual))):
-            if name not in taken and _suits(table, role, name, found):
+            if name not in taken and _suits(table, role, name):
                 found[role] = [name]
                 taken.add(name)
                 break
@@ -69,15 +70,17 @@ def _named(table: Table, role: str, given: str) -> list[str]:
     return [table.require(name) for name in ([given] if is_one else given.split(","))]
 
 
-def _suits(table: Table, role: str, name: str, found: dict[str, list[str]]) -> bool:
+def _suits(table: Table, role: str, name: str) -> bool:
     if role == "time":
         return not holds_clock_times(table, name)
     if role == "expert":  # in a wide table, "model" may be one of the experts
+        if not holds_numbers(table, name):
+            return True
         numbers = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
-        has_numbers = {"probability", "value"} & set(found) or any(map(table.find, numbers))
-        is_text = table.sample(name).cast(float, strict=False).has_nulls()
-        is_id = not table.sample(name).str.contains(r"[.,]").any()
-        return folded(name) == role or is_text or bool(has_numbers and is_id)
+        is_long = table.options.probability or table.options.value or any(map(table.find, numbers))
+        return bool(is_long) and folded(name) != "model" and not has_fractions(table, name)
+    if role == "round" and folded(name) != role:
+        return not (holds_numbers(table, name) and has_fractions(table, name))
     if role == "resolved" and folded(name) != role:
         return holds_dates(table, name)
     return True
@@ -87,7 +90,8 @@ def _make_wide(table: Table, found: dict[str, list[str]], stated: dict[str, str]
     if "expert" in found and (stated.get("expert") or folded(found["expert"][0]) != "source"):
         raise MarketmixError(
             f"The column {found['expert'][0]!r} names experts, but none holds their forecasts. "
-            f"Name it with --probability or --value. The columns are {some(table.columns)}."
+            "Name it with --probability or --value or, if the table is wide, give --expert ''. "
+            f"The columns are {some(table.columns)}."
         )
     found.pop("expert", None)
     table.options.refuse(_LONG_ONLY, "a table without a column of experts; name it with --expert")
@@ -95,7 +99,7 @@ def _make_wide(table: Table, found: dict[str, list[str]], stated: dict[str, str]
 
 def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
     """Find dates under any name, and doubt a round column that was known only by a loose name."""
-    if not {"time"} & {*found, *stated}:
+    if "time" not in found and "time" not in stated:
         used = {name for role, names in found.items() if role != "round" for name in names}
         dated = [name for name in table.columns if name not in used and holds_dates(table, name)]
         dated = [name for name in dated if name in found.get("round", [])] or dated

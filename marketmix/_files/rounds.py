@@ -1,10 +1,9 @@
 """A table's rounds: which rows make each, what is said of it, and the order in which they come."""
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import polars as pl
 
@@ -18,6 +17,8 @@ from marketmix._files.times import times
 
 # Under other names, such as `match_id`, a number identifies a round without placing it in time.
 _COUNTING_NAMES = ("round", "t", "step", "period", "day", "week", "month", "quarter", "year")
+_ROW = " row"
+APART = "If these are different rounds, tell them apart with --round or --series."
 
 
 class Rounds:
@@ -28,11 +29,11 @@ class Rounds:
 
     def __init__(self, table: Table, roles: Roles) -> None:
         self.roles, self.is_long = roles, "expert" in roles
-        self.heads, self._starts = table, np.arange(len(table) + 1)
+        self.heads = table
         if self.is_long:
             shared = [*roles.of("round", "series", "time", "resolved", "observed"), *roles.kept]
-            self._starts = np.append(_changes(table, shared), len(table))
-            self.heads = table.take(self._starts[:-1])
+            starts, self.heads = _heads(table, shared)
+            self._starts = np.append(starts, len(table))
         self._moments = {
             role: times(self.heads, roles[role]) for role in ("time", "resolved") if role in roles
         }
@@ -76,15 +77,10 @@ class Rounds:
         if (wrong := observed[given] != observed[witness[self.ids[given]]]).any():
             head, cells = int(given[wrong][-1]), self.heads.labels(self.roles["observed"])
             other = int(witness[self.ids[head]])
-            hint = ""
-            if folded(self.roles["observed"]) == "outcome":
-                hint = " There is no `observed` column; name it with --observed."
-            elif "round" not in self.roles or "series" not in self.roles:
-                hint = " If these are different rounds, tell them apart with --round or --series."
             raise self.fault(
                 head,
                 f"the observed outcome {cells[head]!r} conflicts with {cells[other]!r} "
-                f"({self.heads.place(other)}).{hint}",
+                f"({self.heads.place(other)}). {APART}",
             )
         return observed[witness]
 
@@ -169,7 +165,7 @@ class Rounds:
                     "--round or --time."
                 )
             return None
-        labels = _join([as_labels(pl.Series(each)) for each in self._moments.values()][:1])
+        labels = as_labels(pl.Series(self._moments["time"]))
         if self.is_long:
             if "resolved" in self.roles and folded(self.roles["resolved"]) != "resolved":
                 return _join([labels, as_labels(pl.Series(self._moments["resolved"]))])
@@ -193,8 +189,7 @@ class Rounds:
             head = int(leads.argmin())
             raise self.fault(
                 head,
-                f"the round is given twice ({self.heads.place(leader[head])}). If these are "
-                "different rounds, tell them apart with --round or --series.",
+                f"the round is given twice ({self.heads.place(leader[head])}). {APART}",
             )
         self.first, self.ids = np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader.to_numpy()]
 
@@ -228,13 +223,12 @@ class Rounds:
         return given.gather(self.first).to_numpy()
 
 
-def _changes(table: Table, columns: Sequence[str]) -> Array:
-    """The rows that differ from the row above in any of these columns, and the first row."""
-    above, below = table.frame.head(-1), table.frame.tail(-1)
-    differs = functools.reduce(
-        operator.or_, (below[name].ne_missing(above[name]) for name in columns)
-    )
-    return np.concatenate([[0], differs.arg_true().to_numpy() + 1])
+def _heads(table: Table, columns: Sequence[str]) -> tuple[Array, Table]:
+    """The rows that differ from the row above in any of these columns: positions and cells."""
+    differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)
+    rows = table.frame.lazy().with_row_index(_ROW).filter(differs | (pl.col(_ROW) == 0))
+    heads = rows.collect()
+    return heads[_ROW].to_numpy().astype(int), attrs.evolve(table, frame=heads.drop(_ROW))
 
 
 def _join(parts: Sequence[pl.Series]) -> pl.Series:

@@ -1,11 +1,11 @@
 """`Table`: named columns of cells as they were saved, which know where each row came from."""
 
 import bisect
+import functools
 from collections.abc import Sequence
 from typing import Self
 
 import attrs
-import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array
@@ -16,6 +16,7 @@ from marketmix._files.options import Options, folded
 # No heading starts with a space, so this name is free. It counts on through all the files.
 LINE = " line"
 _MOST_NAMES_SHOWN = 6
+_ROWS_THAT_SHOW_LABELS = 10_000
 
 
 @attrs.frozen(eq=False)
@@ -31,7 +32,7 @@ class Table:
     def __len__(self) -> int:
         return self.frame.height
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         return [name for name in self.frame.columns if name != LINE]
 
@@ -74,17 +75,14 @@ class Table:
     def coded(self, column: str) -> tuple[Array, list[str | None]]:
         """Each row's position in a list of the column's labels, in which None is an empty cell."""
         cells = self.frame[column]
-        if cells.dtype != pl.Categorical:
-            cells = (cells if cells.dtype == pl.String else as_labels(cells)).cast(pl.Categorical)
-        distinct = cells.unique()
-        # Polars shares its codes among columns, so they have gaps.
-        empty = int(distinct.to_physical().drop_nulls().to_numpy().max(initial=0)) + 1
-        positions = np.zeros(empty + 1, np.min_scalar_type(len(distinct)))
-        positions[distinct.to_physical().fill_null(empty)] = np.arange(len(distinct))
-        codes = [part.fill_null(empty).to_numpy() for part in cells.to_physical().get_chunks()]
-        return np.concatenate([positions.take(part) for part in codes]), as_labels(
-            distinct
-        ).to_list()
+        cells = cells if cells.dtype == pl.String else as_labels(cells)
+        cells = cells.fill_null("") if cells.has_nulls() else cells
+        # The first rows usually show every label, which spares a pass over the rest.
+        distinct = cells.head(_ROWS_THAT_SHOW_LABELS).unique()
+        if (codes := _positions(cells, distinct)).has_nulls():
+            distinct = cells.unique()
+            codes = _positions(cells, distinct)
+        return codes.to_numpy(), as_labels(_without_invisibles(distinct)).to_list()
 
     def note_ignored(self, columns: Sequence[str]) -> None:
         """Record the columns that played no part."""
@@ -95,7 +93,9 @@ class Table:
 def as_labels(cells: pl.Series) -> pl.Series:
     """Cells of any type as the text that a CSV file would hold."""
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
-        return pl.Series(cells.name, [None if each is None else str(each) for each in cells], str)
+        return pl.Series(
+            cells.name, [None if each is None else str(each) for each in cells], pl.String
+        )
     if cells.dtype == pl.Datetime:
         return cells.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
     if cells.dtype.is_float():
@@ -104,6 +104,17 @@ def as_labels(cells: pl.Series) -> pl.Series:
     if text.str.starts_with("'").any():  # the guard that keeps a label from being a formula
         text = text.str.replace(r"^'([-=+@])", "$1")
     return text.replace("", None) if (text == "").any() else text
+
+
+def _positions(cells: pl.Series, distinct: pl.Series) -> pl.Series:
+    position = pl.first().cast(pl.Enum(distinct), strict=False).to_physical()
+    return cells.to_frame().lazy().select(position).collect().to_series()
+
+
+def _without_invisibles(text: pl.Series) -> pl.Series:
+    """Labels that look the same on the page are made the same."""
+    text = text.str.normalize("NFC").str.replace_all(r"[\u200b\u2060\ufeff\u00ad]", "")
+    return text.str.replace_all(r"\s+", " ")
 
 
 def some(names: Sequence[str]) -> str:

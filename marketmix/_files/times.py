@@ -3,6 +3,7 @@
 import datetime
 import re
 
+import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array
@@ -13,9 +14,13 @@ _ISO = r"^\d{4}-\d\d-\d\d"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 _YEAR_LAST = r"^(\d\d?)([./-])(\d\d?)[./-](\d{4}|\d\d)$"
 _CLOCK = r"(?i)[T ,]*(\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)$"
-_DATE_LIKE = r"^(\d+[./-]\d+[./-]\d+|\d{4}-(W?\d\d$|Q)|\d{4} ?Q\d$|.*[A-Za-z]{3}.*\d\d)"
+_DATE_LIKE = (
+    r"^(\d+[./-]\d+[./-]\d+|(19|20)\d\d(-W\d\d|-0\d|-1[0-2]|[ -]?Q\d)$|.*[A-Za-z]{3}.*\d\d)"
+)
 # What a spelling leaves out comes from here, so this year means that none was given.
 _BLANK = datetime.datetime(1000, 1, 1)
+# A spreadsheet counts days from its epoch. These are the years 1990 to 2050.
+_SERIAL_EPOCH, _FIRST_SERIAL, _LAST_SERIAL = np.datetime64("1899-12-30", "us"), 32874, 55153
 
 
 def times(table: Table, column: str) -> Array:
@@ -26,13 +31,15 @@ def times(table: Table, column: str) -> Array:
     text = table.labels(column)
     given = text.drop_nulls()
     if table.sample(column).str.contains(_ISO).all() and len(given):
+        runs = text.rle().struct.unnest()
         try:
-            return _in_utc(text.str.to_datetime(time_unit="us", time_zone="UTC"))
+            moments = runs["value"].str.to_datetime(time_unit="us", time_zone="UTC", cache=False)
+            return np.repeat(_in_utc(moments), runs["len"])
         except pl.exceptions.PolarsError:
             pass  # not all are spelt alike
     given = given.filter(~given.str.to_lowercase().is_in(MISSING))
     if not len(given) or (holds_numbers(table, column) and not given.str.contains(_COMPACT).all()):
-        return numbers(table, column)
+        return _counted(table, column)
     return _spelt_out(table, column, text)
 
 
@@ -52,7 +59,15 @@ def holds_clock_times(table: Table, column: str) -> bool:
 
 
 def _in_utc(moments: pl.Series) -> Array:
-    return moments.to_numpy().astype("datetime64[us]")
+    return moments.to_numpy().astype("datetime64[us]", copy=False)
+
+
+def _counted(table: Table, column: str) -> Array:
+    counts = numbers(table, column)
+    if not _FIRST_SERIAL <= np.fmin.reduce(counts) <= np.fmax.reduce(counts) <= _LAST_SERIAL:
+        return counts
+    table.notes.append(f"Read {column} as a spreadsheet's day numbers.")
+    return np.asarray(_SERIAL_EPOCH + np.round(counts * 86400).astype("timedelta64[s]"))
 
 
 def _spelt_out(table: Table, column: str, text: pl.Series) -> Array:

@@ -1,6 +1,7 @@
 """A hub's target data: what happened, for each task that was forecast."""
 
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from marketmix._files.options import Options
 from marketmix._files.table import Table, as_labels
 from marketmix._files.tasks import Task
 
-_SUFFIXES = (".csv", ".csv.gz", ".parquet")
+_SUFFIXES = (".csv", ".csv.gz", ".parquet", ".arrow")
 _NOT_APPLICABLE = ["NA"]
 
 
@@ -41,8 +42,6 @@ def read_truth(hub: Path) -> pl.DataFrame | None:
 
 
 def _part(path: Path, folder: Path, column: str) -> pl.DataFrame:
-    from urllib.parse import unquote
-
     table = load([path], Options(decimal="point"))
     values = pl.Series(numbers(table, table.require(column)), nan_to_null=True)
     partitions = (part.partition("=") for part in path.relative_to(folder).parent.parts)

@@ -9,7 +9,7 @@ import numpy as np
 from marketmix._contracts.space import Space
 from marketmix._engine.forecasts import Forecasts
 from marketmix._errors import MarketmixError
-from marketmix._files.numbers import holds_numbers, numbers
+from marketmix._files.numbers import has_fractions, holds_numbers, numbers
 from marketmix._files.options import USUAL_NAMES, folded
 from marketmix._files.outcomes import is_yes_or_no, observed_labels, plain
 from marketmix._files.pool import Entries, Pool
@@ -18,16 +18,19 @@ from marketmix._files.rounds import Rounds
 from marketmix._files.table import Table, some
 from marketmix._files.times import holds_dates
 
-_SEPARATORS = " _:./|-"
+_GAP = r"[ _:./|-]"
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|key|code|date|index|number|no|nr)|(id|date)[\W_].*|unnamed.*|column_\d+)"
+    r"(?i:(.*[\W_])?(id|key|code|date|index|number|no|nr)|(id|date)[\W_].*|unnamed.*)"
     r"|.*[a-z](Id|ID|Date)"
 )
-_NEVER_EXPERTS = {
+# With whole numbers in them, these columns say where or when a round is.
+_PLACES = {
     *map(folded, [name for role in ("round", "time", "resolved") for name in USUAL_NAMES[role]]),
     *("#", "idx", "row", "hour", "minute", "weekday", "season", "horizon", "lead", "leadtime"),
-    *("fips", "zip", "confidence", "quantile"),
+    *("fips", "zip"),
 }
+# A second column of outcomes would be an expert who sees the future. But y goes with x and z.
+_NEVER_EXPERTS = {*map(folded, USUAL_NAMES["observed"]), "confidence", "quantile"} - {"y"}
 _SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
 # A shorter run of 1, 2, 3 could be someone's forecasts, unless it is the first column.
 _ROWS_THAT_PROVE_A_COUNTER = 20
@@ -45,24 +48,30 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
     space: Space | None
     if columns:
         space = Space(Space.of(outcomes).outcomes, ordered=bool(table.options.outcomes))
-        usual = list(columns)
+        usual = [name for name, each in columns.items() if _is_forecast(table, name, each)]
     else:
         space = None if is_yes_or_no(rounds, False) else Space()
         columns = {name: [name] for name in free}
         usual = [name for name in roles.others(table) if _could_be_expert(table, name)]
-        if not usual and not table.options.experts:
-            raise MarketmixError(
-                f"No column holds an expert's forecasts, out of {some(table.columns)}. Name those "
-                "that do with --experts or, in a long table, give --expert and --value."
-            )
+    if not usual and not table.options.experts:
+        raise MarketmixError(
+            f"No column holds an expert's forecasts, out of {some(table.columns)}. Name those "
+            "that do with --experts or, in a long table, give --expert and --value."
+        )
     pool = Pool.choose(list(columns), table.options, usual)
+    for name in pool.names:
+        if "" in columns[name]:
+            raise MarketmixError(
+                f"The expert {name!r} has no column for {outcomes[columns[name].index('')]!r}. "
+                "Add one, or leave the expert out with --exclude."
+            )
     read = {name for expert in [*pool.names, *pool.left_out] for name in columns[expert]}
     table.note_ignored([name for name in roles.others(table) if name not in read])
     given = [numbers(table, name) for expert in pool.names for name in columns[expert]]
     values = np.column_stack(given)
     values = values if rounds.ids is rounds.first else values[rounds.first]
-    cells = np.arange(len(rounds) * len(pool.names))
-    return Entries(rounds, pool, cells, values.reshape(len(cells), -1)).forecasts(space)
+    entries = values.reshape(len(rounds) * len(pool.names), -1)
+    return Entries(rounds, pool, entries).forecasts(space)
 
 
 def _without_summary(table: Table) -> Table:
@@ -76,58 +85,63 @@ def _without_summary(table: Table) -> Table:
 
 
 def _could_be_expert(table: Table, column: str) -> bool:
-    if folded(column) in _NEVER_EXPERTS or _ID_NAME.fullmatch(column):
+    if folded(column) in _NEVER_EXPERTS or not holds_numbers(table, column):
         return False
-    if not holds_numbers(table, column):
-        return False
-    sample = table.sample(column)
-    if not sample.str.contains(r"^\d+$").all():
+    if has_fractions(table, column):
         return True
-    if holds_dates(table, column) or sample.str.contains(r"^0\d").any():
+    if folded(column) in _PLACES or _ID_NAME.fullmatch(column) or holds_dates(table, column):
+        return False
+    if table.sample(column).str.contains(r"^0\d").any():
         return False
     is_first = column == table.columns[0] and len(table) > 2
     counts = (np.diff(np.sort(numbers(table, column))) == 1).all()
     return not (counts and (is_first or len(table) >= _ROWS_THAT_PROVE_A_COUNTER))
 
 
+def _is_forecast(table: Table, name: str, columns: list[str]) -> bool:
+    """Whether columns that share a name are an expert's, unlike team_home and team_away."""
+    given = list(filter(None, columns))
+    # Without a separator, a name such as FTHA may end in an outcome by chance.
+    is_meant = given == columns or bool(re.search(_GAP, given[0].replace(name, "")))
+    return is_meant and any(holds_numbers(table, column) for column in given)
+
+
 def _by_expert(names: Sequence[str], outcomes: Sequence[str]) -> dict[str, list[str]]:
-    """Each expert's columns, where names such as elo_win, win_elo or B365H cover the outcomes."""
+    """Each expert's column for each outcome, or "", from names like elo_win, win_elo or B365H."""
     longest_first = sorted(outcomes, key=len, reverse=True)
     either = "|".join(map(re.escape, longest_first))
-    gap = f"[{re.escape(_SEPARATORS)}]"
     wanted = [outcome.casefold() for outcome in outcomes]
     for spelling in (
-        rf"(?P<expert>.+?){gap}*(?P<outcome>{either})",
-        rf"(?P<outcome>{either}){gap}+(?P<expert>.+)",
+        rf"(?P<expert>.+?){_GAP}*(?P<outcome>{either})",
+        rf"(?P<outcome>{either}){_GAP}+(?P<expert>.+)",
     ):
         found: dict[str, dict[str, str]] = {}
         for match in filter(None, map(re.compile(spelling, re.IGNORECASE).fullmatch, names)):
             found.setdefault(match["expert"], {})[match["outcome"].casefold()] = match.string
-        whole = {expert: each for expert, each in found.items() if len(each) == len(wanted) > 1}
-        if whole:
-            return {expert: [each[name] for name in wanted] for expert, each in whole.items()}
+        if any(len(each) == len(wanted) > 1 for each in found.values()):
+            return {name: [each.get(part, "") for part in wanted] for name, each in found.items()}
     return {}
 
 
 def _outcomes_in_header(rounds: Rounds, names: Sequence[str]) -> Sequence[str]:
     """The outcomes that the columns are named for, including any that has not yet happened."""
     seen = observed_labels(rounds)
-    if seen is None or rounds.heads.options.kind == "numbers":
+    if not seen or rounds.heads.options.kind == "numbers":
         return ()
     seen = list({plain(label): label for label in seen}.values())
-    stems = {
-        match[1]
-        for label in seen
-        for name in names
-        if (
-            match := re.fullmatch(
-                rf"(?i)(.+[{re.escape(_SEPARATORS)}]){re.escape(plain(label))}", name
-            )
-        )
-    }
-    endings = [[name[len(stem) :] for name in names if name.startswith(stem)] for stem in stems]
-    covering = [each for each in endings if {*map(plain, seen)} <= {*map(plain, each)}]
-    # model_0 and model_1 are two experts, unless another expert has the same endings.
-    if len(covering) > holds_numbers(rounds.heads, rounds.roles["observed"]):
-        return min(covering, key=lambda each: (len(each), each))
-    return () if holds_numbers(rounds.heads, rounds.roles["observed"]) else seen
+    are_numbers = holds_numbers(rounds.heads, rounds.roles["observed"])
+    for step in (1, -1):  # read backwards, win_elo has its outcome at the end too
+        endings = _endings([name[::step] for name in names], [plain(each)[::step] for each in seen])
+        listed = [[ending[::step] for ending in each] for each in endings]
+        covering = [each for each in listed if {*map(plain, seen)} <= {*map(plain, each)}]
+        # model_0 and model_1 are two experts, unless another expert has the same endings.
+        if len(covering) > are_numbers:
+            return min(covering, key=lambda each: (len(each), each))
+    return () if are_numbers else seen
+
+
+def _endings(names: Sequence[str], known: Sequence[str]) -> list[list[str]]:
+    """For each stem that has one of the known endings, all of its endings."""
+    spelling = rf"(.+?{_GAP})({'|'.join(map(re.escape, known))})"
+    stems = {match[1] for name in names if (match := re.fullmatch(spelling, name, re.IGNORECASE))}
+    return [[name[len(stem) :] for name in names if name.startswith(stem)] for stem in stems]

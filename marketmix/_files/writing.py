@@ -99,19 +99,15 @@ def _column(cells: Array) -> pl.Series:
         )
     if cells.dtype.kind in "biuf":
         return pl.Series(cells, nan_to_null=True)
-    return pl.Series([None if cell is None else str(cell) for cell in cells.tolist()], dtype=str)
+    return pl.Series(
+        [None if cell is None else str(cell) for cell in cells.tolist()], dtype=pl.String
+    )
 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
-    columns = [
-        _guarded(column)
-        if column.dtype == pl.String
-        else as_labels(column)
-        if column.dtype == pl.Datetime
-        else column
-        for column in frame.get_columns()
-    ]
+    texts = [as_labels(each) if each.dtype == pl.Datetime else each for each in frame]
+    columns = [_guarded(each) if each.dtype == pl.String else each for each in texts]
     return pl.DataFrame(dict(zip(_guarded(pl.Series(frame.columns)), columns, strict=True)))
 
 

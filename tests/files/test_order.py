@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import marketmix as mm
+
+
+def wide(column, labels):
+    return f"{column},y,a,b\n" + "".join(f"{label},2.5,3.5,4.5\n" for label in labels)
+
+
+@pytest.mark.parametrize(
+    "labels", [["2", "9", "10"], ["r2", "r9", "r10"], ["31/12/2023", "01/01/2024", "02/01/2024"]]
+)
+def test_rounds_that_count_are_put_in_order(read, labels):
+    forecasts = read(wide("round", [labels[2], labels[0], labels[1]]))
+    assert list(forecasts.rounds) == labels
+    assert "out of order" in " ".join(forecasts.notes)
+
+
+@pytest.mark.parametrize(("column", "labels"), [("match_id", "931"), ("round", ["May", "June"])])
+def test_other_labels_keep_the_order_of_the_file(read, column, labels):
+    assert list(read(wide(column, labels)).rounds) == list(labels)
+
+
+def test_with_times_rows_keep_their_place_and_learn_in_time(read):
+    rows = ["2024-01-01,1,.9,.2", "2024-01-02,0,.6,.3", "2024-01-03,1,.5,.1"]
+    forwards, backwards = (
+        mm.replay(read("\n".join(["date,y,a,b", *each])), rule="aa", loss="log")
+        for each in (rows, rows[::-1])
+    )
+    assert_allclose(backwards.predictions, forwards.predictions[::-1])
+
+
+def test_a_late_expert_listed_first_does_not_reorder_rounds(read):
+    text = "question,expert,value,observed\nq10,a,1,2\nq9,b,1,2\nq10,b,1,2\n"
+    assert list(read(text).rounds) == ["q9", "q10"]
+
+
+def test_rounds_with_no_order_are_refused(refusal):
+    text = "round,expert,value,observed\nx,a,1,2\ny,a,1,2\ny,b,1,2\nx,b,1,2\n"
+    assert "order of the rounds is unclear" in refusal(text)
+
+
+def test_a_round_waits_for_its_last_expert(read):
+    text = "round,expert,value,observed,time\nq,a,1,2,2024-01-05\nq,b,1,2,2024-01-03\n"
+    assert read(text).time == np.datetime64("2024-01-05")
+
+
+def test_rounds_on_one_day_keep_their_names_as_the_file_grows(read):
+    days = ["2024-01-01", "2024-01-02", "2024-01-02"]
+    assert list(read(wide("date", days)).rounds) == [*days[:2], "2024-01-02#2"]
+    assert list(read(wide("date", days[:2])).rounds) == days[:2]
+
+
+def test_a_target_date_says_when_the_outcome_is_known(read):
+    rows = "2024-01-01,2024-01-08,a,1,2\n2024-01-01,2024-01-15,a,1,3\n"
+    forecasts = read("forecast_date,target_date,model,value,actual\n" + rows)
+    assert_array_equal(forecasts.resolved, np.array(["2024-01-08", "2024-01-15"], "datetime64"))
+
+
+def test_two_unexplained_dates_are_refused(refusal):
+    assert "--time" in refusal("from,to,y,a\n2024-01-01,2024-01-08,2,3\n")
+
+
+def test_a_repeated_round_is_refused_unless_series_differ(read, refusal):
+    text = "shop,round,y,a\nA,1,2,3\nB,1,2,3\n"
+    assert "--series" in refusal(text)
+    assert list(read(text, series="shop").series) == ["A", "B"]
