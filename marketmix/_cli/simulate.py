@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def simulate(scenario: str | None, jobs: int | None, **options: Any) -> "Result":
     """Run traders against market makers: what will each cost, and how accurate will it be?
 
-    Give a TOML file or a shipped scenario: election (the default), sweep, manipulation or rain.
+    Give a TOML file or a shipped scenario: basic (the default), sweep, manipulation or rain.
     Options replace the scenario's keys.
     """
     from marketmix import _simulation

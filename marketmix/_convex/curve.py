@@ -10,10 +10,10 @@ from marketmix._convex.roots import MOST_STEPS, next_guess, secant
 from marketmix._errors import ConvergenceError
 from marketmix._native import Struct, kernel
 
-# A secant step this small, relative to the answer, leaves an error below the prices' own.
-_STEP_TOLERANCE = 1e-12
-# Log-odds that differ by less than this are the same number, rounded twice.
-_SAME_ODDS = 4e-16
+# Numbers that differ by this share are the same number, rounded twice.
+_ROUNDING = 4e-16
+# A price is reached when its log-odds miss by this share of the move, or of 1 if that is less.
+_ODDS_TOLERANCE = 1e-12
 
 
 class Curve(Struct):
@@ -138,15 +138,16 @@ def shares_to_price(curve: Curve, event: Vector, price: float) -> float:
             lowest = max(lowest, curve.floor / curve.liquidity - point[index])
     guess, low, high, slope = 0.0, -math.inf, math.inf, 1.0
     excess = _odds_excess(curve, curve.prices, event, price)
+    tolerance = _ROUNDING + _ODDS_TOLERANCE * min(abs(excess), 1.0)
     for step in range(MOST_STEPS):
+        if abs(excess) <= tolerance:
+            return curve.liquidity * guess
         previous, previous_excess = guess, excess
         guess, low, high = next_guess(guess, excess, slope, low, high, step)
         guess = max(guess, lowest)
         if not math.isfinite(guess):
             break
-        if abs(excess) <= _SAME_ODDS:
-            return curve.liquidity * previous
-        if abs(guess - previous) <= _STEP_TOLERANCE * abs(guess):
+        if abs(guess - previous) <= _ROUNDING * abs(guess):
             return curve.liquidity * guess
         for index in range(len(point)):
             trial[index] = point[index] + guess * event[index]

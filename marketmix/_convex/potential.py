@@ -149,6 +149,8 @@ def shares_costing(
         if excess == 0:
             return guess
         slope = _worth(potential.after[:size], direction)[0]
+        if 0 < amount < excess and excess <= _STEP_TOLERANCE * abs(guess) * slope:
+            slope = math.nan  # just past a kink, a tiny step is no sign of being near: bisect
         previous = guess
         guess, low, high = next_guess(guess, excess, slope, low, high, step)
         if not math.isfinite(guess):

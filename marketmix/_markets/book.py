@@ -64,6 +64,9 @@ def fill(
         return SETTLED, 0.0, 0.0, 0.0
     curve, legs, position = book.curve, book.legs, book.positions[account]
     shares, cost, paid = size, 0.0, 0.0
+    if outcome == BUNDLE:  # one security costs the same to the last digit, however it is ordered
+        outcome = _sole_leg(book.order)
+        shares *= 1.0 if outcome == BUNDLE else book.order[outcome]
     if spends:
         paid = -_round_up(-size, book.tick)
         cost = paid * (1 - book.fee)
@@ -127,6 +130,16 @@ def pay_out(book: Book, payout: Vector) -> None:
         book.cash[account] = max(book.cash[account] + worth, 0.0 - book.credit[account])
         book.shortest[account] = 0.0
         book.takings -= worth
+
+
+@kernel
+def _sole_leg(order: Vector) -> int:
+    """The one outcome in an order, or BUNDLE if it has more or none."""
+    sole, legs = BUNDLE, 0
+    for index in range(len(order)):
+        if order[index] != 0:
+            sole, legs = index, legs + 1
+    return sole if legs == 1 else BUNDLE
 
 
 @kernel(inline=True)

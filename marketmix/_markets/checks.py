@@ -2,7 +2,6 @@
 
 import math
 import reprlib
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -15,11 +14,16 @@ from marketmix._errors import MarketmixError
 
 # Shares of 1 that are written to six decimals pass, and are then scaled.
 _SUM_TOLERANCE = 1e-5
+# Known by their exact type, which is quicker than `isinstance` and leaves out True and False.
+PLAIN_NUMBERS = frozenset({float, int, np.float64, np.int64})
+PLAIN_LABELS = frozenset({str, int, np.str_, np.int64})
 
 
 def positive(given: Any, what: str, *, below: float = LARGEST_VALUE, zero: bool = False) -> float:
     """A number above 0, or with `zero` at least 0, and under a limit."""
-    is_number = type(given) in (float, int) or (isinstance(given, Real) and given is not True)
+    is_number = type(given) in PLAIN_NUMBERS or (
+        not isinstance(given, bool) and isinstance(given, Real)
+    )
     if is_number and (0 < given < below or (zero and given == 0)):
         return float(given)
     raise MarketmixError(
@@ -37,17 +41,16 @@ def scale(given: Any, what: str) -> float:
 
 def per_outcome(given: Any, what: str, space: Space, *, may_retire: bool = False) -> Vector:
     """A finite number for each outcome, from a list or from a mapping that may omit zeros."""
-    if isinstance(given, Mapping) or hasattr(given, "to_dict"):  # a pandas series goes by label
+    if hasattr(given, "keys"):  # a pandas series goes by label too
         numbers = np.zeros(space.width)
         named = dict(given)
         values = as_floats(list(named.values()), what)
-        if values.ndim == 1:
-            np.add.at(numbers, [int(space.encode(outcome)) for outcome in named], values)
-        else:
-            numbers = values.T[:0]
+        if fits := values.ndim == 1:
+            np.add.at(numbers, np.array([space.encode(name) for name in named], int), values)
     else:
         numbers = as_floats(given, what).copy()
-    if numbers.shape != (space.width,):
+        fits = numbers.shape == (space.width,)
+    if not fits:
         raise MarketmixError(
             f"The {what} must have one number for each of the {space.width:,} outcomes, "
             f"not {reprlib.repr(given)}."

@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Floats
-from marketmix._contracts.space import Space
+from marketmix._contracts.space import LARGEST_VALUE, Space
 from marketmix._convex.curve import bundle_cost, shares_to_price
 from marketmix._errors import MarketmixError
 from marketmix._markets import book as status
 from marketmix._markets.book import BUNDLE, NO_ROOM, Book, fill
-from marketmix._markets.checks import per_outcome, positive
+from marketmix._markets.checks import PLAIN_LABELS, PLAIN_NUMBERS, per_outcome, positive
 from marketmix._markets.ledger import Ledger
 from marketmix._markets.sequence import trade_in_turn
-from marketmix._native import unchecked
 
 # A price this close to a limit, relatively, was traded to it.
 _PRICE_TOLERANCE = 1e-9
+_FILL: Any = fill  # as a `Kernel`, whose bare entry point saves a call on every order
 
 
 class Fill(float):
@@ -66,9 +66,9 @@ class Counter:
         quote: bool = False,
     ) -> Fill:
         """Buy a bundle: shares for each outcome, in order or by label. A negative one is sold."""
-        self._book.order[:] = per_outcome(bundle, "shares", self._space)
+        self._book.order[:] = bundle = per_outcome(bundle, "shares", self._space)
         filled = self._fill(trader, BUNDLE, 1.0, False, _limit(max_cost), quote)
-        filled.shares = self._book.legs.copy()
+        filled.shares = bundle
         return filled
 
     def buy(
@@ -83,10 +83,12 @@ class Counter:
         quote: bool = False,
     ) -> Fill:
         """Buy a number of `shares`, or as many as an `amount` pays for, fees included."""
-        if (shares is None) == (amount is None):
-            raise MarketmixError("To buy, give either shares or amount.")
         spends = shares is None
-        size = positive(amount, "amount") if spends else positive(shares, "shares")
+        if spends == (amount is None):
+            raise MarketmixError("To buy, give either shares or amount.")
+        size: Any = amount if spends else shares
+        if not (type(size) in PLAIN_NUMBERS and 0.0 < size < LARGEST_VALUE):
+            size = positive(size, "amount" if spends else "shares")
         index = self._buyable(outcome) if spends else self._locate(outcome)
         if max_price is not None:
             self._hold_price(trader, index, size, spends, max_price, "max_price")
@@ -160,7 +162,7 @@ class Counter:
 
     def _locate(self, outcome: Any) -> int:
         """An outcome's index; for an event BUNDLE, with the event written to the order."""
-        if type(outcome) in (str, int) and (index := self._indices.get(outcome)) is not None:
+        if type(outcome) in PLAIN_LABELS and (index := self._indices.get(outcome)) is not None:
             return index
         if self._is_label(outcome):
             return int(self._space.encode(outcome))
@@ -210,7 +212,7 @@ class Counter:
     ) -> Fill:
         ledger = self.ledger
         account = ledger.number(trader)
-        result, shares, cost, paid = unchecked(fill)(
+        result, shares, cost, paid = _FILL.unchecked(
             self._book, account, index, size, spends, limit, not quote
         )
         if result == NO_ROOM:
@@ -244,6 +246,6 @@ class Counter:
 def _limit(given: Any, what: str = "max_cost") -> float:
     if given is None:
         return math.inf
-    if not (isinstance(given, Real) and -math.inf <= float(given) <= math.inf):
+    if not isinstance(given, Real) or given != given:
         raise MarketmixError(f"{what} must be a number, not {reprlib.repr(given)}.")
     return float(given)

@@ -12,6 +12,7 @@ from marketmix._contracts.space import LARGEST_VALUE, Space
 from marketmix._engine.cleaning import as_floats
 from marketmix._errors import MarketmixError
 from marketmix._markets.book import FILLED, Book, fill
+from marketmix._markets.checks import PLAIN_LABELS
 from marketmix._markets.ledger import Ledger
 from marketmix._native import kernel
 from marketmix._native.stretches import stretches
@@ -51,7 +52,7 @@ def _indices(space: Space, outcomes: Any) -> Integers:
         if are_indices and 0 <= outcomes.min() <= outcomes.max() < space.width:
             return np.ascontiguousarray(outcomes, np.int64)
     codes, encode = space.codes, space.encode
-    found = (codes.get(each) if type(each) in (str, int) else None for each in outcomes)
+    found = (codes.get(each) if type(each) in PLAIN_LABELS else None for each in outcomes)
     pairs = zip(found, outcomes, strict=True)
     return np.array([encode(each) if code is None else code for code, each in pairs], np.int64)
 

@@ -63,9 +63,7 @@ def place(strategy: Strategy, outcome: int, shares: float) -> bool:
     else:
         worth, size = book.curve.price(outcome), 1.0
     for _ in range(_ATTEMPTS if shares * size else 0):
-        result, shares, cost, _ = fill(
-            book, strategy.account, outcome, shares, False, math.inf, True
-        )
+        result, _, cost, _ = fill(book, strategy.account, outcome, shares, False, math.inf, True)
         if result == FILLED:
             pit.trades += 1
             pit.volume += abs(shares) * size

@@ -22,7 +22,7 @@ from marketmix._simulation.report import MakerResult, Simulation
 from marketmix._simulation.scenario import MOST_TRADERS, Scenario, whole
 from marketmix._simulation.world import World, build_world, require_room
 
-DEFAULT_SCENARIO = "election"
+DEFAULT_SCENARIO = "basic"
 _MOST_STEPS, _MOST_SIGNALS = 10**12, 1_000_000
 # Runs are split by their size alone, never by the number of workers, so that results cannot differ.
 _STEPS_PER_TASK, _MOST_TASKS = 100_000, 64

@@ -183,7 +183,7 @@ class Scenario:
                 raise MarketmixError(f"A scenario may have at most {_LARGEST_FILE:,} bytes.")
             keys = tomllib.loads(content.decode("utf-8-sig"))
             if isinstance(table := keys.get("forecasts"), str) and table != DEMO:
-                keys["forecasts"] = file.parent / table
+                keys["forecasts"] = (file.parent / table).resolve()
             scenario: Self = _from_keys(cls, keys, "scenario key")
         except OSError as error:
             raise MarketmixError(
@@ -193,5 +193,5 @@ class Scenario:
         except MarketmixError as error:
             raise MarketmixError(f"{path}: {error}") from None
         except (ValueError, RecursionError) as error:
-            raise MarketmixError(f"{path} is not valid TOML: {error}.") from None
+            raise MarketmixError(f"{path} is not a valid TOML scenario: {error}.") from None
         return scenario

@@ -65,7 +65,8 @@ def build_world(scenario: Scenario) -> World:
         return _from_table(scenario, seeds)
     outcomes, truth = scenario.outcomes, scenario.truth
     if outcomes is None:
-        outcomes = list(truth) if isinstance(truth, dict) else max(np.size(truth), 2)
+        count = len(truth) if isinstance(truth, list | tuple | np.ndarray) else 2
+        outcomes = list(truth) if isinstance(truth, dict) else max(count, 2)
     if not isinstance(outcomes, list | tuple):
         outcomes = whole(outcomes, "outcomes, unless it is a list of names,", MOST_OUTCOMES, 2)
     space, markets = Space.of(outcomes), scenario.markets or 1

@@ -1,0 +1,137 @@
+import json
+import signal
+import subprocess
+import sys
+
+import attrs
+import numpy as np
+import pytest
+
+import marketmix as mm
+from marketmix._plugins import REGISTRY
+
+CROWD = ["noise", "fixed(belief=[0.2, 0.3, 0.5])", "bayesian", "kelly", "manipulator"]
+
+
+def test_every_maker_keeps_its_worst_case_and_every_profit_is_someones_loss():
+    makers = [*REGISTRY.entries("entropy"), *REGISTRY.entries("maker")]
+    keys = {"subsidy": [3, 40], "fee": 0.01, "tick": 0.01, "markets": 5, "runs": 30}
+    for result in mm.simulate(makers=makers, traders=CROWD, outcomes=3, **keys).results:
+        assert result.worst_case_loss == pytest.approx(result.subsidy)
+        assert result.largest_loss.max() <= result.subsidy
+        assert result.group_profits.sum(1) == pytest.approx(-result.profit, abs=1e-9)
+        assert 5 * result.trader_profits.min() >= -100 - 1e-9
+        assert result.trades.min() > 0
+
+
+def test_makers_meet_the_same_traders_and_another_seed_brings_others():
+    def volumes(seed):
+        results = mm.simulate(traders=[{"kind": "noise", "cash": 1e6}], runs=5, seed=seed).results
+        return {tuple(result.volume) for result in results}
+
+    assert len(volumes(0)) == 1
+    assert volumes(0) != volumes(1)
+
+
+def test_more_runs_leave_the_first_ones_alone():
+    few, many = (mm.simulate(makers="shannon", runs=runs).results[0] for runs in (7, 1500))
+    assert few.profit.tolist() == many.profit[:7].tolist()
+
+
+def test_results_are_identical_for_any_number_of_workers():
+    @attrs.frozen
+    class Dabbler(mm.Trader):
+        def order(self, turn):
+            return turn.random.normal(size=2)
+
+    for keys in ({"runs": 1200}, {"runs": 3, "traders": [Dabbler(), "kelly"]}):
+        assert mm.simulate(n_jobs=2, **keys).to_json() == mm.simulate(**keys).to_json()
+
+
+def test_the_sweep_names_the_smallest_subsidy_that_meets_the_target():
+    simulation = mm.simulate("sweep", makers="shannon", runs=100, target=0.07)
+    errors = dict(simulation.to_frame().select("subsidy", "price_error").rows())
+    assert errors[10] > errors[20] > 0.07 > errors[50]
+    assert simulation.cheapest.subsidy == 50
+    assert "No subsidy meets" in repr(mm.simulate("sweep", runs=3, target=1e-4))
+
+
+def test_standard_errors_match_the_spread_between_seeds():
+    rows = [mm.simulate(makers="shannon", runs=40, seed=seed).columns() for seed in range(60)]
+    spread = np.std([row["profit"] for row in rows], ddof=1)
+    assert np.mean([row["profit_se"] for row in rows]) == pytest.approx(spread, rel=0.25)
+
+
+def table(observed, **details):
+    beliefs = np.tile([[0.8, 0.2], [0.3, 0.7]], (len(observed), 1, 1))
+    return mm.Forecasts(beliefs, observed, experts=["keen", "wary"], **details)
+
+
+def cash_at_each_market(forecasts):
+    seen = []
+
+    class Backer(mm.Trader):
+        def order(self, turn):
+            if turn.belief[0] == 0.8:
+                seen.append(turn.cash)
+                return [10, 0]
+
+    experts = {"kind": Backer(), "experts": True}
+    keys = {"makers": "shannon", "subsidy": 1e9, "runs": 1, "turns": 1}
+    mm.simulate(mm.Scenario(forecasts=forecasts, traders=[experts], **keys))
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("details", "cash"),
+    [
+        ({}, [100, 105, 100, 105]),
+        ({"delay": 1}, [100, 95, 100, 95]),
+        ({"time": [1, 2, 3, 4], "resolved": [3.5, 2, 9, 9]}, [100, 95, 90, 95]),
+        ({"time": [1, 1, 1, 1]}, [100, 95, 90, 85]),
+        ({"series": ["a", "a", "b", "b"]}, [100, 105, 100, 105]),
+        ({"series": ["a", "b", "a", "b"]}, [100, 105, 100, 95]),
+    ],
+    ids=str,
+)
+def test_winnings_arrive_only_once_the_outcome_is_known(details, cash):
+    assert cash_at_each_market(table([0, 1, 0, 1], **details)) == pytest.approx(cash)
+
+
+def test_open_rounds_and_absent_experts_do_not_trade():
+    beliefs = [[[0.8, 0.2], [0.3, 0.7]], [[0.8, 0.2], [0.3, 0.7]], [[np.nan] * 2, [0.3, 0.7]]]
+    assert len(cash_at_each_market(mm.Forecasts(beliefs, [0, None, 1]))) == 1
+
+
+def test_kelly_experts_in_a_deep_market_share_wealth_as_bayes_shares_belief():
+    keys = {"makers": "shannon", "subsidy": 1e9, "turns": 1, "runs": 1}
+    (result,) = mm.simulate(mm.Scenario(forecasts=table([0, 0, 1]), **keys)).results
+    wealth, likelihoods = 100 + 3 * result.trader_profits[0], np.array([0.128, 0.063])
+    assert wealth / wealth.sum() == pytest.approx(likelihoods / likelihoods.sum(), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", mm.Scenario.shipped())
+def test_a_shipped_scenario_prints_a_table_and_strict_json(cli, name):
+    printed = cli("simulate", name, "--runs", 3).stdout
+    assert "Price error" in printed
+    assert max(map(len, printed.splitlines())) <= 80
+    report = json.loads(cli("simulate", name, "--runs", 1, "--subsidy", 7, "--json").stdout)
+    assert {(row["subsidy"], row["profit_se"]) for row in report["results"]} == {(7, None)}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_stops_one_endless_market():
+    program = (
+        "import marketmix as mm; mm.simulate(runs=1); print(flush=True);"
+        "mm.simulate(runs=1, turns=10**9)"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as child:
+        try:
+            child.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                child.wait(0.5)
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()

@@ -1,0 +1,106 @@
+import attrs
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+
+import marketmix as mm
+from marketmix._markets import kelly_bundle
+
+
+def watch(traders, **keys):
+    """Every turn of an extra trader who only looks."""
+    turns = []
+
+    class Watcher(mm.Trader):
+        def order(self, turn):
+            turns.append(turn)
+
+    keys = {"makers": "shannon", "runs": 1, **keys}
+    (result,) = mm.simulate(mm.Scenario(traders=[*traders, Watcher()], **keys)).results
+    return result, turns
+
+
+@pytest.mark.parametrize("maker", ["shannon", "quadratic", "product", "renyi"])
+@pytest.mark.parametrize(("fee", "belief"), [(0, 0.9), (0.05, 0.9), (0, 0.3)])
+def test_one_kelly_turn_is_the_log_optimal_bet(maker, fee, belief):
+    trader = {"kind": f"kelly(belief=[{belief}, {1 - belief}])", "cash": 30}
+    result, _ = watch([trader], makers=maker, fee=fee, turns=1, subsidy=20, truth=[1, 0])
+    market = mm.Market(2, maker, subsidy=20, fee=fee)
+
+    def wealth(shares):  # selling the cheaper side short bears the smaller fee
+        bundle = -shares * np.eye(2)[int(belief > 0.5)]
+        return 30 + bundle - market.trade(bundle, quote=True)
+
+    best = minimize_scalar(
+        lambda shares: -np.log(wealth(shares).clip(1e-9)) @ [belief, 1 - belief], bounds=(0, 35)
+    )
+    assert 30 + result.trader_profits[0, 0] == pytest.approx(wealth(best.x)[0], rel=1e-4)
+
+
+def test_kelly_turns_converge_on_the_whole_portfolio():
+    belief, market = [0.1, 0.2, 0.3, 0.4], mm.Market(4, subsidy=100)
+    market.trade(kelly_bundle(market, belief, 100))
+    _, turns = watch([mm.traders.Kelly(belief=belief)], outcomes=4, turns=20)
+    assert turns[-1].prices == pytest.approx(market.prices, abs=1e-5)
+
+
+def test_half_kelly_stakes_half_as_much_in_a_deep_market():
+    result, _ = watch(["kelly(fraction=0.5, belief=[0.9, 0.1])"], subsidy=1e7, truth=[0, 1])
+    assert result.trader_profits[0, 0] == pytest.approx(-100 * 0.5 * (2 * 0.9 - 1), rel=1e-4)
+
+
+def test_a_fixed_belief_stops_where_the_fee_eats_its_edge():
+    _, turns = watch(["fixed(belief=[0.8, 0.2], size=500)"], fee=0.05, turns=3, subsidy=10)
+    assert turns[-1].prices[1] == pytest.approx(0.2 / 0.95)
+
+
+def test_trusting_bayesians_pool_their_signals_exactly():
+    bayesians = {"kind": "bayesian(signals=3, trust=1, size=1e6)", "count": 4, "cash": 1e6}
+    result, _ = watch([bayesians], truth=[1, 0], turns=5)
+    assert result.price_error == pytest.approx(1 / (3 * 4 * 5 + 2))  # Laplace's rule
+
+
+def test_the_error_of_pooled_signals_is_that_of_the_posterior():
+    bayesian = {"kind": "bayesian(signals=10, trust=1, size=1e6)", "cash": 1e6}
+    (result,) = mm.simulate(makers="shannon", traders=[bayesian], turns=2, runs=20_000).results
+    assert (result.price_error**2).mean() == pytest.approx(1 / (6 * (20 + 2)), rel=0.04)
+
+
+def test_a_manipulator_waits_and_then_sets_the_price():
+    _, turns = watch(["manipulator(outcome=1, price=0.7, size=99, start=0.5)"], turns=4)
+    assert [turns[1].prices[1], turns[3].prices[1]] == pytest.approx([0.5, 0.7])
+
+
+def test_noise_traders_have_the_stated_size_and_lose_on_average():
+    (result,) = mm.simulate(makers="shannon", traders=["noise(size=2)"], runs=4000).results
+    assert result.volume.mean() == pytest.approx(2 * 10, rel=0.02)
+    assert result.profit.mean() == pytest.approx(10 * 2 * 2**2 / 8 / result.liquidity, abs=0.2)
+
+
+def test_a_python_trader_is_filled_as_in_a_market_and_remembers_for_one_market():
+    @attrs.frozen
+    class Once(mm.Trader):
+        def order(self, turn):
+            if not turn.memory:
+                turn.memory["done"] = True
+                return {"b": turn.shares_to("b", 0.6), "a": -1}
+
+    keys = {"outcomes": ["a", "b"], "truth": [0, 1], "fee": 0.01, "tick": 0.01, "markets": 3}
+    result, _ = watch([Once()], **keys)
+    market = mm.Market(["a", "b"], subsidy=100, fee=0.01, tick=0.01)
+    fill = market.trade([-1, market.shares_to("b", 0.6)])
+    market.settle("b")
+    volume = np.abs(fill.shares).sum()
+    slippage = (fill.cost - fill.shares.sum() / 2) / volume
+    assert [*result.profit, *result.trades, *result.volume, *result.slippage] == pytest.approx(
+        [market.profit, 1, volume, slippage]
+    )
+
+
+def test_a_bad_order_names_its_trader():
+    class Broken(mm.Trader):
+        def order(self, turn):
+            return [np.nan, 0]
+
+    with pytest.raises(mm.MarketmixError, match="order of broken must be finite"):
+        watch([Broken()])
