@@ -39,3 +39,6 @@ from ._simulation import Scenario as Scenario
 from ._simulation import Trader as Trader
 from ._simulation import simulate as simulate
 from . import hindsight as hindsight
+from ._engine.stream import Stream as Stream
+from ._files import write_forecasts as write_forecasts
+from ._files import write_hub as write_hub

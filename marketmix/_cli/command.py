@@ -79,6 +79,6 @@ def _print(result: "Result", as_json: bool) -> None:
         return
     from rich.console import Console
 
-    console = Console()
+    console = Console(stderr=click.get_current_context().meta.get("prints_data", False))
     console.width = min(console.width, WIDTH) if console.is_terminal else WIDTH
     show(result.sections(), console)

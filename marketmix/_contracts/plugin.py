@@ -1,11 +1,15 @@
 """What all plugins share: a name, frozen parameters and one spelling."""
 
+import contextlib
+import inspect
 import math
 from collections.abc import Callable
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import attrs
+import numpy as np
 
 from marketmix._errors import MarketmixError
 
@@ -17,43 +21,68 @@ class Plugin:
     family: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        if not hasattr(cls, "name") and hasattr(cls, "family") and "family" not in vars(cls):
-            cls.name = _ClassName()  # type: ignore[assignment]
+        # An inherited name would pass a subclass off as its parent, in a saved file for one.
+        if hasattr(cls, "family") and not vars(cls).keys() & {"name", "family"}:
+            cls.name = cls.__name__.lower()
+        cls.__attrs_init_subclass__()
 
     @classmethod
     def __attrs_init_subclass__(cls) -> None:
         cls.__repr__ = Plugin.__repr__  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
-        # Numbers are always spelt out, so that a saved spec outlives a change of default.
         stated = [
             f"{field.alias}={spell(value)}"
             for field in parameters(type(self))
-            for value in [getattr(self, field.name)]
-            if not (isinstance(value, bool | None) and value is field.default)
+            for value in [getattr(self, field.name, ...)]
+            if not _goes_unsaid(value, field.default)
         ]
         return f"{self.name}({', '.join(stated)})" if stated else self.name
 
 
-class _ClassName:
-    """A plugin that states no name goes by its class's, in lower case."""
-
-    def __get__(self, instance: object, owner: type) -> str:
-        return owner.__name__.lower()
+def _goes_unsaid(value: object, default: object) -> bool:
+    """Finite numbers are always spelt out, so that a saved spec outlives a change of default."""
+    if isinstance(value, float) and math.isinf(value):
+        return value == default
+    return isinstance(value, bool | None) and value is default
 
 
 def parameters(plugin: type) -> "list[attrs.Attribute[Any]]":
     """The fields that a spec can set, in the constructor's order."""
-    fields = [field for field in attrs.fields(plugin) if field.init] if attrs.has(plugin) else []
+    builder = next(base for base in plugin.__mro__ if "__init__" in vars(base))
+    if builder is object:
+        return []
+    described: Any = builder if "__attrs_attrs__" in vars(builder) else _from_signature(builder)
+    with contextlib.suppress(NameError):  # an annotation that only a type checker can resolve
+        attrs.resolve_types(described, getattr(inspect.getmodule(builder), "__dict__", None))
+    fields = [field for field in attrs.fields(described) if field.init]
     return sorted(fields, key=lambda field: field.kw_only)
+
+
+@cache
+def _from_signature(plugin: type) -> type:
+    """An attrs class with the parameters of a plain class or a dataclass."""
+    fields = {
+        name: attrs.field(
+            default=attrs.NOTHING if each.default is each.empty else each.default,
+            kw_only=each.kind is each.KEYWORD_ONLY,
+        )
+        for name, each in inspect.signature(plugin).parameters.items()
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+    }
+    annotations = inspect.get_annotations(vars(plugin)["__init__"])
+    body = {"__annotations__": {name: annotations.get(name, Any) for name in fields}}
+    return attrs.make_class("Parameters", fields, class_body=body)
 
 
 def spell(value: object) -> str:
     """A parameter's value as a spec writes it."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(spell, value))}]"
     if isinstance(value, bool) or not isinstance(value, Real):
-        return repr(value)
+        return "..." if value is ... else repr(value)
     return str(int(value)) if isinstance(value, Integral) else repr(float(value)).removesuffix(".0")
 
 

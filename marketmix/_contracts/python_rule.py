@@ -158,10 +158,14 @@ class _Adapter(RuleState):
     def snapshot(self) -> dict[str, Any]:
         return {name: np.asarray(each, float) for name, each in self.arrays.items()}
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        self.arrays = self.snapshot()
-        for name, held in self.arrays.items():
-            copy_into_corner(held, snapshot[name])
+    def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
+        fresh = self.snapshot()
+        self.arrays = {name: np.array(snapshot[name], float) for name in fresh | dict(snapshot)}
+        for name, opening in fresh.items() if has_grown else ():
+            saved = self.arrays[name]
+            if saved.ndim == opening.ndim and np.all(np.less_equal(saved.shape, opening.shape)):
+                copy_into_corner(opening, saved, may_be_smaller=True)
+                self.arrays[name] = opening
 
 
 def _owned(experts: Ids, forecasts: Floats, confidence: Floats) -> tuple[Array, Floats, Floats]:

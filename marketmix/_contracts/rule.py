@@ -10,8 +10,10 @@ from marketmix._arrays import Floats, Ids, Matrix, Vector
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Plugin
 from marketmix._contracts.space import Space
+from marketmix._convex.simplex import normalise
+from marketmix._convex.vectors import dot
 from marketmix._errors import MarketmixError
-from marketmix._native import Struct, kernel, slot
+from marketmix._native import Struct, as_vector, kernel, slot
 
 
 @attrs.frozen(eq=False)
@@ -85,19 +87,19 @@ class RuleState(Struct):
         """What has been learnt, as nested dicts, lists and arrays that share its memory."""
         return {name: _snapshot(getattr(self, name)) for name in self.learnt}
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        """Take over a snapshot of the same rule, made with the same or fewer experts."""
+    def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
+        """Take over a snapshot of the same rule, made with fewer experts if `has_grown`."""
         for name in self.learnt:
             held, saved = getattr(self, name), snapshot[name]
             if isinstance(held, np.ndarray):
-                copy_into_corner(held, saved)
+                copy_into_corner(held, saved, has_grown)
             elif isinstance(held, RuleState):
-                held.restore(saved)
+                held.restore(saved, has_grown)
             elif isinstance(held, list):
                 for child, saved_child in zip(held, saved, strict=True):
-                    child.restore(saved_child)
+                    child.restore(saved_child, has_grown)
             else:
-                setattr(self, name, saved)
+                setattr(self, name, type(held)(saved))
 
 
 def _snapshot(value: Any) -> Any:
@@ -106,11 +108,11 @@ def _snapshot(value: Any) -> Any:
     return value.snapshot() if isinstance(value, RuleState) else value
 
 
-def copy_into_corner(target: Floats, source: Any) -> None:
+def copy_into_corner(target: Floats, source: Any, may_be_smaller: bool) -> None:
     """Overwrite the leading entries of `target`, along every axis."""
     source = np.asarray(source, target.dtype)
-    if source.ndim != target.ndim:
-        raise ValueError(f"expected {target.ndim} axes, found {source.ndim}")
+    if source.ndim != target.ndim or (source.shape != target.shape and not may_be_smaller):
+        raise ValueError(f"expected an array of shape {target.shape}, found {source.shape}")
     target[tuple(map(slice, source.shape))] = source
 
 
@@ -140,6 +142,15 @@ class Rule(Plugin):
 
 
 @kernel(inline=True)
+def gather(by_expert: Vector, round: Round, by_row: Vector) -> None:
+    """Copy the entries of the experts present."""
+    experts = round.experts
+    is_everyone = len(experts) == len(by_expert)  # which spares the look-up, and vectorises
+    for row in range(len(experts)):
+        by_row[row] = by_expert[row if is_everyone else experts[row]]
+
+
+@kernel
 def blend(round: Round) -> None:
     """Turn `round.weights` into shares of the total, by confidence, and predict their mean.
 
@@ -147,18 +158,16 @@ def blend(round: Round) -> None:
     """
     weights, confidence = round.weights, round.confidence
     forecasts, prediction = round.forecasts, round.prediction
-    total = 0.0
     for row in range(len(weights)):
         weights[row] *= confidence[row]
-        total += weights[row]
-    if not total > 0:
-        total = 0.0
+    if not normalise(weights) > 0:
         for row in range(len(weights)):
             weights[row] = confidence[row]
-            total += weights[row]
-    for row in range(len(weights)):
-        weights[row] /= total
-    for column in range(len(prediction)):
+        normalise(weights)
+    if len(prediction) == 1:
+        prediction[0] = dot(weights, as_vector(forecasts))
+        return
+    for column in range(len(prediction)):  # in one order for all, so that quantiles cannot cross
         mean = 0.0
         for row in range(len(weights)):
             mean += weights[row] * forecasts[row, column]

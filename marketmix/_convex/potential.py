@@ -11,7 +11,7 @@ import numpy as np
 
 from marketmix._arrays import Matrix, Vector
 from marketmix._convex.roots import MOST_STEPS, next_guess
-from marketmix._convex.simplex import largest
+from marketmix._convex.vectors import largest
 from marketmix._errors import ConvergenceError
 from marketmix._native import Kernel, Struct, kernel, slot
 

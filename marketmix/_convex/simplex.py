@@ -3,53 +3,36 @@
 import math
 
 from marketmix._arrays import Vector
+from marketmix._convex.vectors import decay, largest, total_of
 from marketmix._native import kernel
-
-
-@kernel(inline=True)
-def largest(values: Vector) -> float:
-    """The maximum, or minus infinity if there are no values."""
-    top = -math.inf
-    for index in range(len(values)):
-        top = values[index] if values[index] > top else top
-    return top
-
-
-@kernel(inline=True)
-def smallest(values: Vector) -> float:
-    """The minimum, or infinity if there are no values."""
-    least = math.inf
-    for index in range(len(values)):
-        least = values[index] if values[index] < least else least
-    return least
 
 
 @kernel(inline=True)
 def normalise(weights: Vector) -> float:
     """Scale weights, in place, to sum to 1, and return their former sum. Zeros stay as they are."""
-    total = 0.0
-    for index in range(len(weights)):
-        total += weights[index]
+    total = total_of(weights)
     if total > 0:
         for index in range(len(weights)):
             weights[index] /= total
     return total
 
 
-@kernel(inline=True)
-def exponentiate(scores: Vector, weights: Vector) -> float:
-    """Write exp(scores − their maximum) and return that maximum. The arrays may be one."""
+@kernel
+def exponentiate(scores: Vector) -> float:
+    """Replace scores with exp(scores − their maximum), and return that maximum."""
     top = largest(scores)
     shift = top if top > -math.inf else 0.0
     for index in range(len(scores)):
-        weights[index] = math.exp(scores[index] - shift)
+        scores[index] = decay(scores[index] - shift)
     return top
 
 
 @kernel
 def softmax(scores: Vector, weights: Vector) -> float:
     """Write exp(scores), normalised, and return ln Σ exp(scores). The arrays may be one."""
-    return exponentiate(scores, weights) + math.log(normalise(weights))
+    for index in range(len(scores)):
+        weights[index] = scores[index]
+    return exponentiate(weights) + math.log(normalise(weights))
 
 
 @kernel

@@ -87,7 +87,7 @@ class Backtest:
 
     def play(self, rule: Rule, keep_weights: bool = False, n_jobs: int | None = None) -> Issued:
         """Play every series with a learner of its own."""
-        self._require_attendance(rule)
+        self.require_attendance(rule)
         if self.forecasts.series is not None and (count := workers(n_jobs)) > 1:
             return self._play_apart(rule, keep_weights, n_jobs, min(count, len(self.series)))
         forecasts = self.forecasts
@@ -121,7 +121,8 @@ class Backtest:
                 weights[np.isin(self.forecasts.round_ids, rounds)] = issued.weights
         return Issued(predictions, weights)
 
-    def _require_attendance(self, rule: Rule) -> None:
+    def require_attendance(self, rule: Rule) -> None:
+        """Refuse, by round and expert, an absence that the rule cannot take."""
         forecasts, objection = self.forecasts, rule.absence_objection()
         if objection and not (forecasts.is_dense and forecasts.confidence is None):
             trust = forecasts.confidence

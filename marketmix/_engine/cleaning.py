@@ -26,7 +26,7 @@ def _copy_numbers(source: Matrix, target: Matrix, first: int, last: int) -> bool
         given, kept = source[first:last], target[first:last]
         for row in range(len(given)):
             kept[row, 0] = given.flat[row]
-            sound &= abs(given.flat[row]) <= LARGEST_VALUE
+            sound &= abs(kept[row, 0]) <= LARGEST_VALUE
         return sound
     for row in range(first, last):
         previous = -LARGEST_VALUE
@@ -75,7 +75,7 @@ def as_floats(given: Any, what: str) -> Floats:
     """A C-contiguous float array, in which None and masked entries are NaN."""
     try:
         if np.ma.isMaskedArray(given):
-            given = given.astype(float).filled(np.nan)
+            given = np.ma.filled(given.astype(float), np.nan)
         if np.iscomplexobj(given):
             raise ValueError("some are complex")
         return np.asarray(given, float, order="C")
@@ -118,7 +118,8 @@ def _fault(forecast: Floats, space: Space) -> str:
     if np.isnan(forecast).any():
         return f"the forecast has no number for {parts[np.isnan(forecast).argmax()]!r}."
     if (size := np.abs(forecast)).max() > LARGEST_VALUE:
-        return f"a forecast must be finite and within ±{LARGEST_VALUE:g}, not {forecast[size.argmax()]:g}."
+        culprit = forecast[size.argmax()]
+        return f"a forecast must be finite and within ±{LARGEST_VALUE:g}, not {culprit:g}."
     if space.levels:
         at = int((np.diff(forecast) < 0).argmax())
         return (

@@ -1,6 +1,6 @@
 """`Desk`: the table of one round on which a live learner runs the engine's loop."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from marketmix._arrays import Floats, Ids, Matrix
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._engine.cleaning import copy_checked
 from marketmix._engine.loop import Playback, play
-from marketmix._native import kernel
+from marketmix._native import kernel, unchecked
 
 
 class OpenRound(NamedTuple):
@@ -33,8 +33,12 @@ class Desk(Playback):
         self.offsets, self.observed = np.zeros(2, np.int64), np.zeros(1)
         self.seat(rule, open_rounds=1)
 
-    def lay_out(self, experts: Ids, forecasts: Floats, confidence: Floats | float) -> None:
-        """Put checked forecasts on the desk."""
+    def predict(self, experts: Ids, forecasts: Floats, confidence: Floats | float) -> None:
+        """Put checked forecasts on the desk, and predict from them."""
+        self._lay_out(experts, forecasts, confidence)
+        unchecked(play)(self, 0, 1)
+
+    def _lay_out(self, experts: Ids, forecasts: Floats, confidence: Floats | float) -> None:
         size = self.offsets[1] = len(experts)
         self.experts[:size], self.forecasts[:size] = experts, forecasts
         self.confidence[:size] = confidence
@@ -52,8 +56,20 @@ class Desk(Playback):
 
     def take_out(self, round: OpenRound) -> None:
         """Put an open round back on the desk."""
-        self.lay_out(round.experts, round.forecasts, round.confidence)
+        self._lay_out(round.experts, round.forecasts, round.confidence)
         self.predictions[0], self.memos[0] = round.prediction, round.memo
+
+    def check(self, saved: dict[str, Any]) -> OpenRound:
+        """An open round from a file. Kernels trust its shapes and ids, so they are checked."""
+        size, (pool, width) = len(saved["experts"]), self.forecasts.shape
+        shapes = [size, (size, width), size, width, self.rule.memo_size]
+        ids, *arrays = (
+            np.array(saved[name], float).reshape(shape)
+            for name, shape in zip(OpenRound._fields, shapes, strict=True)
+        )
+        if not (np.diff([-1, *ids, pool]) >= 1).all() or not np.isfinite(arrays[0]).all():
+            raise ValueError("an open round has unknown experts or missing forecasts")
+        return OpenRound(ids.astype(np.uint32), *arrays)
 
 
 @kernel

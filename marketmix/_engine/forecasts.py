@@ -71,8 +71,8 @@ class Forecasts:
         count, pool = table.shape[:2]
         unlabelled = table.ndim == 3 and outcomes is None and quantiles is None
         space = Space.of(table.shape[2] if unlabelled else outcomes, quantiles)
-        experts = getattr(predictions, "columns", pool) if experts is None else experts
-        self._describe(space, labels("experts", experts), count, observed, **details)
+        names: Any = getattr(predictions, "columns", pool) if experts is None else experts
+        self._describe(space, labels("experts", names), count, observed, **details)
         needed = (count, len(self.experts), *([] if space.kind == "numbers" else [space.width]))
         if table.shape != needed:
             raise MarketmixError(f"The predictions have shape {table.shape}; expected {needed}.")
@@ -96,7 +96,7 @@ class Forecasts:
         observed: Any,
         *,
         space: Space,
-        experts: Labels,
+        experts: int | Labels,
         confidence: ArrayLike | None = None,
         **details: Any,
     ) -> Self:
@@ -104,7 +104,7 @@ class Forecasts:
 
         The ids are positions in `observed` and in `experts`.
 
-        >>> Forecasts.from_rows([0, 1], [1, 0], [2.5, 3.0], [2, 4], space=Space(), experts="a b".split())
+        >>> Forecasts.from_rows([0, 1], [1, 0], [2.5, 3.0], [2, 4], space=Space(), experts=2)
         Forecasts(2 rounds, 2 experts, numbers)
         """
         self = cls.__new__(cls)
@@ -159,6 +159,10 @@ class Forecasts:
         return np.arange(len(self)) if self._rounds is None else self._rounds
 
     @property
+    def has_round_names(self) -> bool:
+        return self._rounds is not None
+
+    @property
     def is_dense(self) -> bool:
         """Whether every expert is present in every round."""
         return len(self.values) == len(self) * len(self.experts)
@@ -197,6 +201,13 @@ class Forecasts:
         """The same rounds with other forecasts, which the caller vouches for."""
         twin = copy.copy(self)
         twin.values = values
+        return twin
+
+    def with_absentees(self, names: Labels) -> Self:
+        """The same forecasts, with these experts in the pool even if they never forecast."""
+        twin = copy.copy(self)
+        twin.expert_ids = self.expert_ids
+        twin.experts = tuple(dict.fromkeys([*self.experts, *names]))
         return twin
 
     def select(self, rounds: ArrayLike) -> Self:
@@ -247,7 +258,13 @@ class Forecasts:
     ) -> None:
         self.space, self.experts, self._count = space, experts, count
         self._rounds = None if rounds is None else self._per_round(rounds, "rounds")
-        self.series = None if series is None else self._per_round(series, "series")
+        self.series = None
+        if series is not None:
+            names = self._per_round(series, "series")
+            if names.dtype.kind in "OfM" and any(map(_is_blank, set(names.tolist()))):
+                round = list(map(_is_blank, names.tolist())).index(True)
+                raise MarketmixError(f"{self.locate(round)} has no series.")
+            self.series = names
         self.observed = self._encode(self._per_round(observed, "observed"))
         self.time, self.resolved = (
             None if given is None else as_times(self._per_round(given, what), what)
@@ -291,8 +308,7 @@ class Forecasts:
                     return codes
         codes = np.full(len(self), np.nan)
         for round, outcome in enumerate(observed.tolist()):
-            # pandas' NA cannot be compared with itself, so it is known by its text.
-            if not (outcome is None or str(outcome) in ("", "<NA>") or outcome != outcome):
+            if not _is_blank(outcome):
                 try:
                     codes[round] = self.space.encode(outcome)
                 except MarketmixError as error:
@@ -318,3 +334,8 @@ _BY_ROUND = ("observed", "time", "resolved", "series")
 
 def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
+
+
+def _is_blank(cell: Any) -> bool:
+    # pandas' NA cannot be compared with itself, so it is known by its text.
+    return cell is None or str(cell) in ("", "<NA>") or bool(cell != cell)

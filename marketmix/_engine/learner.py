@@ -1,20 +1,20 @@
 """`Learner`: a rule that predicts and learns one round at a time."""
 
-import math
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Ids
+from marketmix._atomic import FilePath
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game, Guarantee, Rule, RuleState
 from marketmix._contracts.space import Space, labels
 from marketmix._display.text import counted
-from marketmix._engine.cleaning import as_floats, clean
+from marketmix._engine import saving
+from marketmix._engine.advice import have_labels, read_advice
 from marketmix._engine.desk import Desk, OpenRound, learn, predict_inbox
-from marketmix._engine.loop import play
 from marketmix._engine.setup import DEFAULT_RULE, guarantee, promised_range, set_up
 from marketmix._errors import MarketmixError, unknown
 from marketmix._native import unchecked
@@ -54,6 +54,7 @@ class Learner:
         self._filed: dict[Hashable, tuple[OpenRound, int]] = {}
         self._on_desk = False  # whether the round without a key is open, and not filed
         self._stale = self._outside = 0
+        self._files = saving.Files()
 
     def __repr__(self) -> str:
         return (
@@ -84,8 +85,7 @@ class Learner:
         """The weights that the next prediction would use if every expert were present."""
         self._clear_desk()
         everyone = np.arange(len(self.experts), dtype=np.uint32)
-        self._desk.lay_out(everyone, self._desk.fallback, 1.0)
-        unchecked(play)(self._desk, 0, 1)
+        self._desk.predict(everyone, self._desk.fallback, 1.0)
         return self._desk.weights.copy()
 
     @property
@@ -109,6 +109,8 @@ class Learner:
         round whose outcome comes later. Predicting an open round again replaces it.
         """
         if key is not None:
+            if not isinstance(key, Hashable):
+                raise MarketmixError(f"A round's key must be hashable, such as text, not {key!r}.")
             self._clear_desk()
         if not (confidence is None and self._predict_quickly(forecasts)):
             self._predict_carefully(forecasts, confidence, key)
@@ -159,11 +161,72 @@ class Learner:
         )
         state = self.rule.bind(game)
         if self.rounds:
-            state.restore(self.state.snapshot())
+            state.restore(self.state.snapshot(), has_grown=True)
         self._clear_desk()
         fallback = self._desk.fallback
         self._seat(experts, game, state)
         self._desk.fallback = fallback
+
+    def save(self, path: FilePath) -> None:
+        """Write everything needed to carry on, as versioned JSON, replacing the file atomically.
+
+        If someone else has changed the file since this learner loaded or saved it, this refuses.
+        """
+        with saving.locked(path):
+            self._files.write(path, {"learners": [self.to_record()]})
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Carry on from `save`, or from the state of `marketmix combine` if it has one series."""
+        files = saving.Files()
+        with files.reading(path) as body:
+            if len(body["learners"]) != 1:
+                raise MarketmixError("it holds a learner for each series. Use mm.Stream.load.")
+            learner = cls.from_record(body["learners"][0])
+            for key, outcome in saving.outcomes_held(body):
+                learner.update(learner.game.space.decode(outcome), key=key)
+        learner._files = files
+        return learner
+
+    def to_record(self) -> dict[str, Any]:
+        """The learner as plain data."""
+        self._clear_desk()
+        return {
+            **saving.game_record(self.experts, self.rule, self.game),
+            "state": self.state.snapshot(),
+            "fallback": self._desk.fallback,
+            "counts": {"rounds": self.rounds, "stale": self._stale, "outside": self._outside},
+            "open": [
+                {"key": saving.pack_label(key), "learnt_before": before, **round._asdict()}
+                for key, (round, before) in self._filed.items()
+            ],
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """The inverse of `to_record`."""
+        experts, rule, game = saving.game_from(record)
+        learner = cls(experts, rule=rule, loss=game.loss, **saving.space_arguments(game.space))
+        learner._seat(experts, game, rule.bind(game))
+        learner.state.restore(record["state"])
+        learner._desk.fallback[:] = np.array(record["fallback"], float).reshape(game.space.width)
+        counts = (int(record["counts"][name]) for name in ("rounds", "stale", "outside"))
+        learner.rounds, learner._stale, learner._outside = counts
+        for entry in record["open"]:
+            round = learner._desk.check(entry)
+            learner._filed[saving.unpack_label(entry["key"])] = round, int(entry["learnt_before"])
+        return learner
+
+    def issue(self, key: Hashable, experts: Ids, forecasts: Floats, confidence: Any) -> Floats:
+        """`predict` for rows of a `Forecasts`, which need no checking, in order of expert."""
+        self._clear_desk()
+        self._desk.predict(experts, forecasts, confidence)
+        round, _ = self._filed[key] = self._desk.put_away(), self.rounds
+        return round.prediction
+
+    def is_current(self, key: Hashable) -> bool:
+        """Whether nothing has been learnt since this open round was predicted."""
+        return key in self._filed and self._filed[key][1] == self.rounds
 
     def _seat(self, experts: tuple[Hashable, ...], game: Game, state: RuleState) -> None:
         """Take up a pool of experts, and look up once what each call would otherwise."""
@@ -191,6 +254,8 @@ class Learner:
                 forecasts = list(map(forecasts.__getitem__, self.experts))
             elif type(forecasts) not in (np.ndarray, list, tuple):
                 return False
+            if not (self._is_number or type(forecasts) is np.ndarray) and have_labels(forecasts):
+                return False
             table = np.asarray(forecasts)
         except (KeyError, ValueError):
             return False
@@ -200,59 +265,17 @@ class Learner:
         return self._predict(self._desk)
 
     def _predict_carefully(self, forecasts: Any, confidence: Any, key: Hashable) -> None:
-        given = self._by_name(forecasts, "forecasts")
-        names, place = list(given), self._locate(key)
-        rows = np.empty((len(names), self.game.space.width))
-        for row, name in enumerate(names):
-            rows[row] = self._as_row(given[name], f"{place}, expert {name!r}")
-        trust = np.ones(len(names))
-        if confidence is not None:
-            trusted = self._by_name(confidence, "confidence")
-            if strangers := trusted.keys() - given.keys() - self._positions.keys():
-                raise unknown("expert in the confidence", min(strangers, key=str), self.experts)
-            trust = as_floats([trusted.get(name, 1.0) for name in names], "confidence").ravel()
-        rows, kept = clean(
-            rows, trust, self.game.space, lambda at: f"{place}, expert {names[at]!r}"
-        )
-        assert kept is not None
-        present = [names[row] for row in kept]
+        place = self._locate(key)
+        present, rows, trust = read_advice(forecasts, confidence, self._positions, self.game.space, place)
         if objection := self.rule.absence_objection():
-            trusted = dict(zip(present, trust[kept], strict=True))
+            trusted = dict(zip(present, trust, strict=True))
             if lacking := [name for name in self.experts if trusted.get(name) != 1]:
                 raise MarketmixError(f"{place}, expert {lacking[0]!r}: {objection}")
         if newcomers := [name for name in present if name not in self._positions]:
             self.add_experts(newcomers)
         ids: Ids = np.array([self._positions[name] for name in present], np.uint32)
         order = np.argsort(ids)
-        self._desk.lay_out(ids[order], self.loss.prepare(rows)[order], trust[kept][order])
-        unchecked(play)(self._desk, 0, 1)
-
-    def _by_name(self, given: Any, what: str) -> dict[Hashable, Any]:
-        if hasattr(given, "items"):
-            return dict(given.items())
-        entries = list(given) if isinstance(given, Iterable) else [given]
-        if len(entries) != len(self.experts):
-            raise MarketmixError(
-                f"Give {what} for each of the {counted(len(self.experts), 'expert')}, or a "
-                f"mapping by name; got {len(entries):,}."
-            )
-        return dict(zip(self.experts, entries, strict=True))
-
-    def _as_row(self, forecast: Any, place: str) -> Floats:
-        space = self.game.space
-        if hasattr(forecast, "items") and (parts := space.outcomes or space.levels):
-            named = dict(forecast.items())
-            if strangers := named.keys() - set(parts):
-                raise MarketmixError(
-                    f"{place}: {unknown('outcome', min(strangers, key=str), parts)}"
-                )
-            forecast = [named.get(part, 0.0 if space.outcomes else math.nan) for part in parts]
-        row = as_floats(forecast, f"forecast for {place[0].lower()}{place[1:]}")
-        if row.shape != self._shape[1:] and not (row.ndim == 0 and np.isnan(row)):
-            raise MarketmixError(
-                f"{place}: expected {counted(space.width, 'number')}, but got shape {row.shape}."
-            )
-        return row
+        self._desk.predict(ids[order], self.loss.prepare(rows)[order], trust[order])
 
     def _clear_desk(self) -> None:
         if self._on_desk:

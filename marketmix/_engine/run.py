@@ -13,6 +13,7 @@ from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._display.result import Result, Section, Table
 from marketmix._display.text import counted, figure
 from marketmix._engine.backtest import Backtest, Issued
+from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.setup import guarantee, promised_range
 from marketmix._engine.standings import Standings, standings
 
@@ -124,19 +125,7 @@ class Run(Result):
         }
 
     def columns(self) -> dict[str, Array]:
-        forecasts, space = self.forecasts, self.forecasts.space
-        names = [f"prediction_{part}" for part in space.outcomes or space.levels] or ["prediction"]
-        observed: Array = forecasts.observed
-        if space.outcomes:
-            codes = np.nan_to_num(observed, nan=-1).astype(int)
-            observed = np.array([*space.outcomes, None], object)[codes]
-        context = {"series": forecasts.series, "round": forecasts.rounds, "time": forecasts.time}
-        return {
-            **{name: column for name, column in context.items() if column is not None},
-            **dict(zip(names, self._issued.predictions.T, strict=True)),
-            "observed": observed,
-            "loss": self.losses,
-        }
+        return prediction_columns(self.forecasts, self.predictions) | {"loss": self.losses}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -182,3 +171,18 @@ class Run(Result):
             headline,
             Table(["Expert", "Rounds", "Mean loss", "Regret", "Bound"], rows, notes=notes),
         ]
+
+
+def prediction_columns(forecasts: Forecasts, predictions: Floats) -> dict[str, Array]:
+    """A frame's columns for a prediction in each round."""
+    space, observed = forecasts.space, forecasts.observed
+    names = [f"prediction_{part}" for part in space.outcomes or space.levels] or ["prediction"]
+    if space.outcomes:
+        codes = np.nan_to_num(observed, nan=-1).astype(int)
+        observed = np.array([*space.outcomes, None], object)[codes]
+    context = {"series": forecasts.series, "round": forecasts.rounds, "time": forecasts.time}
+    return {
+        **{name: column for name, column in context.items() if column is not None},
+        **dict(zip(names, predictions.reshape(-1, space.width).T, strict=True)),
+        "observed": observed,
+    }

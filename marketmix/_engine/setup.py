@@ -48,7 +48,7 @@ def as_prior(given: Any, experts: Sequence[Hashable]) -> Floats:
         )
     if (wrong := ~(np.isfinite(prior) & (prior >= 0))).any():
         raise MarketmixError(
-            f"The prior weight of expert {experts[wrong.argmax()]!r} must be finite and not "
+            f"The prior weight of expert {experts[int(wrong.argmax())]!r} must be finite and not "
             f"negative, not {prior[wrong.argmax()]:g}."
         )
     if not prior.any():

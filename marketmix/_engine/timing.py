@@ -13,7 +13,8 @@ from marketmix._errors import MarketmixError
 
 Delay = int | np.timedelta64
 
-_DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([a-z]+)")
+_DURATION = re.compile(r"(\d{1,10}(?:\.\d+)?)\s*([a-z]+)")
+_LONGEST_DELAY = 1e10  # seconds, or about 300 years
 _SECONDS = {
     unit: seconds
     for seconds, units in {
@@ -63,7 +64,8 @@ def as_delay(given: Any) -> Delay | None:
         if text.isdecimal() and len(text) < 12:
             delay = int(text)
         elif (match := _DURATION.fullmatch(text)) and match[2] in _SECONDS:
-            delay = datetime.timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+            seconds = float(match[1]) * _SECONDS[match[2]]
+            delay = datetime.timedelta(seconds=seconds) if seconds < _LONGEST_DELAY else given
     if isinstance(delay, datetime.timedelta | np.timedelta64):
         if (duration := np.timedelta64(delay, "us")) >= np.timedelta64(0, "us"):
             return duration
@@ -72,6 +74,13 @@ def as_delay(given: Any) -> Delay | None:
     raise MarketmixError(
         f"A delay is a whole number of rounds, or a duration such as 12h, 3d or 2w, not {given!r}."
     )
+
+
+def spell_delay(delay: Delay | None) -> int | str | None:
+    """A delay as `as_delay` reads it."""
+    if isinstance(delay, np.timedelta64):
+        return f"{delay / np.timedelta64(1, 's'):f}".rstrip("0").rstrip(".") + "s"
+    return delay
 
 
 @attrs.frozen(eq=False)
@@ -129,8 +138,11 @@ class Timing:
         resolved = self.resolved[rounds]
         return np.where(np.isnan(resolved), known, np.maximum(resolved, time))
 
-    def events(self, rounds: Integers, is_resolved: Array) -> Integers:
-        """The steps for these rounds, in order: 2t predicts round t and 2t + 1 learns from it."""
+    def events(self, rounds: Integers, is_resolved: Array, is_unfinished: bool = False) -> Integers:
+        """The steps for these rounds, in order: 2t predicts round t and 2t + 1 learns from it.
+
+        If more rounds are to come, an outcome that the next of them might not know is held back.
+        """
         if self.time is not None:
             rounds = rounds[np.argsort(self.time[rounds], kind="stable")]
         turns = np.arange(len(rounds))
@@ -138,15 +150,15 @@ class Timing:
         waits = self.delay if isinstance(self.delay, int) else 0
         if self.time is None or self.sequential:
             due += waits
-            known = turns
+            known, horizon = turns, len(rounds)
         else:
-            known = self.known_at(rounds)
+            known, horizon = self.known_at(rounds), len(rounds) - 1
             if self.resolved is not None:
                 due += waits * np.isnan(self.resolved[rounds])
             else:
                 due += waits
             due = np.maximum(due, np.searchsorted(self.time[rounds], known, side="right"))
-        learnt = np.flatnonzero(is_resolved[rounds])
+        learnt = np.flatnonzero(is_resolved[rounds] & ((due <= horizon) | (not is_unfinished)))
         learnt = learnt[np.argsort(known[learnt], kind="stable")]
         steps = np.concatenate([2 * rounds[learnt] + 1, 2 * rounds])
         return steps[np.argsort(np.concatenate([due[learnt], turns]), kind="stable")]

@@ -6,6 +6,6 @@ when the first kernel is needed, so declaring kernels costs nothing.
 
 from marketmix._native.kernel import Kernel, kernel, unchecked
 from marketmix._native.struct import Struct, slot
-from marketmix._native.views import as_rows, window
+from marketmix._native.intrinsics import as_rows, as_vector, window
 
-__all__ = ["Kernel", "Struct", "as_rows", "kernel", "slot", "unchecked", "window"]
+__all__ = ["Kernel", "Struct", "as_rows", "as_vector", "kernel", "slot", "unchecked", "window"]

@@ -13,8 +13,9 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from marketmix._native.generators import address_of
 from marketmix._native.kernel import Kernel
-from marketmix._native.lowering import address_of, numba_type
+from marketmix._native.lowering import numba_type
 from marketmix._native.struct import Method, call_python_method
 
 _log = logging.getLogger("marketmix.compiling")
@@ -128,6 +129,7 @@ def _trampoline(owner: Any, name: str) -> Any:
 def method_address(body: Any, name: str, method: Method) -> int:
     """Where compiled code finds a method, whether its body is a kernel or plain Python."""
     is_kernel = isinstance(body, Kernel)
-    dispatcher = body.dispatcher if is_kernel else _trampoline(method.declared_by, name)
+    owner: type = method.declared_by
+    dispatcher = body.dispatcher if is_kernel else _trampoline(owner, name)
     (compiled,) = dispatcher.overloads.values()
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))

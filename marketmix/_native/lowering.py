@@ -13,7 +13,6 @@ from numba.core.typing.templates import AttributeTemplate, Signature
 from numba.extending import (
     NativeValue,
     infer_getattr,
-    intrinsic,
     lower_builtin,
     lower_cast,
     models,
@@ -24,7 +23,7 @@ from numba.extending import (
 from marketmix._native.kernel import array_kind
 from marketmix._native.struct import is_struct
 
-_WORD = ir.IntType(64)
+WORD = ir.IntType(64)
 
 
 class StructType(types.Type):
@@ -97,9 +96,9 @@ class _Members(AttributeTemplate):
         return struct.members[name][1] if name in struct.members else None
 
 
-def _word(builder: Any, struct: Any, offset: int, holding: Any = _WORD) -> Any:
-    words = builder.bitcast(struct, _WORD.as_pointer())
-    return builder.bitcast(builder.gep(words, [_WORD(offset)]), holding.as_pointer())
+def _word(builder: Any, struct: Any, offset: int, holding: Any = WORD) -> Any:
+    words = builder.bitcast(struct, WORD.as_pointer())
+    return builder.bitcast(builder.gep(words, [WORD(offset)]), holding.as_pointer())
 
 
 @lower_getattr_generic(StructType)
@@ -112,15 +111,15 @@ def _read(context: Any, builder: Any, struct_type: StructType, struct: Any, name
         return context.unpack_value(builder, kind, place)
     shape = [builder.load(_word(builder, struct, offset + 1 + axis)) for axis in range(kind.ndim)]
     pointer = context.get_data_type(kind.dtype).as_pointer()
-    return _view(
+    return view(
         context, builder, kind, builder.load(_word(builder, struct, offset, pointer)), shape
     )
 
 
-def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """A C-contiguous array that owns nothing, and so needs no reference counting."""
     array = context.make_array(kind)(context, builder)
-    item = _WORD(kind.dtype.bitwidth // 8)
+    item = WORD(kind.dtype.bitwidth // 8)
     strides = [builder.mul(shape[1], item), item] if kind.ndim == 2 else [item]
     context.populate_array(
         array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
@@ -168,32 +167,3 @@ def _unbox(struct_type: StructType, instance: Any, unboxer: Any) -> Any:
     pointer = unboxer.pyapi.long_as_voidptr(address)
     unboxer.pyapi.decref(address)
     return NativeValue(pointer, is_error=unboxer.pyapi.c_api_error())
-
-
-@intrinsic
-def address_of(context: Any, struct_type: StructType) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(arguments[0], _WORD)
-
-    return types.int64(struct_type), lower
-
-
-@intrinsic
-def window(context: Any, kind: Any, start: Any, count: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole, first, length = arguments
-        array = context.make_array(kind)(context, builder, whole)
-        row = cgutils.unpack_tuple(builder, array.shape)[1:]
-        data = builder.gep(array.data, [builder.mul(first, row[0]) if row else first])
-        return _view(context, builder, kind, data, [length, *row])
-
-    return kind(kind, types.int64, types.int64), lower
-
-
-@intrinsic
-def as_rows(context: Any, kind: Any, rows: Any, columns: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(kind)(context, builder, arguments[0]).data
-        return _view(context, builder, signature.return_type, data, list(arguments[1:]))
-
-    return kind.copy(ndim=2)(kind, types.int64, types.int64), lower

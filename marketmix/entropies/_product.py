@@ -9,7 +9,8 @@ import numpy as np
 from marketmix._arrays import Floats, Vector
 from marketmix._contracts.entropy import Entropy
 from marketmix._convex.potential import Potential
-from marketmix._convex.simplex import largest, normalise
+from marketmix._convex.simplex import normalise
+from marketmix._convex.vectors import largest
 from marketmix._errors import MarketmixError
 from marketmix._native import kernel
 

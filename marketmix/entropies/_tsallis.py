@@ -10,7 +10,8 @@ from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.plugin import number
 from marketmix._convex.potential import Potential
 from marketmix._convex.roots import MOST_STEPS
-from marketmix._convex.simplex import largest, normalise
+from marketmix._convex.simplex import normalise
+from marketmix._convex.vectors import largest, total_of
 from marketmix._native import kernel
 from marketmix.entropies._shannon import LogSumExp
 
@@ -85,28 +86,39 @@ class _Powers(Potential):
 class _InverseSquares(Potential):
     """α = ½, the GAA's default: prices are 1/(z + gap)², which needs no exp or log."""
 
-    @kernel(reorder=True)
+    @kernel
     def evaluate(self, point: Vector, prices: Vector) -> float:
         top, offset = largest(point), 1.0
         for _ in range(MOST_STEPS):
-            squares = cubes = fourths = 0.0
-            for index in range(len(point)):
-                root = 1 / (offset + (top - point[index]))
-                squares += root * root
-                cubes += root * root * root
-                fourths += root * root * root * root
+            squares, cubes, fourths = _moments(point, top, offset)
             # Halley's step on squares^(−½) = 1, which is nearly linear in the offset.
             step = (math.sqrt(squares) - 1) * squares / cubes
             step /= max(1 - 1.5 * step * (fourths / cubes - cubes / squares), 0.5)
             offset += step
             if abs(step) < 4e-6 * offset:  # convergence is cubic, so this leaves only rounding
                 break
-        roots = 0.0
         for index in range(len(point)):
-            root = 1 / (offset + (top - point[index]))
-            prices[index] = root * root
-            roots += root
+            prices[index] = _root_price(top, point[index], offset)
+        roots = total_of(prices)
+        for index in range(len(point)):
+            prices[index] *= prices[index]
         return top + offset + roots - 2
+
+
+@kernel(inline=True, reorder=True)
+def _moments(point: Vector, top: float, offset: float) -> tuple[float, float, float]:
+    squares = cubes = fourths = 0.0
+    for index in range(len(point)):
+        root = _root_price(top, point[index], offset)
+        squares += root * root
+        cubes += root * root * root
+        fourths += root * root * root * root
+    return squares, cubes, fourths
+
+
+@kernel(inline=True)
+def _root_price(top: float, coordinate: float, offset: float) -> float:
+    return 1 / (offset + (top - coordinate))  # kept from reordering, which would lose the offset
 
 
 class _Roots(Potential):

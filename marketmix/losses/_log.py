@@ -64,7 +64,7 @@ class _LogKernels(BoundLoss):
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
         for column in range(len(mix_loss)):
             prediction[column] = -mix_loss[column]
-        exponentiate(prediction, prediction)
+        exponentiate(prediction)
         normalise(prediction)
         keep_possible(mix_loss, prediction)
 

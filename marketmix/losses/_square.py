@@ -25,7 +25,7 @@ class Square(PointLoss):
     high: float = attrs.field(default=None, validator=_LIMIT)
 
     def __attrs_post_init__(self) -> None:
-        ends = (self.low, self.high)
+        ends: tuple[float | None, ...] = (self.low, self.high)
         if ends != (None, None) and (None in ends or not self.high - self.low > 1 / LARGEST_VALUE):
             raise MarketmixError(
                 f"square needs both low and high, with low below high, or neither; got {ends}."

@@ -66,4 +66,4 @@ def _weigh(state: Hedging, round: Round, weights: Vector) -> float:
     for row in range(len(experts)):
         deficit = top - regret[experts[row]]
         weights[row] = log_prior[experts[row]] - (rate * deficit if deficit > 0 else 0.0)
-    return top + exponentiate(weights, weights) / rate
+    return top + exponentiate(weights) / rate

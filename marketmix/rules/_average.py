@@ -3,7 +3,7 @@
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend, gather
 from marketmix._native import kernel
 
 
@@ -22,9 +22,7 @@ class _Fixed(RuleState):
 
     @kernel
     def predict(self, round: Round) -> None:
-        experts, weights, prior = round.experts, round.weights, self.prior
-        for row in range(len(experts)):
-            weights[row] = prior[experts[row]]
+        gather(self.prior, round, round.weights)
         blend(round)
 
     @kernel

@@ -9,6 +9,7 @@ from marketmix._arrays import Vector
 from marketmix._contracts.rule import Game, Round, RuleState, blend
 from marketmix._convex.simplex import exponentiate
 from marketmix._native import kernel
+from marketmix._native.intrinsics import larger
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
 
 _VARIANCE_FACTOR = 2.2
@@ -43,15 +44,17 @@ class _State(RegretState):
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
         score, rate, prior = self.score, self.rate, self.prior
-        are_all_rated = True
+        are_all_rated, is_everyone = True, len(experts) == len(score)
         for row in range(len(experts)):
-            expert = experts[row]
-            weights[row] = rate[expert] * score[expert] if prior[expert] > 0 else -math.inf
+            expert = row if is_everyone else experts[row]
+            exponent = rate[expert] * score[expert]
+            weights[row] = exponent if prior[expert] > 0 else -math.inf
             are_all_rated &= rate[expert] > 0
         if are_all_rated:
-            exponentiate(weights, weights)
+            exponentiate(weights)
             for row in range(len(experts)):
-                weights[row] *= prior[experts[row]] * rate[experts[row]]
+                expert = row if is_everyone else experts[row]
+                weights[row] *= prior[expert] * rate[expert]
         else:
             _weigh_with_unrated(self, round)
         blend(round)
@@ -61,12 +64,13 @@ class _State(RegretState):
         experts, regrets = round.experts, regrets_in(self, round)
         score, variance, rate = self.score, self.variance, self.rate
         inherited = largest = self.largest_variance
+        is_everyone = len(experts) == len(score)
         for row in range(len(experts)):
-            expert, gain = experts[row], regrets[row]
+            expert, gain = row if is_everyone else experts[row], regrets[row]
             total = (variance[expert] if variance[expert] >= 0 else inherited) + gain * gain
             variance[expert], rate[expert] = total, _rate(total)
             score[expert] += gain - rate[expert] * gain * gain
-            largest = max(largest, total)
+            largest = larger(largest, total)
         self.largest_variance = largest
 
 
@@ -86,7 +90,7 @@ def _weigh_with_unrated(state: _State, round: Round) -> None:
     experts, weights, prior = round.experts, round.weights, state.prior
     for row in range(len(experts)):
         weights[row] += math.log(prior[experts[row]] * _current_rate(state, experts[row]))
-    exponentiate(weights, weights)
+    exponentiate(weights)
     total = rated_mass = 0.0
     for row in range(len(experts)):
         total += weights[row]

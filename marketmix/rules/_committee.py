@@ -8,7 +8,7 @@ import numpy as np
 from marketmix._arrays import Ids, Matrix, Vector
 from marketmix._contracts.loss import BoundLoss
 from marketmix._contracts.rule import Game, Round, RuleState, blend
-from marketmix._convex.simplex import largest, smallest
+from marketmix._convex.vectors import largest, smallest
 from marketmix._native import Struct, as_rows, kernel, window
 
 

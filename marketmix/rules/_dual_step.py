@@ -13,7 +13,8 @@ from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import BoundLoss, Loss, loss_of
 from marketmix._contracts.rule import Game, Round, RuleState, blend
 from marketmix._convex.potential import Potential, shares_costing
-from marketmix._convex.simplex import exponentiate, largest, smallest
+from marketmix._convex.simplex import exponentiate
+from marketmix._convex.vectors import largest, smallest
 from marketmix._native import as_rows, kernel, slot, window
 
 # Below this, a weighted mean of probabilities may have lost terms to underflow.
@@ -73,8 +74,8 @@ class LikelihoodStep(DualStep):
     @kernel
     def predict(self, round: Round) -> None:
         weights = round.weights
-        if _gather(self, round, weights) and _is_fully_confident(round):
-            exponentiate(weights, weights)
+        if _write_dual(self, round, weights) and _is_fully_confident(round):
+            exponentiate(weights)
             blend(round)
             if smallest(round.prediction) > _SMALLEST_MEAN:
                 return
@@ -100,12 +101,13 @@ class GreedyStep(DualStep):
 
 
 @kernel(inline=True)
-def _gather(step: DualStep, round: Round, point: Vector) -> bool:
+def _write_dual(step: DualStep, round: Round, point: Vector) -> bool:
     """Write the present experts' dual coordinates, and say whether any is still in the running."""
     experts, origin, regret, eta = round.experts, step.origin, step.regret, step.eta
-    is_contested = False
+    is_contested, is_everyone = False, len(experts) == len(regret)
     for row in range(len(experts)):
-        point[row] = origin[experts[row]] + eta * regret[experts[row]]
+        expert = row if is_everyone else experts[row]
+        point[row] = origin[expert] + eta * regret[expert]
         is_contested |= point[row] > -math.inf
     return is_contested
 
@@ -123,7 +125,7 @@ def _stand(step: DualStep, round: Round, point: Vector) -> None:
     """Write v, over the present experts or over all, shifted so that its top is 0."""
     experts, origin, weights = round.experts, step.origin, round.weights
     is_whole = len(point) > len(experts)
-    is_contested = _gather(step, round, weights)
+    is_contested = _write_dual(step, round, weights)
     if not is_contested:  # all present are ruled out, so they start again from the prior
         for row in range(len(experts)):
             weights[row] = origin[experts[row]]

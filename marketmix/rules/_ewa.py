@@ -6,11 +6,12 @@ import attrs
 
 from marketmix._arrays import Vector
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, RuleState, blend
-from marketmix._convex.simplex import exponentiate, largest
+from marketmix._contracts.rule import Game, Round, RuleState, blend, gather
+from marketmix._convex.simplex import exponentiate
+from marketmix._convex.vectors import decay, dot, largest, total_of
 from marketmix._native import kernel
-from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
 from marketmix.rules._committee import tuned
+from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
 
 # The settings that tuning tries, starting from the first. Rates are in units of the typical regret.
 _RELATIVE_RATES = tuple(4.0**power for power in (-1, 0, -2, 1, -3, 2, -4, -5))
@@ -79,8 +80,7 @@ def _rate(state: _Rated) -> float:
 @kernel(inline=True)
 def _note_scale(state: _Rated, regrets: Vector) -> None:
     if state.is_relative:
-        for row in range(len(regrets)):
-            state.squares += regrets[row] * regrets[row]
+        state.squares += dot(regrets, regrets)
         state.observations += len(regrets)
 
 
@@ -93,17 +93,20 @@ class _Exponential(_Rated):
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
         regret, log_prior, rate = self.regret, self.log_prior, _rate(self)
+        is_everyone = len(experts) == len(regret)
         for row in range(len(experts)):
-            weights[row] = log_prior[experts[row]] + rate * regret[experts[row]]
-        exponentiate(weights, weights)
+            expert = row if is_everyone else experts[row]
+            weights[row] = log_prior[expert] + rate * regret[expert]
+        exponentiate(weights)
         blend(round)
 
     @kernel
     def update(self, round: Round) -> None:
         experts, regrets, regret = round.experts, regrets_in(self, round), self.regret
         _note_scale(self, regrets)
+        is_everyone = len(experts) == len(regret)
         for row in range(len(experts)):
-            regret[experts[row]] += regrets[row]
+            regret[row if is_everyone else experts[row]] += regrets[row]
 
 
 class _Sharing(_Rated):
@@ -113,27 +116,24 @@ class _Sharing(_Rated):
 
     @kernel
     def predict(self, round: Round) -> None:
-        experts, weights, weight = round.experts, round.weights, self.weight
-        for row in range(len(experts)):
-            weights[row] = weight[experts[row]]
+        gather(self.weight, round, round.weights)
         blend(round)
 
-    @kernel(reorder=True)
+    @kernel
     def update(self, round: Round) -> None:
         experts, factors, weight = round.experts, regrets_in(self, round), self.weight
         _note_scale(self, factors)
-        rate = _rate(self)
+        rate, is_everyone = _rate(self), len(experts) == len(weight)
         for row in range(len(experts)):  # a zero in the prior must not set the scale
-            factors[row] = rate * factors[row] if weight[experts[row]] > 0 else -math.inf
-        if len(experts) == len(weight):
-            exponentiate(factors, factors)
+            has_weight = weight[row if is_everyone else experts[row]] > 0
+            factors[row] = rate * factors[row] if has_weight else -math.inf
+        if is_everyone:
+            exponentiate(factors)
             for row in range(len(weight)):
                 weight[row] *= factors[row]
         else:
             _reweigh_some(weight, round, factors)
-        total = 0.0
-        for expert in range(len(weight)):
-            total += weight[expert]
+        total = total_of(weight)
         kept, shared = (1 - self.alpha) / total, self.alpha / len(weight)
         for expert in range(len(weight)):
             weight[expert] = shared + kept * weight[expert] if total > 0 else 1 / len(weight)
@@ -144,8 +144,8 @@ def _reweigh_some(weight: Vector, round: Round, exponents: Vector) -> None:
     """Multiply by exp(exponent), which is 1 for the absent, scaled so as not to overflow."""
     experts, top = round.experts, max(largest(exponents), 0.0)
     for row in range(len(experts)):
-        exponents[row] = weight[experts[row]] * math.exp(exponents[row] - top)
-    absent_factor = math.exp(-top)
+        exponents[row] = weight[experts[row]] * decay(exponents[row] - top)
+    absent_factor = decay(-top)
     for expert in range(len(weight)):
         weight[expert] *= absent_factor
     for row in range(len(experts)):

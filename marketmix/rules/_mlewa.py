@@ -35,7 +35,7 @@ class _State(RegretState):
             expert = experts[row]
             rate = math.sqrt(complexity / variance[expert]) if variance[expert] > 0 else 0.0
             weights[row] = self.log_prior[expert] + rate * regret[expert]
-        exponentiate(weights, weights)
+        exponentiate(weights)
         blend(round)
 
     @kernel

@@ -5,6 +5,7 @@ import attrs
 from marketmix._arrays import Vector
 from marketmix._contracts.rule import Game, Round, RuleState, blend
 from marketmix._native import kernel
+from marketmix._native.intrinsics import larger
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
 
 
@@ -25,7 +26,7 @@ class _Polynomial(RegretState):
     variance: Vector
     largest_square: float
 
-    @kernel(reorder=True)
+    @kernel
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
         regret, variance, floor = self.regret, self.variance, self.largest_square
@@ -45,5 +46,5 @@ class _Polynomial(RegretState):
             expert, gain = row if is_everyone else experts[row], regrets[row]
             regret[expert] += gain
             variance[expert] += gain * gain
-            largest = max(largest, gain * gain)
+            largest = larger(largest, gain * gain)
         self.largest_square = largest

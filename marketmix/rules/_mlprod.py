@@ -41,7 +41,7 @@ class _State(RegretState):
         experts, weights = round.experts, round.weights
         for row in range(len(experts)):
             weights[row] = self.score[experts[row]] + math.log(_rate(self, experts[row]))
-        exponentiate(weights, weights)
+        exponentiate(weights)
         blend(round)
 
     @kernel

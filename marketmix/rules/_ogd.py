@@ -6,7 +6,7 @@ import attrs
 
 from marketmix._arrays import Vector
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend, gather
 from marketmix._convex.simplex import project
 from marketmix._native import kernel
 from marketmix.rules._regret import RegretState, regrets_in
@@ -32,8 +32,7 @@ class _State(RegretState):
 
     @kernel
     def predict(self, round: Round) -> None:
-        for row in range(len(round.experts)):
-            round.weights[row] = self.weight[round.experts[row]]
+        gather(self.weight, round, round.weights)
         blend(round)
 
     @kernel

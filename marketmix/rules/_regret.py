@@ -9,8 +9,9 @@ import numpy as np
 from marketmix._arrays import Vector
 from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.rule import Game, Round, Rule, RuleState
+from marketmix._convex.vectors import dot
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel, window
+from marketmix._native import as_vector, kernel, window
 
 # Rules square regrets, so anything larger is as good as infinite.
 _LARGEST_REGRET = 1e150
@@ -46,43 +47,36 @@ class RegretState(RuleState):
                 setattr(self, name, np.zeros(game.experts))
 
 
-@kernel(inline=True, reorder=True, allocates=True)  # Numba lets only such a kernel return a view
+@kernel(inline=True, allocates=True)  # Numba lets only such a kernel return a view
 def regrets_in(state: RegretState, round: Round) -> Vector:
     """r = confidence·(ℓ(p) − ℓ(x)) for each expert present, or with ℓ linearised at p."""
+    _find_regrets(state, round)
+    return window(state.regrets, 0, len(round.experts))
+
+
+@kernel
+def _find_regrets(state: RegretState, round: Round) -> None:
     forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
     regrets, slope = window(state.regrets, 0, len(forecasts)), state.slope
-    size = 0.0
     if not state.gradient:
         own_loss = loss_of(state.loss, prediction, round.outcome)
         state.loss.score(forecasts, round.outcome, regrets)
         for row in range(len(regrets)):
             regrets[row] = confidence[row] * (own_loss - regrets[row])
-            size += abs(regrets[row])
     else:
         state.loss.slope(prediction, round.outcome, slope)
         if len(slope) == 1:
-            steepness, centre = slope[0], prediction[0]
+            steepness, centre, numbers = slope[0], prediction[0], as_vector(forecasts)
             for row in range(len(regrets)):
-                regrets[row] = confidence[row] * steepness * (centre - forecasts.flat[row])
-                size += abs(regrets[row])
+                regrets[row] = confidence[row] * (steepness * (centre - numbers[row]))
         else:
-            size = _linearise(round, slope, regrets)
-    if not size < _LARGEST_REGRET:
+            for row in range(len(regrets)):
+                gain = 0.0
+                for column in range(len(slope)):
+                    gain += slope[column] * (prediction[column] - forecasts[row, column])
+                regrets[row] = confidence[row] * gain
+    if not dot(regrets, regrets) < _LARGEST_REGRET**2:
         _make_finite(regrets)
-    return regrets
-
-
-@kernel
-def _linearise(round: Round, slope: Vector, regrets: Vector) -> float:
-    forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
-    size = 0.0
-    for row in range(len(regrets)):
-        gain = 0.0
-        for column in range(len(slope)):
-            gain += slope[column] * (prediction[column] - forecasts[row, column])
-        regrets[row] = confidence[row] * gain
-        size += abs(regrets[row])
-    return size
 
 
 @kernel

@@ -71,7 +71,7 @@ class _State(RuleState):
             prediction += self.weight[expert] * round.forecasts[expert, 0]
         round.prediction[0] = prediction
 
-    @kernel(reorder=True)
+    @kernel
     def update(self, round: Round) -> None:
         triangle, weight, row, size = self.triangle, self.weight, self.row, len(self.weight)
         mean_square = 0.0

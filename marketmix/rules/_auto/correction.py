@@ -7,7 +7,8 @@ import numpy as np
 from marketmix._arrays import Matrix, Vector
 from marketmix._contracts.loss import BoundLoss
 from marketmix._contracts.rule import Game, Round, RuleState
-from marketmix._convex.simplex import largest, softmax
+from marketmix._convex.simplex import softmax
+from marketmix._convex.vectors import largest
 from marketmix._native import as_rows, kernel, window
 from marketmix.rules._auto.wrapper import Wrapper, pass_inward
 from marketmix.rules._committee import Ballot, put_to_chair

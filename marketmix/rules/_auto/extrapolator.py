@@ -3,9 +3,10 @@
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend
-from marketmix._convex.simplex import largest, normalise
-from marketmix._native import kernel
+from marketmix._contracts.rule import Game, Round, RuleState, blend, gather
+from marketmix._convex.simplex import normalise
+from marketmix._convex.vectors import dot, largest
+from marketmix._native import as_vector, kernel, window
 
 # Experts this close to their mean, relative to its size, differ only by its rounding.
 _ROUNDING = 1e-12
@@ -23,44 +24,52 @@ class Extrapolator(RuleState):
     updates: float
     has_seen_negative: bool
     prior: Vector
+    leanings: Vector  # c, for those present
+    deviations: Vector
 
     def __init__(self, game: Game) -> None:
-        super().__init__(coefficient=np.zeros(game.experts), prior=game.prior, memo_size=1)
+        self.coefficient, self.leanings, self.deviations = np.zeros((3, game.experts))
+        self.prior, self.memo_size = game.prior, 1
 
-    @kernel(reorder=True)
+    @kernel
     def predict(self, round: Round) -> None:
-        experts, weights, forecasts = round.experts, round.weights, round.forecasts
-        coefficient, confidence, prior = self.coefficient, round.confidence, self.prior
-        for row in range(len(experts)):
-            weights[row] = prior[experts[row]]
+        weights = round.weights
+        gather(self.prior, round, weights)
         blend(round)
-        mean, lean, total = round.prediction[0], 0.0, 0.0
-        for row in range(len(experts)):
-            lean += confidence[row] * coefficient[experts[row]] * (forecasts.flat[row] - mean)
-            total += confidence[row] * coefficient[experts[row]]
-        for row in range(len(experts)):
-            implied = (1 - total) * weights[row] + confidence[row] * coefficient[experts[row]]
-            weights[row] = max(implied, 0.0)
+        mean = round.memo[0] = round.prediction[0]
+        extrapolated = mean + _lean(self, round, 1.0)
+        is_count = mean >= 0 and not self.has_seen_negative
+        round.prediction[0] = max(extrapolated, 0.0) if is_count else extrapolated
+        leanings = window(self.leanings, 0, len(weights))
+        kept = 1 - dot(leanings, round.confidence)
+        for row in range(len(weights)):
+            weights[row] = max(kept * weights[row] + leanings[row] * round.confidence[row], 0.0)
         normalise(weights)
-        round.memo[0], round.prediction[0] = mean, mean + lean
-        if mean + lean < 0 and not self.has_seen_negative:  # counts must stay counts
-            round.prediction[0] = max(mean + lean, min(mean, 0.0))
 
-    @kernel(reorder=True)
+    @kernel
     def update(self, round: Round) -> None:
-        experts, forecasts, confidence = round.experts, round.forecasts, round.confidence
-        coefficient, mean, importance = self.coefficient, round.memo[0], largest(round.confidence)
+        experts, mean, importance = round.experts, round.memo[0], largest(round.confidence)
         # The error is that of today's coefficients, or a week's rounds would each correct it.
-        error, square = round.outcome - mean, 0.0
-        for row in range(len(experts)):
-            deviation = confidence[row] / importance * (forecasts.flat[row] - mean)
-            error -= coefficient[experts[row]] * deviation
-            square += deviation * deviation
+        error = round.outcome - mean - _lean(self, round, importance)
+        coefficient, deviations = self.coefficient, window(self.deviations, 0, len(experts))
+        square = dot(deviations, deviations)
         self.has_seen_negative |= round.outcome < 0
-        if not square > (_ROUNDING * mean) ** 2:
-            return
-        self.updates += 1
-        self.typical_square += (importance * square - self.typical_square) / self.updates
-        step = error / (importance * square + self.typical_square)
-        for row in range(len(experts)):
-            coefficient[experts[row]] += step * confidence[row] * (forecasts.flat[row] - mean)
+        if square > (_ROUNDING * mean) ** 2:
+            self.updates += 1
+            self.typical_square += (importance * square - self.typical_square) / self.updates
+            step = error / (square + self.typical_square / importance)
+            is_everyone = len(experts) == len(coefficient)
+            for row in range(len(experts)):
+                coefficient[row if is_everyone else experts[row]] += step * deviations[row]
+
+
+@kernel
+def _lean(state: Extrapolator, round: Round, full_confidence: float) -> float:
+    """Σ c·deviation over those present. It leaves both factors in the workspace."""
+    size, mean, scale = len(round.experts), round.memo[0], 1 / full_confidence
+    leanings, deviations = window(state.leanings, 0, size), window(state.deviations, 0, size)
+    numbers, confidence = as_vector(round.forecasts), round.confidence
+    gather(state.coefficient, round, leanings)
+    for row in range(size):
+        deviations[row] = confidence[row] * scale * (numbers[row] - mean)
+    return dot(leanings, deviations)

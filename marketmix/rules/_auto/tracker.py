@@ -7,6 +7,7 @@ import numpy as np
 from marketmix._arrays import Vector
 from marketmix._contracts.rule import Game, Round, blend
 from marketmix._convex.simplex import exponentiate
+from marketmix._convex.vectors import total_of
 from marketmix._native import kernel, window
 from marketmix.rules._regret import RegretState, log_prior, regrets_in
 
@@ -36,25 +37,24 @@ class Tracker(RegretState):
         super().__init__(game, gradient, memory=memory, boldness=boldness, memo_size=1)
         self.log_prior, self.last_step = log_prior(game), np.full(game.experts, -1.0)
 
-    @kernel(reorder=True)
+    @kernel
     def predict(self, round: Round) -> None:
         experts, weights, round.memo[0] = round.experts, round.weights, self.updates
         variance, step_regret = self.variance, self.step_regret
         regret, log_prior, boldness = self.regret, self.log_prior, self.boldness
         spreads, is_everyone = window(self.regrets, 0, len(experts)), len(experts) == len(regret)
-        precision = known = 0.0
+        known = 0
         for row in range(len(experts)):
             expert = row if is_everyone else experts[row]
             spread = spreads[row] = variance[expert] + step_regret[expert] * step_regret[expert]
-            precision += (spread > _LEAST_VARIANCE) / max(spread, _LEAST_VARIANCE)
+            weights[row] = 1 / spread if spread > _LEAST_VARIANCE else 0.0
             known += spread > _LEAST_VARIANCE
-        typical = known / precision if known else 1.0
+        typical = known / total_of(weights) if known else 1.0
         for row in range(len(experts)):
             expert = row if is_everyone else experts[row]
-            weights[row] = log_prior[expert] + boldness * regret[expert] / math.sqrt(
-                spreads[row] + typical
-            )
-        exponentiate(weights, weights)
+            lead = regret[expert] / math.sqrt(spreads[row] + typical)
+            weights[row] = log_prior[expert] + boldness * lead
+        exponentiate(weights)
         blend(round)
 
     @kernel

@@ -1,4 +1,4 @@
-"""Array views without slicing's bounds arithmetic, which would outweigh a small round's work."""
+"""Operations that Numba lacks, or does with checks that would outweigh a small round's work."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -12,7 +12,7 @@ Item = TypeVar("Item", bound=np.generic)
 
 
 class _Intrinsic:
-    """A function for which kernels use the code generator of the same name in `lowering`."""
+    """A function for which kernels use the code generator of the same name in `generators`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -24,9 +24,9 @@ class _Intrinsic:
     def _numba_type_(self) -> Any:
         from numba.core.registry import cpu_target
 
-        from marketmix._native import lowering
+        from marketmix._native import generators
 
-        generator = getattr(lowering, self.function.__name__)
+        generator = getattr(generators, self.function.__name__)
         return cpu_target.typing_context.resolve_value_type(generator)
 
 
@@ -44,3 +44,33 @@ def window(array: NDArray[Item], start: int, count: int) -> NDArray[Item]:
 def as_rows(vector: NDArray[Item], rows: int, columns: int) -> NDArray[Item]:
     """The start of a vector as a matrix. In a kernel, nothing checks that it is long enough."""
     return vector[: rows * columns].reshape(rows, columns)
+
+
+@_intrinsic
+def as_vector(matrix: NDArray[Item]) -> NDArray[Item]:
+    """A matrix's rows, end to end."""
+    return matrix.reshape(-1)
+
+
+@_intrinsic
+def larger(one: float, other: float) -> float:
+    """`max` for numbers that are not NaN, which lets a running maximum vectorise."""
+    return max(one, other)
+
+
+@_intrinsic
+def bits_of(number: float) -> int:
+    """A double's bits, as a signed integer."""
+    return int(np.float64(number).view(np.int64))
+
+
+@_intrinsic
+def from_bits(bits: int) -> float:
+    """The double with these bits."""
+    return float(np.int64(bits).view(np.float64))
+
+
+@_intrinsic
+def multiply_add(first: float, second: float, addend: float) -> float:
+    """first·second + addend, in one instruction where the processor has it."""
+    return first * second + addend

@@ -1,0 +1,91 @@
+"""`marketmix combine`."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from marketmix._cli.command import command
+from marketmix._cli.learning import delay_option, jobs_option, prior_option, sequential_option
+from marketmix._cli.source import Source, reads_forecasts
+from marketmix._errors import MarketmixError
+
+if TYPE_CHECKING:
+    from marketmix._engine.combined import Combined
+    from marketmix._engine.stream import Stream
+
+
+@command
+@reads_forecasts
+@click.option("-o", "--output", metavar="OUT", required=True, help="A file, a folder for a hub's submission, or - to print CSV.")
+@click.option("--rule", metavar="SPEC", help="The rule. Default: auto.")
+@click.option("--loss", metavar="SPEC", help="The loss that it learns from.")
+@sequential_option
+@delay_option
+@prior_option
+@click.option("--state", type=click.Path(dir_okay=False), help="Carry on from this file, and update it.")
+@click.option("--window", type=click.IntRange(1), help="Resolved rounds that a state remembers. Default: 1000.")
+@click.option("--declare", metavar="NAMES", default="", help="Experts who may appear only later.")
+@jobs_option
+def combine(
+    source: Source, output: str, state: str | None, window: int | None, declare: str, jobs: int | None, **options: Any
+) -> "Combined":
+    """Write the combined forecast for every round, open ones included.
+
+    Without --state the whole file is replayed, which takes in revised outcomes: that is the usual
+    weekly job. --state is for streams, of which each run sees only the latest rows.
+    """
+    context = click.get_current_context()
+    if output == "-":
+        if context.params["as_json"]:
+            raise MarketmixError("--json and -o - both want standard output. Give -o a file.")
+        context.meta["prints_data"] = True
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    declared = [name.strip() for name in declare.split(",") if name.strip()]
+    if state is None:
+        return _write(source, output, _replay(source, declared, jobs, given))
+    from marketmix._engine.saving import locked
+
+    if os.path.realpath(state) == os.path.realpath(output):
+        raise MarketmixError("--state and -o name the same file.")
+    with locked(state):
+        stream = _open(state, declared, given)
+        stream.window = window or stream.window
+        # The output comes first: if the run dies between the two, running it again is safe.
+        combined = _write(source, output, stream.feed(source.forecasts))
+        stream.save_while_locked(state)
+    return combined
+
+
+def _replay(source: Source, declared: list[str], jobs: int | None, given: dict[str, Any]) -> "Combined":
+    from marketmix._engine.combined import Combined
+    from marketmix._engine.replay import replay
+
+    forecasts = source.forecasts.with_absentees(declared) if declared else source.forecasts
+    run = replay(forecasts, n_jobs=jobs, **given)
+    facts = repr(run.rule), repr(run.loss), run.timing
+    return Combined(forecasts, run.predictions, *facts, new=len(forecasts), learnt=run.resolved_rounds)
+
+
+def _open(state: str, declared: list[str], given: dict[str, Any]) -> "Stream":
+    """A new stream, or the saved one if the options given agree with it."""
+    from marketmix._engine.stream import Stream
+
+    asked = Stream(experts=declared, **given)
+    if not os.path.exists(state):
+        return asked
+    stream = Stream.load(state)
+    for name in given:
+        if not stream.agrees_with(asked, name):
+            raise MarketmixError(
+                f"{state} was started with another --{name}. Leave the option out to carry on, or "
+                "start a new state."
+            )
+    stream.declared = asked.declared
+    return stream
+
+
+def _write(source: Source, output: str, combined: "Combined") -> "Combined":
+    rows = combined.predictions.reshape(-1, combined.forecasts.space.width)
+    combined.output = source.write(output, combined.forecasts, rows)
+    return combined

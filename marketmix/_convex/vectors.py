@@ -1,0 +1,73 @@
+"""Arithmetic over a vector of experts, written so that it compiles to vector instructions.
+
+Only loops that store nothing may reorder their sums. A loop that stores has a scalar twin for
+overlapping arrays, and its last bits would then depend on where the arrays happen to lie.
+"""
+
+import math
+
+from marketmix._arrays import Vector
+from marketmix._native import kernel
+from marketmix._native.intrinsics import bits_of, from_bits, larger, multiply_add
+
+# ln 2 in two parts, of which the first can be multiplied by an exponent without rounding.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LOG2_E = 1 / math.log(2)
+_ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
+_MANTISSA_BITS = 52
+_SMALLEST_EXPONENT = -708.0
+_TAYLOR = tuple(1 / math.factorial(order) for order in range(2, 14))
+
+
+@kernel(inline=True, reorder=True)
+def total_of(values: Vector) -> float:
+    total = 0.0
+    for index in range(len(values)):
+        total += values[index]
+    return total
+
+
+@kernel(inline=True, reorder=True)
+def dot(one: Vector, other: Vector) -> float:
+    total = 0.0
+    for index in range(len(one)):
+        total += one[index] * other[index]
+    return total
+
+
+@kernel(inline=True)
+def largest(values: Vector) -> float:
+    """The maximum, or minus infinity if there are no values. None may be NaN."""
+    top = -math.inf
+    for index in range(len(values)):
+        top = larger(top, values[index])
+    return top
+
+
+@kernel(inline=True)
+def smallest(values: Vector) -> float:
+    """The minimum, or infinity if there are no values."""
+    least = math.inf
+    for index in range(len(values)):
+        least = values[index] if values[index] < least else least
+    return least
+
+
+@kernel(inline=True)
+def decay(exponent: float) -> float:
+    """exp of a number that is not positive, to one unit in the last place; 0 if subnormal.
+
+    Unlike the C library's, it has no call or branch, and so runs eight at a time.
+    """
+    shifted = multiply_add(exponent, _LOG2_E, _ROUNDER)
+    power = shifted - _ROUNDER
+    x = multiply_add(power, -_LN2_LOW, multiply_add(power, -_LN2_HIGH, exponent))
+    # Estrin's scheme, whose steps do not wait for one another as Horner's do.
+    c, square = _TAYLOR, x * x
+    low = multiply_add(multiply_add(c[3], x, c[2]), square, multiply_add(c[1], x, c[0]))
+    middle = multiply_add(multiply_add(c[7], x, c[6]), square, multiply_add(c[5], x, c[4]))
+    high = multiply_add(multiply_add(c[11], x, c[10]), square, multiply_add(c[9], x, c[8]))
+    series = multiply_add(multiply_add(high, square * square, middle), square * square, low)
+    near_one = 1 + multiply_add(square, series, x)
+    scaled = from_bits(bits_of(near_one) + (bits_of(shifted) << _MANTISSA_BITS))
+    return scaled if exponent > _SMALLEST_EXPONENT else 0.0

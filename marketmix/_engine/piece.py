@@ -1,0 +1,84 @@
+"""`Piece`: a table that is being fed to a stream, in the stream's own terms."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Floats, Ids
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.space import Space
+from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.journal import Moment, moments
+from marketmix._errors import MarketmixError, unknown
+
+# Forecasts are compared to 32 bits, so that saving a file again does not count as revising it.
+_IGNORED_BITS = np.uint64(20)
+
+
+class Piece:
+    """Forecasts with their experts and outcomes renumbered to match what the stream has seen."""
+
+    def __init__(self, forecasts: Forecasts, pool: tuple[Hashable, ...], space: Space, loss: Loss) -> None:
+        self.forecasts, self.columns = forecasts, _columns(forecasts.space, space)
+        positions = {name: position for position, name in enumerate(pool)}
+        ids = np.array([positions[name] for name in forecasts.experts], np.uint32)[forecasts.expert_ids]
+        order = np.lexsort([ids, forecasts.round_ids])
+        values = np.zeros((len(ids), space.width))
+        values[:, self.columns] = forecasts.values[order]
+        self._ids, self._values = ids[order], loss.prepare(values)
+        trust = forecasts.confidence
+        self._confidence = np.ones(len(ids)) if trust is None else trust[order]
+        self._offsets = forecasts.offsets.tolist()
+        observed = forecasts.observed.copy()
+        if space.outcomes:
+            is_resolved = ~np.isnan(observed)
+            observed[is_resolved] = self.columns[observed[is_resolved].astype(int)]
+        self.outcomes: list[float] = observed.tolist()
+        self.times, self.resolved = (
+            [None] * len(forecasts) if times is None else moments(times)
+            for times in (forecasts.time, forecasts.resolved)
+        )
+
+    def advice(self, round: int) -> tuple[Ids, Floats, Floats]:
+        """The experts present, their forecasts and their confidence."""
+        rows = slice(self._offsets[round], self._offsets[round + 1])
+        return self._ids[rows], self._values[rows], self._confidence[rows]
+
+    def digest(self, round: int) -> str | None:
+        """A fingerprint of the round's forecasts, or None if it has none."""
+        ids, values, confidence = self.advice(round)
+        bits = (np.append(values, confidence) + 0.0).view(np.uint64)
+        rounded = (bits + (np.uint64(1) << (_IGNORED_BITS - np.uint64(1)))) >> _IGNORED_BITS
+        content = ids.astype("<u4").tobytes() + rounded.astype("<u8").tobytes()
+        return hashlib.blake2b(content, digest_size=8).hexdigest() if len(ids) else None
+
+    def keys(self, rounds: list[int]) -> list[Hashable]:
+        """What tells one series' rounds apart between feeds: their names, or else their times."""
+        if self.forecasts.has_round_names:
+            keys: list[Any] = list(self.forecasts.rounds[rounds])
+            keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
+            if len(set(keys)) < len(keys):
+                twice = Counter(keys).most_common(1)[0][0]
+                raise MarketmixError(f"Two rounds are named {twice!r}. A stream needs one name each.")
+            return keys
+        seen: Counter[Moment] = Counter()
+        keys = []
+        for time in map(self.times.__getitem__, rounds):
+            keys.append((time, seen[time]))
+            seen[time] += 1
+        return keys
+
+
+def _columns(given: Space, held: Space) -> np.ndarray[Any, np.dtype[np.intp]]:
+    """Where each number of a given forecast goes in one of the stream's."""
+    if given.kind != held.kind or given.levels != held.levels:
+        theirs, ours = (f"{each.kind} {list(each.levels) or ''}".strip() for each in (given, held))
+        raise MarketmixError(f"These forecasts are {theirs}, but the state is for {ours}.")
+    if strangers := [name for name in given.outcomes if name not in held.outcomes]:
+        raise MarketmixError(f"The state has other outcomes. {unknown('outcome', strangers[0], held.outcomes)}")
+    if not held.outcomes:
+        return np.arange(held.width)
+    return np.array([held.outcomes.index(name) for name in given.outcomes])

@@ -1,0 +1,114 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from games import arrays
+
+import marketmix as mm
+
+
+@pytest.fixture
+def learner():
+    return mm.Learner(["elo", "raptor"], outcomes=["win", "loss"], rule="bayes")
+
+
+@pytest.mark.parametrize(
+    "forecasts",
+    [
+        [[0.6, 0.4], [0.8, 0.2]],
+        np.array([[0.6, 0.4], [0.8, 0.2]], order="F"),
+        {"raptor": (0.8, 0.2), "elo": (0.6, 0.4)},
+        {"raptor": {"loss": 0.2, "win": 0.8}, "elo": pd.Series({"loss": 0.4, "win": 0.6})},
+        {"elo": [0.7, 0.3]},
+        [None, [0.7, 0.3]],
+        pd.DataFrame({"raptor": [0.2, 0.8], "elo": [0.4, 0.6]}, index=["loss", "win"]),
+    ],
+)
+def test_forecasts_may_come_in_many_forms(learner, forecasts):
+    assert learner.predict(forecasts) == pytest.approx([0.7, 0.3])
+
+
+def test_numbers_give_a_float():
+    assert mm.Learner(["a", "b"]).predict(pd.Series({"b": 3, "a": 1})) == pytest.approx(2)
+    assert type(mm.Learner(2).predict([1, 3])) is float
+
+
+def test_a_late_update_uses_the_prediction_that_was_issued(learner):
+    learner.predict([[0.9, 0.1], [0.1, 0.9]], key="first")
+    learner.predict({"elo": [0.8, 0.2]}, key="second")
+    learner.predict([[0.6, 0.4], [0.2, 0.8]])
+    assert learner.open_rounds == ["first", "second", None]
+    learner.update("win", key="second")
+    learner.update("win")
+    learner.update("loss", key="first")
+    assert learner.weights == pytest.approx(np.array([0.6 * 0.1, 0.2 * 0.9]) / 0.24)
+    assert "2 rounds" in learner.no_bound_reason
+
+
+def test_predicting_again_replaces_the_open_round(learner):
+    learner.predict([[0.9, 0.1], [0.1, 0.9]])
+    assert learner.weights.tolist() == [0.5, 0.5]
+    learner.predict([[0.1, 0.9], [0.3, 0.7]])
+    learner.update("win")
+    assert learner.weights == pytest.approx([0.25, 0.75])
+    assert (learner.open_rounds, learner.rounds) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda it: it.update("draw"), "Unknown outcome 'draw'"),
+        (lambda it: it.update("win", key="never"), "Unknown open round 'never'"),
+        (lambda it: it.predict([[0.5, 0.5], [0.5, 0.9]]), "Round 0, expert 'raptor'.*sum to 1.4"),
+        (lambda it: it.predict({"new": [0.5, 0.5], "elo": [2, -1]}), "expert 'elo'.*negative"),
+        (lambda it: it.predict([[0.5, 0.5]]), "each of the 2 experts"),
+        (lambda it: it.predict([0.5, 0.5]), "expert 'elo': expected 2 numbers"),
+        (lambda it: it.predict({"elo": {"won": 1}}), "Did you mean 'win'"),
+        (lambda it: it.predict([[1, 0]] * 2, confidence=[1, 2]), "confidence must be between"),
+        (lambda it: it.predict([[1, 0]] * 2, key=[1]), "key"),
+    ],
+)
+def test_a_refused_call_changes_nothing(learner, mistake, message):
+    learner.predict([[0.1, 0.9], [0.3, 0.7]])
+    with pytest.raises(mm.MarketmixError, match=message):
+        mistake(learner)
+    learner.update("win")
+    assert learner.weights == pytest.approx([0.25, 0.75])
+
+
+def test_an_outcome_is_learnt_once(learner):
+    learner.predict([[0.1, 0.9], [0.3, 0.7]])
+    learner.update("win")
+    with pytest.raises(mm.MarketmixError, match="No round is open"):
+        learner.update("win")
+
+
+@pytest.mark.parametrize("rule", ["bayes", "aa", "auto", "mlpol", "boa", "ewa"])
+def test_joining_late_is_the_same_as_having_been_absent(rule):
+    predictions, observed = arrays("probabilities")
+    predictions[:20, 3] = np.nan
+    learner = mm.Learner(3, 3, rule=rule)
+    whole = mm.replay(mm.Forecasts(predictions, observed), rule)
+    for forecasts, outcome, issued in zip(predictions, observed, whole.predictions, strict=True):
+        assert learner.predict(dict(enumerate(forecasts))) == pytest.approx(issued, rel=1e-9)
+        learner.update(outcome)
+    assert learner.bound == pytest.approx(whole.bound)
+
+
+def test_gaa_reports_no_bound_once_an_expert_has_joined():
+    learner = mm.Learner(["a"], 2, rule="gaa")
+    learner.predict({"a": [0.5, 0.5], "b": [0.9, 0.1]})
+    learner.update(0)
+    assert learner.bound is not None
+    learner.predict({"c": [0.5, 0.5]})
+    assert "joined in mid-game" in learner.no_bound_reason
+
+
+def test_a_learner_survives_pickling_with_a_round_open():
+    learner = mm.Learner(2)
+    learner.predict([1, 3])
+    twin = pickle.loads(pickle.dumps(learner))
+    for each in (learner, twin):
+        each.update(3)
+    assert twin.predict([2, 5]) == learner.predict([2, 5]) > 3.5

@@ -1,0 +1,134 @@
+import datetime
+import json
+import random
+import resource
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from games import LOSSES, PAIRINGS, absence_for, arrays, forecasts_of, space_of
+
+import marketmix as mm
+from marketmix._engine.saving import locked
+from marketmix._saved import checksum
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+@pytest.fixture
+def path(tmp_path):
+    learner = mm.Learner(["a", "b"], ["y", "n"], rule="bayes")
+    learner.predict([[0.9, 0.1], [0.3, 0.7]])
+    learner.update("y")
+    learner.save(tmp_path / "state.json")
+    return tmp_path / "state.json"
+
+
+@pytest.mark.parametrize(("rule", "kind"), PAIRINGS)
+def test_a_saved_learner_carries_on_exactly(rule, kind, tmp_path):
+    predictions, observed = arrays(kind, rounds=30, absent=absence_for(rule))
+    expected = mm.replay(forecasts_of(kind, predictions, observed, delay=1), rule, LOSSES[kind])
+    learner = mm.Learner(4, rule=rule, loss=LOSSES[kind], **space_of(kind))
+    for round, forecasts in enumerate(predictions):
+        assert np.array_equal(learner.predict(forecasts, key=round), expected.predictions[round])
+        if round % 10 == 5:
+            learner.save(tmp_path / "state.json")
+            learner = mm.Learner.load(tmp_path / "state.json")
+        if round:
+            learner.update(observed[round - 1], key=round - 1)
+
+
+@pytest.mark.parametrize("key", [None, "01", 1, 1.5, ("US", 2), datetime.date(2025, 1, 4), np.datetime64("2025-01-04")])
+def test_open_rounds_keep_their_keys_and_ruled_out_experts_stay_out(key, path):
+    learner = mm.Learner.load(path)
+    learner.predict([[0, 1], [0.5, 0.5]], key="zero")
+    learner.update("y", key="zero")
+    learner.predict([[0.5, 0.5]] * 2, key=key)
+    learner.save(path)
+    json.loads(path.read_text(), parse_constant=pytest.fail)
+    loaded = mm.Learner.load(path)
+    loaded.update("n", key=key)
+    assert loaded.weights.tolist() == [0, 1]
+
+
+def test_a_label_that_cannot_be_saved_leaves_the_file_whole(path):
+    before, learner = path.read_bytes(), mm.Learner.load(path)
+    learner.predict([[0.5, 0.5]] * 2, key=object())
+    with pytest.raises(mm.MarketmixError, match="Cannot save the label"):
+        learner.save(path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:100], "damaged"),
+        (lambda text: "", "damaged"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: text.replace("0.5", "0.6", 1), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: '{"format": "marketmix market"}', "not a saved marketmix state"),
+    ],
+)
+def test_a_damaged_or_newer_state_is_refused(path, damage, message):
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(mm.MarketmixError, match=message):
+        mm.Learner.load(path)
+
+
+def test_a_second_writer_is_refused(path):
+    first, second = mm.Learner.load(path), mm.Learner.load(path)
+    with locked(path), pytest.raises(mm.MarketmixError, match="another writer"):
+        first.save(path)
+    first.predict([[0.5, 0.5]] * 2)
+    first.save(path)
+    with pytest.raises(mm.MarketmixError, match="Another writer has changed"):
+        second.save(path)
+    assert mm.Learner.load(path).open_rounds == [None]
+
+
+def test_a_full_disk_leaves_the_old_state(path):
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    learner = mm.Learner(5000)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
+    try:
+        with pytest.raises(mm.MarketmixError, match="Cannot write"):
+            learner.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert path.read_bytes() == before
+    assert [each.name for each in path.parent.iterdir() if each.suffix != ".lock"] == [path.name]
+
+
+def mutate(node, rng):
+    """Replace or drop one value, somewhere in nested data."""
+    key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+    if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8:
+        mutate(node[key], rng)
+    elif rng.random() < 0.3:
+        del node[key]
+    else:
+        node[key] = rng.choice([None, -1, 7, 2.5, 10**30, "x", "Infinity", [], {}, [[1]], True])
+
+
+@pytest.mark.parametrize(("rule", "kind"), [("auto", "numbers"), ("gaa", "probabilities")])
+def test_states_forged_with_a_valid_checksum_give_only_clear_errors(rule, kind, tmp_path):
+    whole = forecasts_of(kind, *arrays(kind, rounds=12, absent=0.2), time=np.arange(12) // 2)
+    stream, path, rng = mm.Stream(rule, window=2), tmp_path / "state.json", random.Random(0)
+    stream.feed(whole.select(range(8)))
+    stream.save(path)
+    text, refused = path.read_text(), 0
+    for _ in range(400):
+        body = json.loads(text)
+        envelope = {name: body.pop(name) for name in ("format", "version", "sha256")}
+        mutate(body, rng)
+        path.write_text(json.dumps(envelope | {"sha256": checksum(body)} | body))
+        try:
+            mm.Learner.load(path)
+            mm.Stream.load(path).feed(whole)
+        except mm.MarketmixError:
+            refused += 1
+    assert refused > 200

@@ -1,0 +1,166 @@
+import json
+
+import numpy as np
+import pytest
+from games import LOSSES, PAIRINGS, absence_for, arrays, forecasts_of
+
+import marketmix as mm
+
+NAMES = ["a", "b", "c", "d"]
+
+
+def weekly(kind, rule, seed=0):
+    """Twenty weeks of three rounds, whose outcomes come up to three weeks late."""
+    predictions, observed = arrays(kind, absent=absence_for(rule), seed=seed)
+    time = np.arange(60) // 3
+    resolved = time + np.random.default_rng(seed).integers(0, 4, 60)
+    return predictions, observed, {"time": time, "resolved": resolved, "rounds": np.arange(60)}
+
+
+def feed_and_reload(stream, forecasts, path):
+    combined = stream.feed(forecasts)
+    stream.save(path)
+    return mm.Stream.load(path), combined
+
+
+@pytest.mark.parametrize(("rule", "kind"), PAIRINGS)
+def test_pieces_saved_in_between_equal_one_run(rule, kind, tmp_path):
+    predictions, observed, details = weekly(kind, rule)
+    whole = forecasts_of(kind, predictions, observed, **details)
+    stream, issued = mm.Stream(rule, LOSSES[kind], window=5), []
+    for rounds in np.split(np.arange(60), [4, 9, 30, 31]):
+        stream, combined = feed_and_reload(stream, whole.select(rounds), tmp_path / "state.json")
+        issued.append(combined.predictions)
+    assert np.array_equal(np.concatenate(issued), mm.replay(whole, rule, LOSSES[kind]).predictions)
+
+
+@pytest.mark.parametrize("timing", [{}, {"sequential": True}, {"delay": 4}, {"delay": "9d"}])
+@pytest.mark.parametrize("has_resolved", [False, True])
+def test_pieces_equal_one_run_under_every_timing(timing, has_resolved, tmp_path):
+    predictions, observed, details = weekly("numbers", "auto")
+    for name in ("time", "resolved"):
+        details[name] = np.datetime64("2024-01-01") + 7 * details[name]
+    details["resolved"] = details["resolved"] if has_resolved else None
+    whole = forecasts_of("numbers", predictions, observed, series=np.arange(60) % 2, **details)
+    stream, issued = mm.Stream(**timing), []
+    for rounds in np.split(np.arange(60), 12):
+        stream, combined = feed_and_reload(stream, whole.select(rounds), tmp_path / "state.json")
+        issued.append(combined.predictions)
+    assert np.array_equal(np.concatenate(issued), mm.replay(whole, **timing).predictions)
+
+
+@pytest.mark.parametrize("kind", list(LOSSES))
+def test_a_growing_file_with_outcomes_filled_in_later_and_new_experts_equals_one_auto_run(kind):
+    predictions, observed, details = weekly(kind, "auto", seed=1)
+    predictions[:20, 3] = predictions[:8, 0] = np.nan
+    whole = mm.replay(forecasts_of(kind, predictions, observed, experts=NAMES, **details))
+    stream = mm.Stream(window=8)
+    for week in range(20):
+        seen = slice(3 * week + 3)
+        so_far = {name: column[seen] for name, column in details.items()}
+        known = np.where(so_far["resolved"] < week, observed[seen], np.nan)
+        present = [k for k in (3, 2, 1, 0) if not np.isnan(predictions[seen, k]).all()]
+        names = [NAMES[k] for k in present]
+        piece = forecasts_of(kind, predictions[seen][:, present], known, experts=names, **so_far)
+        combined = stream.feed(piece)
+        assert (combined.new, combined.revisions) == (3, [])
+        assert combined.predictions[-3:] == pytest.approx(whole.predictions[seen][-3:], rel=1e-9)
+    assert combined.skipped > 0
+
+
+@pytest.mark.parametrize("details", [{"time": np.arange(60)}, {"rounds": np.arange(60)}, {"rounds": np.random.default_rng(0).permutation(60)}], ids=["times", "rising names", "unordered names"])
+def test_rows_fed_twice_are_learnt_once_and_older_ones_are_counted(details):
+    whole = forecasts_of("numbers", *arrays("numbers"), **details)
+    stream = mm.Stream("mlpol", sequential=True, window=10)
+    stream.feed(whole)
+    weights = stream.learners[None].weights
+    again = stream.feed(whole)
+    assert (again.new, again.learnt, again.repeated, again.skipped) == (0, 0, 10, 50)
+    assert np.array_equal(stream.learners[None].weights, weights)
+
+
+def test_an_ancient_piece_with_rising_names_is_not_learnt_again():
+    whole = forecasts_of("numbers", *arrays("numbers"), rounds=[f"week {n}" for n in range(60)])
+    stream = mm.Stream(window=10)
+    stream.feed(whole)
+    assert stream.feed(whole.select(range(5, 15))).skipped == 10
+
+
+def test_a_backfilled_round_is_not_predicted_from_its_own_future():
+    stream = mm.Stream()
+    stream.feed(mm.Forecasts([[1, 2]] * 3, [1, 1, 1], time=[1, 3, 5]))
+    late = stream.feed(mm.Forecasts([[1, 2]] * 2, [1, 1], time=[2, 4]))
+    assert (late.skipped, late.forecasts.time.tolist()) == (1, [4])
+
+
+def test_revisions_are_reported_and_not_learnt():
+    predictions, observed = arrays("numbers", rounds=5)
+    stream = mm.Stream()
+    first = stream.feed(mm.Forecasts(predictions, observed, rounds=list("vwxyz")))
+    observed[1], predictions[2, 0] = 7.0, 9.0
+    again = stream.feed(mm.Forecasts(predictions, observed, rounds=list("vwxyz")))
+    assert [place for place, _ in again.revisions] == ["Round 'w'", "Round 'x'"]
+    assert "to 7.0" in again.revisions[0][1]
+    assert np.array_equal(again.predictions, first.predictions)
+
+
+def test_a_forecast_that_comes_in_before_anything_is_learnt_is_taken_in():
+    stream = mm.Stream("average")
+    stream.feed(mm.Forecasts([[1, np.nan]], [None], rounds=["May"]))
+    again = stream.feed(mm.Forecasts([[1, 3]], [None], rounds=["May"]))
+    assert (again.predictions.tolist(), again.revisions) == ([2], [])
+
+
+def test_outcomes_are_matched_by_name():
+    stream = mm.Stream("bayes")
+    stream.feed(mm.Forecasts([[[0.8, 0.2], [0.4, 0.6]]], ["y"], outcomes=["y", "n"], rounds=[1]))
+    swapped = mm.Forecasts([[[0, 1], [1, 0]]], [None], outcomes=["n", "y"], rounds=[2])
+    assert stream.feed(swapped).predictions[0] == pytest.approx([1 / 3, 2 / 3])
+
+
+def test_the_state_does_not_grow_with_history(tmp_path):
+    sizes = []
+    for rounds in (200, 2000):
+        stream = mm.Stream(window=50)
+        stream.feed(forecasts_of("numbers", *arrays("numbers", rounds), time=np.arange(rounds)))
+        stream.save(tmp_path / f"{rounds}.json")
+        sizes.append((tmp_path / f"{rounds}.json").stat().st_size)
+    assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_a_feed_that_fails_changes_nothing(tmp_path):
+    class Fragile(mm.PythonRule):
+        def start(self, game):
+            return {"rounds": 0}
+
+        def weigh(self, state, advice):
+            return advice.forecasts[:, 0]
+
+        def update(self, state, feedback):
+            state["rounds"] += 1
+
+    stream = mm.Stream(Fragile())
+    stream.feed(mm.Forecasts([[1, 2]], [1], rounds=[0]))
+    stream.save(tmp_path / "before.json")
+    with pytest.raises(mm.MarketmixError, match="finite weight"):
+        stream.feed(mm.Forecasts([[1, 2], [1, -2]], [1, 1], rounds=[1, 2]))
+    stream.save(tmp_path / "after.json")
+    before, after = (json.loads((tmp_path / f"{n}.json").read_text()) for n in ("before", "after"))
+    assert before == after
+
+
+@pytest.mark.parametrize(
+    ("piece", "message"),
+    [
+        (mm.Forecasts([[1, 2]], [1]), "needs a round name or a time"),
+        (mm.Forecasts([[1, 2]], [1], time=[3]), "have numbers for times, but the state has no"),
+        (mm.Forecasts([[1, 2]], [1], rounds=[2], series=["x"]), "have series, or neither"),
+        (mm.Forecasts([[1, 2]] * 2, [1, 1], rounds=[2, 2]), "Two rounds are named 2"),
+        (mm.Forecasts([[[1, 0]]], [1], rounds=[2]), "these forecasts are probabilities"),
+    ],
+)
+def test_a_piece_that_does_not_fit_is_refused(piece, message):
+    stream = mm.Stream()
+    stream.feed(mm.Forecasts([[1, 2]], [1], rounds=[1]))
+    with pytest.raises(mm.MarketmixError, match=message):
+        stream.feed(piece)

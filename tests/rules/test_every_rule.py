@@ -1,0 +1,160 @@
+"""What holds for every registered rule, including faults that other libraries have shipped."""
+
+import copy
+
+import numpy as np
+import pytest
+from games import LOSSES, PAIRINGS, RULES, absence_for, arrays, forecasts_of, space_of
+
+import marketmix as mm
+
+every_pairing = pytest.mark.parametrize(("rule", "kind"), PAIRINGS)
+NUMERIC = [rule for rule, kind in PAIRINGS if kind == "numbers"]
+LEARNING = [rule for rule in NUMERIC if rule != "average"]
+# ogd's step shrinks with the size of the forecasts, and mlprod's rate has a 1 in it.
+UNIT_FREE = [rule for rule in NUMERIC if rule not in ("mlprod", "aa", "gaa")]
+
+
+def replay(rule, kind, predictions, observed, **details):
+    return mm.replay(forecasts_of(kind, predictions, observed, **details), rule, LOSSES[kind])
+
+
+@every_pairing
+def test_replay_equals_the_live_learner(rule, kind):
+    predictions, observed = arrays(kind, absent=absence_for(rule) / 3)
+    run = replay(rule, kind, predictions, observed)
+    learner = mm.Learner(4, rule=rule, loss=LOSSES[kind], **space_of(kind))
+    for forecasts, outcome, issued, weights in zip(predictions, observed, run.predictions, run.weights, strict=True):
+        if not np.isnan(forecasts).any():
+            assert learner.weights == pytest.approx(weights, abs=1e-12)
+        assert np.array_equal(learner.predict(forecasts), issued)
+        learner = copy.deepcopy(learner) if outcome > 1 else learner
+        learner.update(outcome)
+
+
+@every_pairing
+def test_late_outcomes_replay_as_they_play_live(rule, kind):
+    predictions, observed = arrays(kind, absent=absence_for(rule))
+    run = replay(rule, kind, predictions, observed, delay=3)
+    learner = mm.Learner(4, rule=rule, loss=LOSSES[kind], **space_of(kind))
+    for round, forecasts in enumerate(predictions):
+        if round > 3:
+            learner.update(observed[round - 4], key=round - 4)
+        assert np.array_equal(learner.predict(forecasts, key=round), run.predictions[round])
+    assert learner.bound is None
+
+
+@every_pairing
+def test_the_order_of_experts_is_irrelevant(rule, kind):
+    predictions, observed = arrays(kind, absent=absence_for(rule), seed=2)
+    order = [2, 0, 3, 1]
+    one, other = (replay(rule, kind, each, observed) for each in (predictions, predictions[:, order]))
+    assert other.predictions == pytest.approx(one.predictions, abs=1e-9)
+    assert other.weights == pytest.approx(one.weights[:, order], abs=1e-9)
+
+
+@every_pairing
+def test_an_outcome_changes_no_prediction_made_before_it_was_known(rule, kind):
+    rng = np.random.default_rng(3)
+    predictions, observed = arrays(kind, absent=absence_for(rule))
+    time = rng.integers(0, 15, 60)
+    timing = {"time": time, "resolved": time + rng.integers(-1, 4, 60)}
+    before, effects = replay(rule, kind, predictions, observed, **timing).predictions, 0
+    for round in np.flatnonzero(time < 8)[:6]:
+        changed = observed.copy()
+        changed[round] = (observed[round] + 1) % 3
+        after = replay(rule, kind, predictions, changed, **timing).predictions
+        is_blind = (time <= timing["resolved"][round]) | (np.arange(60) == round)
+        assert np.array_equal(after[is_blind], before[is_blind])
+        effects += not np.array_equal(after, before)
+    assert bool(effects) == (rule != "average")
+
+
+@every_pairing
+@pytest.mark.parametrize("fault", ["tied", "lone", "nobody", "late", "open"])
+def test_awkward_pools_give_valid_forecasts(rule, kind, fault):
+    predictions, observed = arrays(kind)
+    if fault == "tied":
+        predictions[:] = predictions[:, :1]
+    elif fault == "lone":
+        predictions = predictions[:, :1]
+    elif fault == "open":
+        observed[::2] = np.nan
+    elif rule == "ridge":
+        predictions[30, 2] = np.nan
+        with pytest.raises(mm.MarketmixError, match="Round 30, expert 2: ridge needs"):
+            replay(rule, kind, predictions, observed)
+        return
+    else:
+        predictions[([0, 30], slice(None)) if fault == "nobody" else (slice(40), 3)] = np.nan
+    run = replay(rule, kind, predictions, observed)
+    assert np.isfinite(run.predictions).all()
+    assert np.isfinite(run.regret).all()
+    if kind == "probabilities":
+        assert run.predictions.sum(1) == pytest.approx(1)
+    if kind == "quantiles":
+        assert (np.diff(run.predictions) >= 0).all()
+    if rule != "ridge":
+        attended = np.diff(run.forecasts.offsets) > 0
+        assert (run.weights >= 0).all()
+        assert run.weights.sum(1) == pytest.approx(attended * 1.0)
+    if fault in ("tied", "lone") and rule not in ("auto", "ridge"):
+        assert run.predictions == pytest.approx(predictions[:, 0])
+    if fault == "late":  # the latecomer is the worst expert
+        assert run.weights[40:, 3].mean() < 0.4
+
+
+@pytest.mark.parametrize("rule", LEARNING)
+def test_a_perfect_expert_is_found(rule):
+    predictions, observed = arrays("numbers", rounds=3000)
+    predictions[:, 2] = observed
+    run = replay(rule, "numbers", predictions, observed)
+    assert run.weights[-1].argmax() == 2
+    assert run.losses[-500:].mean() < 0.25 * replay("average", "numbers", predictions, observed).mean_loss
+
+
+@pytest.mark.parametrize("rule", [*UNIT_FREE, "mlprod"])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_extreme_units_change_nothing(rule, unit):
+    predictions, observed = arrays("numbers", absent=absence_for(rule))
+    plain, scaled = (mm.replay(mm.Forecasts(predictions * u, observed * u), rule) for u in (1, unit))
+    if rule == "mlprod":
+        assert scaled.mean_loss / unit**2 < 2 * plain.mean_loss
+    else:
+        assert scaled.predictions / unit == pytest.approx(plain.predictions, abs=1e-7)
+
+
+@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "ridge"])
+def test_zeros_never_give_nan(rule):
+    rng = np.random.default_rng(4)
+    predictions = np.eye(3)[rng.integers(0, 3, (80, 3))]
+    predictions[::3] = rng.dirichlet([0.005] * 3, (27, 3))
+    predictions[rng.random((80, 3)) < 0.2] = np.nan
+    for timing in ({}, {"delay": 5}):
+        run = mm.replay(mm.Forecasts(predictions, rng.integers(0, 3, 80)), rule, **timing)
+        assert run.predictions.sum(1) == pytest.approx(1)
+        assert not np.isnan([*run.losses, *run.regret, *run.weights.ravel()]).any()
+        assert rule != "auto" or np.isfinite(run.total_loss)
+
+
+@pytest.mark.parametrize("rule", ["mlpol", "mlprod"])
+def test_a_prior_that_would_be_ignored_is_refused(rule):
+    with pytest.raises(mm.MarketmixError, match="takes no prior"):
+        mm.Learner(2, rule=rule, prior=[1, 2])
+
+
+def test_adahedge_follows_its_paper():
+    predictions, observed = arrays("numbers")
+    run = mm.replay(mm.Forecasts(predictions, observed), "adahedge(gradient=False)")
+    totals, gap = np.zeros(4), 0.0
+
+    def mix(totals, eta):
+        weights = np.exp(-eta * (totals - totals.min())) if gap else totals == totals.min()
+        return weights / weights.sum(), totals.min() - (np.log(weights.mean()) / eta if gap else 0)
+
+    for losses, engine in zip((predictions - observed[:, None]) ** 2, run.weights, strict=True):
+        eta = np.log(4) / gap if gap else np.inf
+        weights, before = mix(totals, eta)
+        assert engine == pytest.approx(weights, abs=1e-10)
+        totals = totals + losses
+        gap += weights @ losses - (mix(totals, eta)[1] - before)
