@@ -89,7 +89,8 @@ def kelly_bet(
     # The slope if prices move as the LMSR's do, which is close enough to start from.
     slope = total * price * (1 - price) * (1 + stake / curve.liquidity)
     guess = affordable = 0.0
-    low, high = -_saleable(curve, outcome), math.inf
+    low, high = _ruinous(wealth, outcome, price)
+    low = max(low, -_saleable(curve, outcome))
     for step in range(MOST_STEPS):
         previous, previous_excess = guess, excess
         guess, low, high = next_guess(guess, excess, slope, low, high, step)
@@ -106,6 +107,17 @@ def kelly_bet(
 def _saleable(curve: Curve, outcome: int) -> float:
     """How many shares the maker will take back."""
     return float(curve.base[outcome] + curve.sold[outcome]) - curve.floor
+
+
+@kernel(inline=True)
+def _ruinous(wealth: Vector, outcome: int, price: float) -> tuple[float, float]:
+    """The sale and the purchase that would cost all of some outcome's wealth at a fixed price."""
+    spare = math.inf
+    for index in range(len(wealth)):
+        if index != outcome:
+            spare = min(spare, max(wealth[index], 0.0))
+    sale = -max(wealth[outcome], 0.0) / (1 - price) if price < 1 else -math.inf
+    return sale, spare / price if price > 0 else math.inf
 
 
 @kernel(inline=True)

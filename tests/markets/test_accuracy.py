@@ -208,3 +208,10 @@ def test_a_value_only_entropy_makes_the_same_market_as_its_closed_form():
         lambda market: market.prices,
     ):
         assert step(plain) == pytest.approx(step(closed), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("lead", [5.0, 7.0, 9.0])
+def test_a_spend_is_not_caught_at_the_kink_of_an_almost_empty_pool(lead):
+    market = mm.Market(30, "product", 1, shares=lead * np.eye(30)[0])
+    smallest_reserve = mp.mpf(lead) ** -29 + mp.mpf(1e-20)
+    assert market.shares_for(1, 1e-20) == close(lead - 1 / (smallest_reserve * mp.mpf(lead) ** 28))
