@@ -86,7 +86,9 @@ def measure():
             ours, theirs = race(replaying(data, rule), river)
             yield Ratio(f"`{rule}`, {shape}, a round", RIVER, ours / rounds, theirs / count, target)
         ours, theirs = race(replaying(data, "auto"), replaying(data, "mlpol"))
-        yield Ratio(f"`auto`, {shape}, a round", "`mlpol`", ours / rounds, theirs / rounds, 20, True)
+        yield Ratio(
+            f"`auto`, {shape}, a round", "`mlpol`", ours / rounds, theirs / rounds, 20, True
+        )
         for rule in ("mlpol", "auto"):
             ours, theirs = race(living(*data, rule, count), river)
             work = f"live `{rule}`, {experts:,} experts, a round"

@@ -35,7 +35,9 @@ def arrays(kind, rounds=60, experts=4, absent=0.0, seed=0):
 
 
 def space_of(kind):
-    return {"probabilities": {"outcomes": [0, 1, 2]}, "quantiles": {"quantiles": LEVELS}}.get(kind, {})
+    return {"probabilities": {"outcomes": [0, 1, 2]}, "quantiles": {"quantiles": LEVELS}}.get(
+        kind, {}
+    )
 
 
 def forecasts_of(kind, predictions, observed, **details):

@@ -17,18 +17,36 @@ if TYPE_CHECKING:
 
 @command
 @reads_forecasts
-@click.option("-o", "--output", metavar="OUT", required=True, help="A file, a folder for a hub's submission, or - to print CSV.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT",
+    required=True,
+    help="A file, a folder for a hub's submission, or - to print CSV.",
+)
 @click.option("--rule", metavar="SPEC", help="The rule. Default: auto.")
 @click.option("--loss", metavar="SPEC", help="The loss that it learns from.")
 @sequential_option
 @delay_option
 @prior_option
-@click.option("--state", type=click.Path(dir_okay=False), help="Carry on from this file, and update it.")
-@click.option("--window", type=click.IntRange(1), help="Resolved rounds that a state remembers. Default: 1000.")
+@click.option(
+    "--state", type=click.Path(dir_okay=False), help="Carry on from this file, and update it."
+)
+@click.option(
+    "--window",
+    type=click.IntRange(1),
+    help="Resolved rounds that a state remembers. Default: 1000.",
+)
 @click.option("--declare", metavar="NAMES", default="", help="Experts who may appear only later.")
 @jobs_option
 def combine(
-    source: Source, output: str, state: str | None, window: int | None, declare: str, jobs: int | None, **options: Any
+    source: Source,
+    output: str,
+    state: str | None,
+    window: int | None,
+    declare: str,
+    jobs: int | None,
+    **options: Any,
 ) -> "Combined":
     """Write the combined forecast for every round, open ones included.
 
@@ -40,7 +58,9 @@ def combine(
         if context.params["as_json"]:
             raise MarketmixError("--json and -o - both want standard output. Give -o a file.")
         context.meta["prints_data"] = True
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    given = {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
     declared = [name.strip() for name in declare.split(",") if name.strip()]
     if state is None:
         return _write(source, output, _replay(source, declared, jobs, given))
@@ -57,14 +77,18 @@ def combine(
     return combined
 
 
-def _replay(source: Source, declared: list[str], jobs: int | None, given: dict[str, Any]) -> "Combined":
+def _replay(
+    source: Source, declared: list[str], jobs: int | None, given: dict[str, Any]
+) -> "Combined":
     from marketmix._engine.combined import Combined
     from marketmix._engine.replay import replay
 
     forecasts = source.forecasts.with_absentees(declared) if declared else source.forecasts
     run = replay(forecasts, n_jobs=jobs, **given)
     facts = repr(run.rule), repr(run.loss), run.timing
-    return Combined(forecasts, run.predictions, *facts, new=len(forecasts), learnt=run.resolved_rounds)
+    return Combined(
+        forecasts, run.predictions, *facts, new=len(forecasts), learnt=run.resolved_rounds
+    )
 
 
 def _open(state: str, declared: list[str], given: dict[str, Any]) -> "Stream":

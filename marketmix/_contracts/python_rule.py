@@ -125,7 +125,7 @@ class _Adapter(RuleState):
                 f"The rule {self.plugin} must give a finite weight of 0 or more to each of the "
                 f"{len(weights)} experts present, but gave {given}."
             )
-        weights[:] = given
+        weights[:] = given / (given.max() or 1.0)  # so that no product with them overflows
 
     @slot
     def revise(

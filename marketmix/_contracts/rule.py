@@ -10,8 +10,6 @@ from marketmix._arrays import Floats, Ids, Matrix, Vector
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Plugin
 from marketmix._contracts.space import Space
-from marketmix._convex.simplex import normalise
-from marketmix._convex.vectors import dot
 from marketmix._errors import MarketmixError
 from marketmix._native import Struct, as_vector, kernel, slot
 
@@ -158,17 +156,27 @@ def blend(round: Round) -> None:
     """
     weights, confidence = round.weights, round.confidence
     forecasts, prediction = round.forecasts, round.prediction
-    for row in range(len(weights)):
-        weights[row] *= confidence[row]
-    if not normalise(weights) > 0:
+    total, moment = _moments(weights, confidence, as_vector(forecasts))
+    if not total > 0:
         for row in range(len(weights)):
-            weights[row] = confidence[row]
-        normalise(weights)
-    if len(prediction) == 1:
-        prediction[0] = dot(weights, as_vector(forecasts))
+            weights[row] = 1.0
+        total, moment = _moments(weights, confidence, as_vector(forecasts))
+    for row in range(len(weights)):
+        weights[row] = weights[row] * confidence[row] / total
+    if len(prediction) == 1 and len(weights) > 1:  # the next step need not wait for the weights
+        prediction[0] = moment / total
         return
     for column in range(len(prediction)):  # in one order for all, so that quantiles cannot cross
         mean = 0.0
         for row in range(len(weights)):
             mean += weights[row] * forecasts[row, column]
         prediction[column] = mean
+
+
+@kernel(inline=True, reorder=True)
+def _moments(weights: Vector, confidence: Vector, numbers: Vector) -> tuple[float, float]:
+    total = moment = 0.0
+    for row in range(len(weights)):
+        total += weights[row] * confidence[row]
+        moment += weights[row] * confidence[row] * numbers[row]
+    return total, moment

@@ -5,50 +5,50 @@ from typing import Any
 
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Matrix
+from marketmix._arrays import Array, Floats, Matrix, Vector
 from marketmix._contracts.space import LARGEST_VALUE, Space
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
+from marketmix._native import as_vector, kernel, window
 
 Locator = Callable[[int], str]
 
 # Each probability may have been rounded to two decimals; beyond this, a sum is a mistake.
 _ROUNDING_PER_OUTCOME = 0.005 + 1e-9
 _MOST_ROUNDING = 0.05 + 1e-9
+# A sum this near 1 is as near as dividing would bring it, so cleaning twice changes nothing.
+_FLOAT_ROUNDING = 1e-15
 # Rows are checked without branching, so that the loop vectorises, and in blocks, to fail early.
-_BLOCK = 2048
+_BLOCK = 512
 
 
-@kernel
-def _copy_numbers(source: Matrix, target: Matrix, first: int, last: int) -> bool:
+@kernel(inline=True)
+def _copy_within(source: Vector, target: Vector, low: float, high: float) -> bool:
     sound = True
-    if source.shape[1] == 1:
-        given, kept = source[first:last], target[first:last]
-        for row in range(len(given)):
-            kept[row, 0] = given.flat[row]
-            sound &= abs(kept[row, 0]) <= LARGEST_VALUE
-        return sound
-    for row in range(first, last):
-        previous = -LARGEST_VALUE
-        for column in range(source.shape[1]):
-            sound &= source[row, column] >= previous
-            previous = target[row, column] = source[row, column]
-        sound &= previous <= LARGEST_VALUE
+    for cell in range(len(source)):
+        target[cell] = source[cell]
+        sound &= (low <= source[cell]) & (source[cell] <= high)
     return sound
 
 
 @kernel
-def _copy_probabilities(source: Matrix, target: Matrix, first: int, last: int) -> bool:
-    sound, slack = True, min(_ROUNDING_PER_OUTCOME * source.shape[1], _MOST_ROUNDING)
-    given, kept = source[first:last], target[first:last]
-    for row in range(len(given)):
-        total = 0.0
-        for column in range(given.shape[1]):
-            sound &= given[row, column] >= 0
-            total += given[row, column]
-        sound &= abs(total - 1) <= slack
-        for column in range(given.shape[1]):
-            kept[row, column] = given[row, column] / total
+def _copy_block(source: Matrix, target: Matrix, are_probabilities: bool) -> bool:
+    low, width = 0.0 if are_probabilities else -LARGEST_VALUE, source.shape[1]
+    sound = _copy_within(as_vector(source), as_vector(target), low, LARGEST_VALUE)
+    if are_probabilities:
+        slack = min(_ROUNDING_PER_OUTCOME * width, _MOST_ROUNDING)
+        cells, total, row_end = as_vector(target), 0.0, width
+        for cell in range(len(cells)):  # one flat loop, as a row is too short to repay its own
+            total += cells[cell]
+            if cell + 1 == row_end:
+                if not abs(total - 1) <= _FLOAT_ROUNDING:
+                    sound &= abs(total - 1) <= slack
+                    for part in range(row_end - width, row_end):
+                        cells[part] /= total
+                total, row_end = 0.0, row_end + width
+    else:
+        for row in range(len(source) if width > 1 else 0):
+            for column in range(1, width):
+                sound &= source[row, column] >= source[row, column - 1]
     return sound
 
 
@@ -57,13 +57,9 @@ def copy_checked(source: Matrix, target: Matrix, are_probabilities: bool) -> int
     """Copy forecasts, normalising probabilities. Return the first unsound row, or -1."""
     first, step = 0, _BLOCK
     while first < len(source):
-        last = min(first + step, len(source))
-        if are_probabilities:
-            sound = _copy_probabilities(source, target, first, last)
-        else:
-            sound = _copy_numbers(source, target, first, last)
-        if sound:
-            first = last
+        size = min(step, len(source) - first)
+        if _copy_block(window(source, first, size), window(target, first, size), are_probabilities):
+            first += size
         elif step == 1:
             return first
         else:

@@ -60,7 +60,9 @@ class Combined(Result):
         if self.repeated:
             account.append(f"{counted(self.repeated, 'round')} had been fed before.")
         if self.skipped:
-            account.append(f"Skipped {counted(self.skipped, 'round')} older than the state can place.")
+            account.append(
+                f"Skipped {counted(self.skipped, 'round')} older than the state can place."
+            )
         if self.joined:
             account.append(f"New in the pool: {listed(self.joined)}.")
         sections: list[Section] = [" ".join(account)]

@@ -31,7 +31,9 @@ class Feed:
         for turn, (key, round) in enumerate(zip(keys, rounds, strict=True)):
             if key in journal.open or key in journal.recent:
                 self._revisit(key, round)
-            elif turn >= first_new and not journal.is_too_old(key, piece.times[round], self.timing.sequential):
+            elif turn >= first_new and not journal.is_too_old(
+                key, piece.times[round], self.timing.sequential
+            ):
                 self.new[key] = round
         if piece.forecasts.time is None:
             journal.note_names(list(self.new))
@@ -59,10 +61,19 @@ class Feed:
         carried = len(journal.open)
         keys, rounds = [*journal.open, *self.new], list(self.new.values())
         entries = [*journal.open.values()]
-        entries += [Entry(piece.times[at], piece.resolved[at], piece.outcomes[at], None, np.empty(0)) for at in rounds]
+        entries += [
+            Entry(piece.times[at], piece.resolved[at], piece.outcomes[at], None, np.empty(0))
+            for at in rounds
+        ]
         timing, turns = self._timing_of(entries), np.arange(len(entries))
-        events = timing.events(turns, np.array([entry.is_resolved for entry in entries], bool), is_unfinished=True)
-        known = [None] * len(turns) if timing.time is None else moments(timing.time if timing.sequential else timing.known_at(turns))
+        events = timing.events(
+            turns, np.array([entry.is_resolved for entry in entries], bool), is_unfinished=True
+        )
+        known = (
+            [None] * len(turns)
+            if timing.time is None
+            else moments(timing.time if timing.sequential else timing.known_at(turns))
+        )
         for turn, is_update in zip((events // 2).tolist(), (events % 2).tolist(), strict=True):
             key, entry = keys[turn], entries[turn]
             if is_update:
@@ -70,7 +81,9 @@ class Feed:
                 journal.learn(key, known[turn], window)
             elif turn >= carried:
                 journal.open[key], round = entry, rounds[turn - carried]
-                entry.prediction = self.predictions[round] = learner.issue(key, *piece.advice(round))
+                entry.prediction = self.predictions[round] = learner.issue(
+                    key, *piece.advice(round)
+                )
                 advance(1)
         for key in self.new.keys() & {*journal.open, *journal.recent}:
             (journal.open.get(key) or journal.recent[key]).digest = piece.digest(self.new[key])
@@ -78,5 +91,7 @@ class Feed:
     def _timing_of(self, entries: list[Entry]) -> Timing:
         if self.timing.time is None:
             return self.timing
-        times = np.array([(entry.time, entry.resolved) for entry in entries], self.timing.time.dtype)
+        times = np.array(
+            [(entry.time, entry.resolved) for entry in entries], self.timing.time.dtype
+        )
         return Timing(*times.reshape(-1, 2).T, self.timing.delay, self.timing.sequential)

@@ -85,14 +85,28 @@ class Journal:
     @classmethod
     def from_record(cls, record: dict[str, Any], space: Space, clock: str | None) -> "Journal":
         def moment(saved: Any) -> Moment:
-            return None if saved is None or clock is None else moments(np.array(saved, clock).reshape(1))[0]
+            return (
+                None
+                if saved is None or clock is None
+                else moments(np.array(saved, clock).reshape(1))[0]
+            )
 
         def entry(saved: dict[str, Any]) -> Entry:
-            outcome = math.nan if saved["outcome"] is None else space.encode(space.decode(saved["outcome"]))
+            outcome = (
+                math.nan
+                if saved["outcome"] is None
+                else space.encode(space.decode(saved["outcome"]))
+            )
             if clock is not None and saved["time"] is None:
                 raise ValueError("a round has no time")
             prediction = np.array(saved["prediction"], float).reshape(space.width)
-            return Entry(moment(saved["time"]), moment(saved["resolved"]), outcome, saved["digest"], prediction)
+            return Entry(
+                moment(saved["time"]),
+                moment(saved["resolved"]),
+                outcome,
+                saved["digest"],
+                prediction,
+            )
 
         forgotten = tuple(map(unpack_label, record["forgotten_names"]))
         return cls(
@@ -118,4 +132,6 @@ def _later(one: Moment, other: Moment) -> Moment:
 def _naturally(name: Hashable) -> list[tuple[int, str]]:
     """A sort key by which "week 9" comes before "week 10"."""
     parts = re.split(r"(\d+)", str(name))
-    return [(len(part.lstrip("0")), part.lstrip("0")) if part.isdigit() else (0, part) for part in parts]
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if part.isdigit() else (0, part) for part in parts
+    ]

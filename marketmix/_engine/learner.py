@@ -266,7 +266,9 @@ class Learner:
 
     def _predict_carefully(self, forecasts: Any, confidence: Any, key: Hashable) -> None:
         place = self._locate(key)
-        present, rows, trust = read_advice(forecasts, confidence, self._positions, self.game.space, place)
+        present, rows, trust = read_advice(
+            forecasts, confidence, self._positions, self.game.space, place
+        )
         if objection := self.rule.absence_objection():
             trusted = dict(zip(present, trust, strict=True))
             if lacking := [name for name in self.experts if trusted.get(name) != 1]:

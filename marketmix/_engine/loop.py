@@ -1,7 +1,6 @@
 """The loop. A backtest runs it over a whole table, and a live learner over a table of one round."""
 
 import math
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -10,9 +9,7 @@ from marketmix._arrays import Ids, Integers, Matrix, Vector
 from marketmix._contracts.rule import Round, RuleState
 from marketmix._contracts.space import Space
 from marketmix._native import Struct, kernel, unchecked, window
-
-# Compiled code cannot be interrupted, so it hands back control about this often.
-_SECONDS_PER_STRETCH = 0.1
+from marketmix._native.stretches import stretches
 
 
 class Playback(Struct):
@@ -56,14 +53,9 @@ class Playback(Struct):
 
     def run(self, steps: int, advance: Callable[[int], None]) -> None:
         """Play the first `steps` events, in stretches short enough for Ctrl-C to be heard."""
-        done, stretch = 0, 16
-        while done < steps:
-            started, stretch = time.perf_counter(), min(stretch, steps - done)
-            unchecked(play)(self, done, done + stretch)
-            advance(stretch)
-            done += stretch
-            pace = _SECONDS_PER_STRETCH / max(time.perf_counter() - started, 1e-9)
-            stretch = max(int(stretch * min(pace, 16)), 1)
+        for first, last in stretches(steps):
+            unchecked(play)(self, first, last)
+            advance(last - first)
 
 
 @kernel

@@ -21,10 +21,14 @@ _IGNORED_BITS = np.uint64(20)
 class Piece:
     """Forecasts with their experts and outcomes renumbered to match what the stream has seen."""
 
-    def __init__(self, forecasts: Forecasts, pool: tuple[Hashable, ...], space: Space, loss: Loss) -> None:
+    def __init__(
+        self, forecasts: Forecasts, pool: tuple[Hashable, ...], space: Space, loss: Loss
+    ) -> None:
         self.forecasts, self.columns = forecasts, _columns(forecasts.space, space)
         positions = {name: position for position, name in enumerate(pool)}
-        ids = np.array([positions[name] for name in forecasts.experts], np.uint32)[forecasts.expert_ids]
+        ids = np.array([positions[name] for name in forecasts.experts], np.uint32)[
+            forecasts.expert_ids
+        ]
         order = np.lexsort([ids, forecasts.round_ids])
         values = np.zeros((len(ids), space.width))
         values[:, self.columns] = forecasts.values[order]
@@ -62,7 +66,9 @@ class Piece:
             keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
             if len(set(keys)) < len(keys):
                 twice = Counter(keys).most_common(1)[0][0]
-                raise MarketmixError(f"Two rounds are named {twice!r}. A stream needs one name each.")
+                raise MarketmixError(
+                    f"Two rounds are named {twice!r}. A stream needs one name each."
+                )
             return keys
         seen: Counter[Moment] = Counter()
         keys = []
@@ -78,7 +84,9 @@ def _columns(given: Space, held: Space) -> np.ndarray[Any, np.dtype[np.intp]]:
         theirs, ours = (f"{each.kind} {list(each.levels) or ''}".strip() for each in (given, held))
         raise MarketmixError(f"These forecasts are {theirs}, but the state is for {ours}.")
     if strangers := [name for name in given.outcomes if name not in held.outcomes]:
-        raise MarketmixError(f"The state has other outcomes. {unknown('outcome', strangers[0], held.outcomes)}")
+        raise MarketmixError(
+            f"The state has other outcomes. {unknown('outcome', strangers[0], held.outcomes)}"
+        )
     if not held.outcomes:
         return np.arange(held.width)
     return np.array([held.outcomes.index(name) for name in given.outcomes])

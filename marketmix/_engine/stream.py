@@ -102,7 +102,9 @@ class Stream:
             learnt=learnt,
             repeated=len(issued) - new,
             skipped=len(forecasts) - len(issued),
-            revisions=[(forecasts.locate(at), what) for feed in feeds for at, what in feed.revisions],
+            revisions=[
+                (forecasts.locate(at), what) for feed in feeds for at, what in feed.revisions
+            ],
             joined=joined,
         )
 
@@ -125,13 +127,19 @@ class Stream:
         """`save`, for a caller that has held the lock since before it loaded."""
         if not self.learners:
             raise MarketmixError("There is nothing to save until the stream has been fed.")
-        timing = {"clock": self._clock, "sequential": self.sequential, "delay": spell_delay(self.delay)}
+        timing = {
+            "clock": self._clock,
+            "sequential": self.sequential,
+            "delay": spell_delay(self.delay),
+        }
         series = [
             {"name": saving.pack_label(name), **self._journals[name].to_record()}
             for name in self.learners
         ]
         learners = [learner.to_record() for learner in self.learners.values()]
-        self._files.write(path, {**timing, "window": self.window, "learners": learners, "series": series})
+        self._files.write(
+            path, {**timing, "window": self.window, "learners": learners, "series": series}
+        )
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -139,10 +147,15 @@ class Stream:
         files = saving.Files()
         with files.reading(path) as body:
             learners = [Learner.from_record(record) for record in body["learners"]]
-            timing = {name: body[name] for name in ("sequential", "delay", "window") if name in body}
+            timing = {
+                name: body[name] for name in ("sequential", "delay", "window") if name in body
+            }
             stream = cls(learners[0].rule, learners[0].loss, **timing)
             stream._files, stream._clock = files, body.get("clock")
-            if stream._clock not in _CLOCKS or len({(each.experts, each.game.space) for each in learners}) > 1:
+            if (
+                stream._clock not in _CLOCKS
+                or len({(each.experts, each.game.space) for each in learners}) > 1
+            ):
                 raise ValueError("its series do not agree")
             if "series" not in body and learners[0].open_rounds:
                 raise MarketmixError("it has rounds open without their times. Use Learner.load.")
@@ -187,7 +200,9 @@ class Stream:
         for name in backtest.series:
             if name not in learners:
                 game.loss.bind(game.space)  # a loss may refuse outcomes whose order nobody stated
-                learners[name] = Learner(experts, rule=self.rule, loss=game.loss, prior=prior, **space)
+                learners[name] = Learner(
+                    experts, rule=self.rule, loss=game.loss, prior=prior, **space
+                )
         return learners, joined
 
 

@@ -1,7 +1,7 @@
 """The compiled loop: markets open, traders take turns, and outcomes pay out when they are known."""
 
 from marketmix._arrays import Ids, Integers, Matrix, Vector
-from marketmix._convex.simplex import smallest
+from marketmix._convex.vectors import smallest
 from marketmix._native import Struct, kernel
 from marketmix._simulation.pit import Pit, Strategy, scramble, uniform
 

@@ -1,15 +1,13 @@
 """A rule made of rules: each member plays alone, and a chair treats the members as its experts."""
 
-import math
-
 import attrs
 import numpy as np
 
 from marketmix._arrays import Ids, Matrix, Vector
-from marketmix._contracts.loss import BoundLoss
-from marketmix._contracts.rule import Game, Round, RuleState, blend
-from marketmix._convex.vectors import largest, smallest
+from marketmix._contracts.rule import Game, Round, RuleState
+from marketmix._convex.vectors import largest
 from marketmix._native import Struct, as_rows, kernel, window
+from marketmix.rules._adahedge import Hedging
 
 
 def game_among(game: Game, candidates: int) -> Game:
@@ -95,34 +93,5 @@ def _as_member_sees(committee: Committee, member: int, round: Round) -> Round:
 
 
 def tuned(game: Game, settings: list[RuleState]) -> RuleState:
-    """Run a rule at several settings, and follow the one that has lost least so far."""
-    totals, losses = np.zeros((2, len(settings)))
-    return Committee(
-        game, settings, _Leader(totals=totals, losses=losses, loss=game.loss.bind(game.space))
-    )
-
-
-class _Leader(RuleState):
-    """Follows the first of the candidates with the least loss."""
-
-    learnt = ("totals",)
-    totals: Vector
-    losses: Vector
-    loss: BoundLoss
-
-    @kernel
-    def predict(self, round: Round) -> None:
-        totals, leader = self.totals, 0
-        for candidate in range(len(totals)):
-            leader = candidate if totals[candidate] < totals[leader] else leader
-        for candidate in range(len(totals)):
-            round.weights[candidate] = candidate == leader
-        blend(round)
-
-    @kernel
-    def update(self, round: Round) -> None:
-        self.loss.score(round.forecasts, round.outcome, self.losses)
-        least = smallest(self.losses)
-        if least < math.inf:  # a round that ruins every candidate says nothing about them
-            for candidate in range(len(self.totals)):
-                self.totals[candidate] += self.losses[candidate] - least
+    """Run a rule at several settings, and let AdaHedge weigh them by their losses so far."""
+    return Committee(game, settings, Hedging(game_among(game, len(settings)), False, gap=0.0))

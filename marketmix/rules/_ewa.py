@@ -13,9 +13,9 @@ from marketmix._native import kernel
 from marketmix.rules._committee import tuned
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
 
-# The settings that tuning tries, starting from the first. Rates are in units of the typical regret.
-_RELATIVE_RATES = tuple(4.0**power for power in (-1, 0, -2, 1, -3, 2, -4, -5))
-_SHARES = (0.01, 0.05, 0.001, 0.2, 0.00001)
+# The settings that tuning tries. Rates are in units of the typical regret.
+_RELATIVE_RATES = tuple(4.0**power for power in range(-5, 2))
+_SHARES = (0.0001, 0.001, 0.01, 0.1)
 # Below this, all the weights' products with their factors may have underflowed.
 _SMALLEST_SHARE = 1e-100
 

@@ -12,8 +12,8 @@ from marketmix._errors import MarketmixError
 from marketmix._native import kernel
 from marketmix.rules._committee import tuned
 
-# The penalties that tuning tries, starting from the first, in units of the mean squared forecast.
-_RELATIVE_PENALTIES = tuple(10.0**power for power in (0, -1, 1, -2, 2, -3, 3, -4, -5, -6, -8))
+# The penalties that tuning tries, in units of the mean squared forecast.
+_RELATIVE_PENALTIES = tuple(10.0**power for power in range(-7, 4))
 MOST_EXPERTS = 2000
 
 

@@ -29,14 +29,18 @@ def test_the_best_sequence_is_the_best_of_all_paths(switches, seed):
     predictions, observed = arrays("numbers", rounds=7, experts=3, seed=seed)
     predictions[[1, 5, 5], [0, 1, 2]] = np.nan
     losses = np.nan_to_num((predictions - observed[:, None]) ** 2, nan=np.inf)
-    paths = [p for p in itertools.product(range(3), repeat=7) if np.count_nonzero(np.diff(p)) <= switches]
+    paths = [
+        p for p in itertools.product(range(3), repeat=7) if np.count_nonzero(np.diff(p)) <= switches
+    ]
     best = min(paths, key=lambda path: losses[range(7), path].sum())
     found = mm.hindsight.best_sequence(mm.Forecasts(predictions, observed), switches=switches)
     assert found.path.tolist() == list(best)
     assert found.mean_loss == pytest.approx(losses[range(7), best].mean())
 
 
-@pytest.mark.parametrize(("kind", "loss"), [*LOSSES.items(), ("numbers", "absolute"), ("probabilities", "brier")])
+@pytest.mark.parametrize(
+    ("kind", "loss"), [*LOSSES.items(), ("numbers", "absolute"), ("probabilities", "brier")]
+)
 @pytest.mark.parametrize("absent", [0, 0.2])
 def test_no_blend_on_a_grid_beats_the_best_convex_one(kind, loss, absent):
     predictions, observed = arrays(kind, experts=3, absent=absent)

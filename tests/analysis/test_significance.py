@@ -8,7 +8,9 @@ from marketmix._analysis.significance import Steps, lead, student_tails
 @pytest.mark.parametrize("freedom", [1, 2, 3, 8, 51, 200])
 @pytest.mark.parametrize("statistic", [0, 0.3, 2, 6])
 def test_student_tails_match_scipy(freedom, statistic):
-    assert student_tails(statistic, freedom) == pytest.approx(2 * stats.t.sf(statistic, freedom), abs=1e-13)
+    assert student_tails(statistic, freedom) == pytest.approx(
+        2 * stats.t.sf(statistic, freedom), abs=1e-13
+    )
 
 
 @pytest.mark.parametrize("rounds", [300, 50_000])

@@ -34,7 +34,9 @@ def test_tennis(cli, reference, loss, rule, total, bound):
 
 def test_bayes_with_late_outcomes_on_influenza(cli, reference):
     file = reference / "data/flusight/flu_2024_25_pmf_h1.csv.gz"
-    found = report(cli, file, "--exclude", "FluSight-*", "--loss", "log(floor=0.0001)", "--rule", "bayes")
+    found = report(
+        cli, file, "--exclude", "FluSight-*", "--loss", "log(floor=0.0001)", "--rule", "bayes"
+    )
     assert found["results"][0]["mean_loss"] == pytest.approx(1.0753, abs=5e-5)
     assert found["results"][0]["bound"] is None
     best = found["references"][0]
@@ -57,7 +59,13 @@ def test_the_demo_shows_bounds_and_says_what_is_identical(cli):
     for phrase in ("aa is identical to bayes", "best expert", "brier loss", "NOAA", "Timing"):
         assert phrase in text
     rows = report(cli, "--demo")["results"]
-    assert [row["rule"].split("(")[0] for row in rows] == ["bayes", "aa", "gaa", "auto", "average"] * 2
+    assert [row["rule"].split("(")[0] for row in rows] == [
+        "bayes",
+        "aa",
+        "gaa",
+        "auto",
+        "average",
+    ] * 2
     assert rows[0]["bound"] == pytest.approx(math.log(6))
 
 
@@ -99,7 +107,9 @@ def test_bad_input_exits_2_with_one_plain_message(cli, words, message):
 def test_default_rules_suit_the_kind_of_forecast(kind, loss, rules):
     comparison = mm.compare(forecasts_of(kind, *arrays(kind)), loss=loss)
     assert [run.rule.name for run in comparison.runs] == rules.split()
-    assert comparison.to_frame()["mean_loss"].to_list() == [run.mean_loss for run in comparison.runs]
+    assert comparison.to_frame()["mean_loss"].to_list() == [
+        run.mean_loss for run in comparison.runs
+    ]
 
 
 def test_under_a_prior_the_average_stays_plain_and_mlpol_is_left_out():

@@ -68,7 +68,10 @@ def test_a_blank_outcome_leaves_the_round_open(blank):
 
 
 def test_labels_that_are_numbers_are_never_taken_for_indices():
-    assert mm.Forecasts(np.full((2, 1, 2), 0.5), [1, 0], outcomes=[1, 0]).observed.tolist() == [0, 1]
+    assert mm.Forecasts(np.full((2, 1, 2), 0.5), [1, 0], outcomes=[1, 0]).observed.tolist() == [
+        0,
+        1,
+    ]
 
 
 def test_the_arrays_are_copied():
@@ -85,7 +88,9 @@ def test_masked_entries_and_zero_confidence_are_absences():
 
 
 def test_rows_in_any_order_make_the_same_table():
-    rows = mm.Forecasts.from_rows([1, 0, 1], [1, 1, 0], [4, 2, 3], [0, 0], space=mm.Space(), experts=2)
+    rows = mm.Forecasts.from_rows(
+        [1, 0, 1], [1, 1, 0], [4, 2, 3], [0, 0], space=mm.Space(), experts=2
+    )
     assert np.array_equal(rows.to_array(), [[np.nan, 2], [3, 4]], equal_nan=True)
     with pytest.raises(mm.MarketmixError, match="Round 0, expert 1: the forecast is given twice"):
         mm.Forecasts.from_rows([0, 0], [1, 1], [4, 2], [0], space=mm.Space(), experts=2)

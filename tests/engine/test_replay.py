@@ -36,7 +36,12 @@ DAYS = np.datetime64("2024-01-01") + np.array([0, 1, 2, 3, 4])
         ({"time": [3, 2, 2, 1, 1]}, {"sequential": True}, [4, 2, 3, 0, 1], "before the next round"),
         ({"time": [1, 2, 3, 4, 5], "resolved": [4, 2, 0, 9, 9]}, {}, [0, 0, 1, 2, 3], "resolved"),
         ({"time": DAYS}, {"delay": "2d"}, [0, 0, 0, 1, 2], "more than 2 days"),
-        ({"time": DAYS, "resolved": [DAYS[0], *[None] * 4]}, {"delay": "2d"}, [0, 1, 1, 1, 2], "without one"),
+        (
+            {"time": DAYS, "resolved": [DAYS[0], *[None] * 4]},
+            {"delay": "2d"},
+            [0, 1, 1, 1, 2],
+            "without one",
+        ),
         ({"series": list("ababa")}, {}, [0, 0, 1, 1, 2], "before the next round"),
     ],
 )
@@ -68,9 +73,13 @@ def test_regret_is_on_each_experts_own_rounds_weighted_by_confidence():
 def test_each_series_has_a_learner_of_its_own(n_jobs):
     predictions, observed = arrays("probabilities", absent=0.2)
     series = np.array(list("xyz"))[np.random.default_rng(0).integers(0, 3, 60)]
-    run = mm.replay(mm.Forecasts(predictions, observed, series=series), "gaa", keep_weights=True, n_jobs=n_jobs)
+    run = mm.replay(
+        mm.Forecasts(predictions, observed, series=series), "gaa", keep_weights=True, n_jobs=n_jobs
+    )
     for name, part in run.by_series.items():
-        alone = mm.replay(mm.Forecasts(predictions[series == name], observed[series == name]), "gaa")
+        alone = mm.replay(
+            mm.Forecasts(predictions[series == name], observed[series == name]), "gaa"
+        )
         assert np.array_equal(run.predictions[series == name], alone.predictions)
         assert np.array_equal(run.weights[series == name], alone.weights)
         assert part.total_loss == alone.total_loss

@@ -39,7 +39,9 @@ def test_a_saved_learner_carries_on_exactly(rule, kind, tmp_path):
             learner.update(observed[round - 1], key=round - 1)
 
 
-@pytest.mark.parametrize("key", [None, "01", 1, 1.5, ("US", 2), datetime.date(2025, 1, 4), np.datetime64("2025-01-04")])
+@pytest.mark.parametrize(
+    "key", [None, "01", 1, 1.5, ("US", 2), datetime.date(2025, 1, 4), np.datetime64("2025-01-04")]
+)
 def test_open_rounds_keep_their_keys_and_ruled_out_experts_stay_out(key, path):
     learner = mm.Learner.load(path)
     learner.predict([[0, 1], [0.5, 0.5]], key="zero")

@@ -68,7 +68,15 @@ def test_a_growing_file_with_outcomes_filled_in_later_and_new_experts_equals_one
     assert combined.skipped > 0
 
 
-@pytest.mark.parametrize("details", [{"time": np.arange(60)}, {"rounds": np.arange(60)}, {"rounds": np.random.default_rng(0).permutation(60)}], ids=["times", "rising names", "unordered names"])
+@pytest.mark.parametrize(
+    "details",
+    [
+        {"time": np.arange(60)},
+        {"rounds": np.arange(60)},
+        {"rounds": np.random.default_rng(0).permutation(60)},
+    ],
+    ids=["times", "rising names", "unordered names"],
+)
 def test_rows_fed_twice_are_learnt_once_and_older_ones_are_counted(details):
     whole = forecasts_of("numbers", *arrays("numbers"), **details)
     stream = mm.Stream("mlpol", sequential=True, window=10)

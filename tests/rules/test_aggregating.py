@@ -19,7 +19,9 @@ def product_rule(predictions, observed, prior):
     return np.array(issued)
 
 
-@pytest.mark.parametrize(("rule", "loss"), [("bayes", "log"), ("bayes", "brier"), ("aa", "log"), ("gaa(shannon)", "log")])
+@pytest.mark.parametrize(
+    ("rule", "loss"), [("bayes", "log"), ("bayes", "brier"), ("aa", "log"), ("gaa(shannon)", "log")]
+)
 def test_bayes_is_the_product_rule_whichever_loss_scores_it(rule, loss):
     predictions, observed = arrays("probabilities", experts=6, absent=0.3)
     prior = [1, 2, 3, 4, 5, 6]
@@ -29,7 +31,9 @@ def test_bayes_is_the_product_rule_whichever_loss_scores_it(rule, loss):
 
 def test_the_general_step_agrees_with_the_shortcut_for_log_loss():
     forecasts = mm.Forecasts(*arrays("probabilities", absent=0.3))
-    general, shortcut = (mm.replay(forecasts, rule) for rule in ("gaa(tsallis(0.99999999))", "bayes"))
+    general, shortcut = (
+        mm.replay(forecasts, rule) for rule in ("gaa(tsallis(0.99999999))", "bayes")
+    )
     assert general.predictions == pytest.approx(shortcut.predictions, abs=1e-6)
 
 

@@ -26,7 +26,9 @@ def influenza(reference, name):
     return forecasts, board.runs[0].losses, board.references[-1].losses
 
 
-@pytest.mark.parametrize(("name", "ensemble", "most"), [("pmf_h1", 0.9912, 0.97), ("pmf_h3", 1.0247, 1.01)])
+@pytest.mark.parametrize(
+    ("name", "ensemble", "most"), [("pmf_h1", 0.9912, 0.97), ("pmf_h3", 1.0247, 1.01)]
+)
 def test_auto_beats_the_influenza_ensemble(reference, name, ensemble, most):
     _, ours, theirs = influenza(reference, name)
     assert np.nanmean(theirs) == pytest.approx(ensemble, abs=3e-4)
@@ -49,7 +51,9 @@ def test_auto_on_electricity_load(reference):
 def test_auto_gives_the_same_forecast_in_celsius_and_fahrenheit(kind):
     predictions, observed = arrays(kind, rounds=200, absent=0.2)
     celsius, fahrenheit = (
-        mm.replay(forecasts_of(kind, predictions * scale + zero, observed * scale + zero)).predictions
+        mm.replay(
+            forecasts_of(kind, predictions * scale + zero, observed * scale + zero)
+        ).predictions
         for scale, zero in [(1, 20), (1.8, 68)]
     )
     assert fahrenheit == pytest.approx(1.8 * celsius + 32, abs=1e-7)
@@ -67,8 +71,12 @@ def test_a_large_series_does_not_drown_small_ones():
     size = np.tile([1, 1, 1, 1, 1e4], 100)
     truth, errors = 20 + rng.normal(size=500), np.where(size[:, None] > 1, [3, 3, 0.1], [0.1, 3, 3])
     predictions = (truth[:, None] + rng.normal(size=(500, 3)) * errors) * size[:, None]
-    forecasts = mm.Forecasts(predictions, (truth + rng.normal(size=500)) * size, time=np.arange(500) // 5)
-    auto, average, mlpol = (mm.replay(forecasts, rule).losses[size == 1].mean() for rule in ("auto", "average", "mlpol"))
+    forecasts = mm.Forecasts(
+        predictions, (truth + rng.normal(size=500)) * size, time=np.arange(500) // 5
+    )
+    auto, average, mlpol = (
+        mm.replay(forecasts, rule).losses[size == 1].mean() for rule in ("auto", "average", "mlpol")
+    )
     assert auto < average < mlpol / 2
 
 

@@ -24,7 +24,9 @@ def test_replay_equals_the_live_learner(rule, kind):
     predictions, observed = arrays(kind, absent=absence_for(rule) / 3)
     run = replay(rule, kind, predictions, observed)
     learner = mm.Learner(4, rule=rule, loss=LOSSES[kind], **space_of(kind))
-    for forecasts, outcome, issued, weights in zip(predictions, observed, run.predictions, run.weights, strict=True):
+    for forecasts, outcome, issued, weights in zip(
+        predictions, observed, run.predictions, run.weights, strict=True
+    ):
         if not np.isnan(forecasts).any():
             assert learner.weights == pytest.approx(weights, abs=1e-12)
         assert np.array_equal(learner.predict(forecasts), issued)
@@ -48,7 +50,9 @@ def test_late_outcomes_replay_as_they_play_live(rule, kind):
 def test_the_order_of_experts_is_irrelevant(rule, kind):
     predictions, observed = arrays(kind, absent=absence_for(rule), seed=2)
     order = [2, 0, 3, 1]
-    one, other = (replay(rule, kind, each, observed) for each in (predictions, predictions[:, order]))
+    one, other = (
+        replay(rule, kind, each, observed) for each in (predictions, predictions[:, order])
+    )
     assert other.predictions == pytest.approx(one.predictions, abs=1e-9)
     assert other.weights == pytest.approx(one.weights[:, order], abs=1e-9)
 
@@ -110,14 +114,19 @@ def test_a_perfect_expert_is_found(rule):
     predictions[:, 2] = observed
     run = replay(rule, "numbers", predictions, observed)
     assert run.weights[-1].argmax() == 2
-    assert run.losses[-500:].mean() < 0.25 * replay("average", "numbers", predictions, observed).mean_loss
+    assert (
+        run.losses[-500:].mean()
+        < 0.25 * replay("average", "numbers", predictions, observed).mean_loss
+    )
 
 
 @pytest.mark.parametrize("rule", [*UNIT_FREE, "mlprod"])
 @pytest.mark.parametrize("unit", [1e-12, 1e12])
 def test_extreme_units_change_nothing(rule, unit):
     predictions, observed = arrays("numbers", absent=absence_for(rule))
-    plain, scaled = (mm.replay(mm.Forecasts(predictions * u, observed * u), rule) for u in (1, unit))
+    plain, scaled = (
+        mm.replay(mm.Forecasts(predictions * u, observed * u), rule) for u in (1, unit)
+    )
     if rule == "mlprod":
         assert scaled.mean_loss / unit**2 < 2 * plain.mean_loss
     else:

@@ -43,7 +43,9 @@ def test_every_case_matches_at_its_tolerance(reference, index):
         assert run.mean_loss == pytest.approx(case["mean_loss"], rel=1e-8), case["id"]
 
 
-@pytest.mark.parametrize(("rule", "theirs"), [("ewa", "EWA"), ("fixed_share", "FS"), ("ridge", "Ridge")])
+@pytest.mark.parametrize(
+    ("rule", "theirs"), [("ewa", "EWA"), ("fixed_share", "FS"), ("ridge", "Ridge")]
+)
 def test_online_tuning_is_about_as_good_as_operas(reference, index, rule, theirs):
     data = table(reference, "experts.csv")
     rmse = mm.replay(mm.Forecasts(data[:, 2:], data[:, 1]), rule).mean_loss ** 0.5

@@ -13,7 +13,9 @@ from marketmix._plugins import REGISTRY, resolve
 ENTROPIES = [*REGISTRY.entries("entropy"), "tsallis(0.1)", "tsallis(0.9)", "tsallis(1.5)"]
 # Theorem 2 needs a positive safe rate, which `product` has for two experts only.
 MIXABLE = [("shannon", 5), ("tsallis", 5), ("tsallis(0.1)", 3), ("renyi", 4), ("product", 2)]
-every_entropy = pytest.mark.parametrize("entropy", [resolve(e, "entropy") for e in ENTROPIES], ids=str)
+every_entropy = pytest.mark.parametrize(
+    "entropy", [resolve(e, "entropy") for e in ENTROPIES], ids=str
+)
 seeds = given(seed=st.integers(0, 2**32 - 1))
 
 
@@ -25,7 +27,9 @@ def solve_12(entropy, weights, losses):
     """The minimum and minimiser of ⟨μ, α⟩ + D(μ, weights), found without the conjugate."""
     slope = entropy.gradient(weights)
     found = minimize(
-        lambda mu: mu @ losses + entropy.value(mu) - entropy.value(weights) - slope @ (mu - weights),
+        lambda mu: (
+            mu @ losses + entropy.value(mu) - entropy.value(weights) - slope @ (mu - weights)
+        ),
         weights,
         jac=lambda mu: losses + entropy.gradient(mu) - slope,
         method="SLSQP",
@@ -109,17 +113,27 @@ def test_lemma_5_fails_once_a_weight_reaches_zero(greedy, weights):
 def test_theorem_2_holds_against_an_adversary(entropy, experts, loss, attendance):
     rng, scorer = np.random.default_rng(1), resolve(loss, "loss")
     is_point, prior = scorer.kind == "numbers", interior(rng, experts)
-    learner = mm.Learner(experts, None if is_point else 3, rule=f"gaa({entropy})", loss=loss, prior=prior)
+    learner = mm.Learner(
+        experts, None if is_point else 3, rule=f"gaa({entropy})", loss=loss, prior=prior
+    )
     bound, regret = learner.bound, np.zeros(experts)
 
     def losses(forecast):
-        return scorer.value(np.asarray(forecast)[..., None], np.arange(3)) if is_point else scorer.value(forecast)
+        return (
+            scorer.value(np.asarray(forecast)[..., None], np.arange(3))
+            if is_point
+            else scorer.value(forecast)
+        )
 
     for _ in range(250):
         forecasts = rng.uniform(0, 2, experts) if is_point else rng.dirichlet([0.5] * 3, experts)
         trust = rng.random(experts)
-        trust = {"full": trust * 0 + 1, "absent": (trust > 0.4) * 1.0, "confidence": trust}[attendance]
-        gains = trust[:, None] * (losses(learner.predict(forecasts, confidence=trust)) - losses(forecasts))
+        trust = {"full": trust * 0 + 1, "absent": (trust > 0.4) * 1.0, "confidence": trust}[
+            attendance
+        ]
+        gains = trust[:, None] * (
+            losses(learner.predict(forecasts, confidence=trust)) - losses(forecasts)
+        )
         worst = int(((regret - bound)[:, None] + gains).max(0).argmax())
         regret += gains[:, worst]
         learner.update(worst)
