@@ -132,8 +132,13 @@ def _from_pandas(frame: Any) -> Sheet:
             column = column.dt.tz_convert(None)
         if column.dtype.kind == "M":
             cells = column.to_numpy("datetime64[us]")
-        elif (cells := column.to_numpy()).dtype.kind not in "biuf":
-            cells = column.astype("string").to_numpy(object, na_value=None).tolist()
+        elif column.dtype.kind in "biuf" and not hasattr(column.dtype, "na_value"):
+            cells = column.to_numpy()
+        elif column.dtype.kind in "iuf":
+            cells = column.to_numpy(float, na_value=float("nan"))
+        else:
+            codes, distinct = column.astype("string").factorize()
+            cells = pl.Series([*distinct, None], dtype=pl.String).gather(codes)  # -1 is missing
         columns[str(index)] = cells
     headings = [
         "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)

@@ -20,6 +20,7 @@ MOST_PARTS = 10_000
 # Zeros may be left out, but a table that is this much smaller than its array has a wrong column.
 MOST_NUMBERS_PER_ROW = 20
 _NUMBERS_ALWAYS_ALLOWED = 50_000_000
+_ROWS_THAT_SHOW_AN_ID = 10_000
 # Up to this many cells a row, a rounds-by-experts table is a faster index than a sort.
 _MOST_CELLS_PER_ROW = 2
 # Enough to tell any two quantile levels apart, but not 0.15 from 0.1 + 0.05.
@@ -50,9 +51,7 @@ def read_long(table: Table, roles: Roles) -> Forecasts:
 def _experts(table: Table, rounds: Rounds) -> tuple[Pool, Array]:
     """The pool, and each row's position in its names: past the end for one left out."""
     column = rounds.roles["expert"]
-    codes, labels = _coded(table, column, "expert")
-    if len(labels) > MOST_EXPERTS:
-        raise _too_many(column, len(labels), "expert", f"The limit is {MOST_EXPERTS:,}")
+    codes, labels = _coded(table, column, "expert", MOST_EXPERTS)
     labels = _in_one_case(labels, codes, rounds)
     names = in_natural_order(set(labels))
     pool = Pool.choose(names, table.options, names)
@@ -72,7 +71,12 @@ def _in_one_case(labels: list[str], codes: Array, rounds: Rounds) -> list[str]:
     return [spelling[each] for each in labels]
 
 
-def _coded(table: Table, column: str, role: str) -> tuple[Array, list[str]]:
+def _coded(table: Table, column: str, role: str, most: int) -> tuple[Array, list[str]]:
+    cells = table.frame[column]
+    spread = cells.gather_every(len(cells) // _ROWS_THAT_SHOW_AN_ID + 1)
+    is_varied = 2 * spread.n_unique() > len(spread)
+    if is_varied and (count := cells.n_unique()) > most:
+        raise _too_many(column, count, role, f"The limit is {most:,}")
     codes, labels = table.coded(column)
     if None in labels:
         raise table.fault(column, table.labels(column).is_null().arg_true()[0], f"names no {role}.")
@@ -152,7 +156,7 @@ class _Layout:
         return Space.of(quantiles=levels), np.searchsorted(levels, given)
 
     def _outcomes(self, column: str) -> tuple[Space | None, Array | None]:
-        codes, labels = _coded(self.table, column, "outcome")
+        codes, labels = _coded(self.table, column, "outcome", MOST_PARTS)
         seen, stated = set(labels), self.table.options.outcomes
         self._check_width("outcome", len(stated or seen))
         if len(seen) == 1 and (answer(only := min(seen)) == "yes" or stated[:1] == (only,)):

@@ -8,8 +8,9 @@ import numpy as np
 from marketmix._arrays import Floats
 from marketmix._contracts.space import Space
 from marketmix._errors import MarketmixError, unknown
-from marketmix._files.numbers import MISSING, holds_numbers, numbers
+from marketmix._files.numbers import holds_numbers, numbers
 from marketmix._files.rounds import Rounds
+from marketmix._files.spelling import MISSING
 from marketmix._files.table import some
 
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes") | dict.fromkeys(

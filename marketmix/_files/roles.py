@@ -42,11 +42,10 @@ def find_roles(table: Table) -> Roles:
     found = {role: _named(table, role, name) for role, name in stated.items() if name}
     taken = {name for names in found.values() for name in names}
     taken |= {*options.experts, *options.exclude, *options.benchmark}
-    spelt = {folded(name): name for name in reversed(table.columns)}
     for role, usual in USUAL_NAMES.items():
         if role in stated or (role in _LONG_ONLY[1:] and "expert" not in found):
             continue
-        for name in filter(None, map(spelt.get, map(folded, usual))):
+        for name in filter(None, map(table.find, usual)):
             if name not in taken and _suits(table, role, name):
                 found[role] = [name]
                 taken.add(name)

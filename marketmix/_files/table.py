@@ -12,10 +12,12 @@ from marketmix._arrays import Array
 from marketmix._display.text import listed
 from marketmix._errors import MarketmixError, unknown
 from marketmix._files.options import Options, folded
+from marketmix._files.spelling import proven_marks, tidied
 
 # No heading starts with a space, so this name is free. It counts on through all the files.
 LINE = " line"
 _MOST_NAMES_SHOWN = 6
+_SAMPLE_ROWS = 20
 _ROWS_THAT_SHOW_LABELS = 10_000
 
 
@@ -40,11 +42,13 @@ class Table:
         """The rows at these positions."""
         return attrs.evolve(self, frame=self.frame[rows])
 
+    @functools.cached_property
+    def _by_folded_name(self) -> dict[str, str]:
+        return {folded(name): name for name in reversed(self.columns)}
+
     def find(self, name: str) -> str | None:
         """The column of this name, spelt exactly or else in any case."""
-        if name in self.columns:
-            return name
-        return next((each for each in self.columns if folded(each) == folded(name)), None)
+        return name if name in self.columns else self._by_folded_name.get(folded(name))
 
     def require(self, name: str) -> str:
         """The column that a user named."""
@@ -68,9 +72,21 @@ class Table:
         """A column as trimmed text, with null for an empty cell."""
         return as_labels(self.frame[column])
 
-    def sample(self, column: str, size: int = 20) -> pl.Series:
-        """The first labels of a column that are not empty."""
-        return as_labels(self.frame[column].drop_nulls().head(size)).drop_nulls()
+    def sample(self, column: str) -> list[str]:
+        """The first few cells of a column that are not empty, as text."""
+        cells = self.frame[column]
+        first = cells.head(_SAMPLE_ROWS).to_list()
+        if any(cell is None or cell != cell for cell in first):
+            given = cells.drop_nans() if cells.dtype.is_float() else cells
+            first = given.drop_nulls().head(_SAMPLE_ROWS).to_list()
+        return [text for cell in first if (text := str(cell).strip().removesuffix(".0"))]
+
+    @functools.cached_property
+    def decimal_marks(self) -> set[str]:
+        """The decimal marks of which the first rows give proof, in any column."""
+        columns = self.frame.head(_SAMPLE_ROWS).select(pl.col(pl.String, pl.Float64))
+        cells = [str(cell) for row in columns.rows() for cell in row]
+        return proven_marks(tidied(pl.Series(cells, dtype=pl.String)))
 
     def coded(self, column: str) -> tuple[Array, list[str | None]]:
         """Each row's position in a list of the column's labels, in which None is an empty cell."""

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array
-from marketmix._files.numbers import MISSING, holds_numbers, numbers
+from marketmix._files.numbers import holds_numbers, numbers
+from marketmix._files.spelling import MISSING
 from marketmix._files.table import Table
 
 _ISO = r"^\d{4}-\d\d-\d\d"
@@ -29,15 +30,14 @@ def times(table: Table, column: str) -> Array:
     if cells.dtype in (pl.Date, pl.Datetime):
         return _in_utc(cells)
     text = table.labels(column)
-    given = text.drop_nulls()
-    if table.sample(column).str.contains(_ISO).all() and len(given):
+    if _starts_like(table, column, _ISO):
         runs = text.rle().struct.unnest()
         try:
-            moments = runs["value"].str.to_datetime(time_unit="us", time_zone="UTC", cache=False)
+            moments = runs["value"].str.to_datetime(time_unit="us", time_zone="UTC")
             return np.repeat(_in_utc(moments), runs["len"])
         except pl.exceptions.PolarsError:
             pass  # not all are spelt alike
-    given = given.filter(~given.str.to_lowercase().is_in(MISSING))
+    given = text.filter(~text.str.to_lowercase().is_in(MISSING))
     if not len(given) or (holds_numbers(table, column) and not given.str.contains(_COMPACT).all()):
         return _counted(table, column)
     return _spelt_out(table, column, text)
@@ -47,15 +47,19 @@ def holds_dates(table: Table, column: str) -> bool:
     """Whether the column starts with dates."""
     if table.frame[column].dtype in (pl.Date, pl.Datetime):
         return True
-    text = table.sample(column)
-    if not len(text) or not (text.str.contains(_DATE_LIKE) | text.str.contains(_COMPACT)).all():
-        return False
-    return all(_day(each, True) for each in text.str.replace(_CLOCK, ""))
+    return _starts_like(table, column, f"{_DATE_LIKE}|{_COMPACT}") and all(
+        _day(re.sub(_CLOCK, "", text), True) for text in table.sample(column)
+    )
 
 
 def holds_clock_times(table: Table, column: str) -> bool:
     """Whether the column gives times of day, without their dates."""
-    return table.sample(column).str.contains(r"^\d\d?:\d\d").all()
+    return _starts_like(table, column, r"\d\d?:\d\d")
+
+
+def _starts_like(table: Table, column: str, pattern: str) -> bool:
+    sample = table.sample(column)
+    return bool(sample) and all(re.match(pattern, text) for text in sample)
 
 
 def _in_utc(moments: pl.Series) -> Array:

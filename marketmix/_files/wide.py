@@ -91,7 +91,7 @@ def _could_be_expert(table: Table, column: str) -> bool:
         return True
     if folded(column) in _PLACES or _ID_NAME.fullmatch(column) or holds_dates(table, column):
         return False
-    if table.sample(column).str.contains(r"^0\d").any():
+    if any(re.match(r"0\d", text) for text in table.sample(column)):
         return False
     is_first = column == table.columns[0] and len(table) > 2
     counts = (np.diff(np.sort(numbers(table, column))) == 1).all()

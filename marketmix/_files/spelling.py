@@ -1,0 +1,36 @@
+"""The ways in which people write a number, or say that there is none."""
+
+import polars as pl
+
+MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", ".", "?"]
+
+_NUMBER = r"^[-+]?(\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?$"
+_GROUPS = {"point": ",", "comma": "."}
+_PATTERNS = {
+    "point": _NUMBER.format(mark=".", group=","),
+    "comma": _NUMBER.format(mark=",", group="."),
+}
+
+
+def tidied(cells: pl.Series) -> pl.Series:
+    """Trimmed and in lower case, with plain digits, spaces and minus signs."""
+    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return text.str.replace("−", "-", literal=True).str.replace(r"^\((\d.*)\)$", "-$1")
+
+
+def parsed(text: pl.Series, mark: str) -> pl.Series:
+    """Tidied text as numbers with this decimal mark, or null where it is not one.
+
+    >>> parsed(pl.Series(["1.234,5", "1.234", "1.5"]), "comma").to_list()
+    [1234.5, 1234.0, None]
+    """
+    bare = text.str.replace_all(f"[{_GROUPS[mark]} ']", "").str.replace(",", ".")
+    fits = text.str.contains(_PATTERNS[mark]).fill_null(False)
+    return bare.cast(pl.Float64, strict=False).set(~fits, None)
+
+
+def proven_marks(text: pl.Series) -> set[str]:
+    """The decimal marks that some cell proves, as 1.5 does and 1.500 does not."""
+    point, comma = text.str.contains(_PATTERNS["point"]), text.str.contains(_PATTERNS["comma"])
+    proofs = {"point": point & ~comma & (text != "."), "comma": comma & ~point}
+    return {mark for mark, proof in proofs.items() if proof.any()}
