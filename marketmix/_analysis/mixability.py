@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import attrs
@@ -11,7 +12,6 @@ from marketmix._analysis.witnesses import Witness, find_witness
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Estimate, Plugin
-from marketmix._contracts.space import labels
 from marketmix._display.result import Result, Section, Table
 from marketmix._display.text import counted, figure, listed
 from marketmix._errors import MarketmixError
@@ -49,7 +49,7 @@ def witness(
     >>> witness("log", "shannon", eta=1.5).excess > 0, witness("log", "shannon", eta=1)
     (True, None)
     """
-    if isinstance(eta, bool) or not isinstance(eta, int | float) or not 0 < eta < math.inf:
+    if isinstance(eta, bool) or not isinstance(eta, Real) or not 0 < float(eta) < math.inf:
         raise MarketmixError(f"eta must be a finite number above 0, not {eta!r}.")
     scorer, regulariser = resolve(loss, "loss"), resolve(entropy, "entropy")
     sizes = _sizes(experts, outcomes, MOST_IN_A_WITNESS, MOST_IN_A_WITNESS)
@@ -57,15 +57,11 @@ def witness(
     return None if eta <= safe else find_witness(scorer, regulariser, eta, safe, *sizes)
 
 
-def _sizes(experts: int, outcomes: int, *limits: int) -> tuple[int, int]:
-    sizes = {
-        "experts": len(labels("experts", experts)),
-        "outcomes": len(labels("outcomes", outcomes)),
-    }
-    for (what, size), most in zip(sizes.items(), limits, strict=True):
-        if not 2 <= size <= most:
-            raise MarketmixError(f"The number of {what} must be 2 to {most:,}, not {size:,}.")
-    return sizes["experts"], sizes["outcomes"]
+def _sizes(experts: Any, outcomes: Any, *limits: int) -> tuple[int, int]:
+    for what, size, most in zip(("experts", "outcomes"), (experts, outcomes), limits, strict=True):
+        if not (isinstance(size, Integral) and 2 <= int(size) <= most):
+            raise MarketmixError(f"The number of {what} must be 2 to {most:,}, not {size!r}.")
+    return int(experts), int(outcomes)
 
 
 class Pairing(NamedTuple):

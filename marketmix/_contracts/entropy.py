@@ -39,7 +39,8 @@ class Entropy(Plugin):
 
     def value(self, weights: Floats) -> Floats:
         """Φ(μ)."""
-        return np.asanyarray(self.term(np.asanyarray(weights)).sum(-1))[()]
+        total: Floats = self.term(np.asanyarray(weights)).sum(-1)
+        return total
 
     def gradient(self, weights: Floats) -> Floats:
         """∇Φ(μ), which on the simplex is defined only up to a constant."""

@@ -1,22 +1,19 @@
 """Chooses how a formula's conjugate is found, and presents it as a `Potential`."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from marketmix._arrays import Floats, Matrix, Vector
+from marketmix._arrays import Matrix, Vector
 from marketmix._convex.potential import Potential
 from marketmix._derive.formula import Formula, Function, quietly
-from marketmix._derive.newton import Newton
+from marketmix._derive.newton import Newton, Shape, shape_of
 from marketmix._derive.table import Tabulated, tabulate, term_of
-from marketmix._errors import ConvergenceError, MarketmixError
+from marketmix._errors import MarketmixError
 
 # Jacobians are held for this many numbers at a time.
 _BLOCK = 2_000_000
-# The last solution is a good start if no dual coordinate has moved more than this, in asinh.
-_NEARBY = 2.0
 
 
 def solver(formula: Formula) -> Callable[[], Potential]:
@@ -24,7 +21,7 @@ def solver(formula: Formula) -> Callable[[], Potential]:
     formula.require_convex()
     if (term := term_of(formula)) and (table := tabulate(term)):
         return partial(Tabulated, formula, table)
-    return partial(Searched, formula.size, newton=Newton(formula))
+    return partial(Searched, formula, shape_of(formula))
 
 
 class _Batched(Potential):
@@ -39,31 +36,17 @@ class _Batched(Potential):
 class Searched(_Batched):
     """Φ* by Newton's method."""
 
-    newton: Newton
-    last: tuple[Floats, Floats] | None = None
+    def __init__(self, formula: Formula, shape: Shape) -> None:
+        super().__init__(formula.size)
+        self.newton = Newton(formula, shape)
 
     def evaluate_rows(self, points: Matrix, prices: Matrix, levels: Vector) -> None:
         tops = points.max(-1)
-        duals = points - tops[:, None]
+        duals = np.ascontiguousarray(points - tops[:, None])
         block = max(_BLOCK // points.shape[1] ** 2, 1)
         for first in range(0, len(points), block):
-            prices[first : first + block] = self._solve(duals[first : first + block])
+            prices[first : first + block] = self.newton.solve(duals[first : first + block])
         levels[:] = tops + self.newton.objective(prices, duals)
-
-    @quietly
-    def _solve(self, duals: Floats) -> Floats:
-        place, prices = np.arcsinh(duals / self.newton.scale), None
-        # Only with exact slopes is the answer the same, to rounding, from wherever it is sought.
-        if self.last and self.newton.formula.is_exact and not self._is_far(place, *self.last):
-            with suppress(ConvergenceError):
-                prices = self.newton.solve(duals, self.last[1])
-        prices = self.newton.solve(duals) if prices is None else prices
-        self.last = place[0], prices[0]
-        return prices
-
-    @staticmethod
-    def _is_far(place: Floats, last_place: Floats, last_prices: Floats) -> bool:
-        return bool((np.abs(place - last_place) > _NEARBY).any() or np.isinf(place).any())
 
 
 class Supplied(_Batched):

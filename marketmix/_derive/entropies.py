@@ -1,8 +1,9 @@
 """What an entropy's author may leave out."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from marketmix._arrays import Floats
 from marketmix._contracts.plugin import Estimate
@@ -15,6 +16,9 @@ from marketmix._derive.memory import remembered
 if TYPE_CHECKING:
     from marketmix._contracts.entropy import Entropy
 
+# A closed form may call an inherited method, which must not call it back.
+_RUNNING: ContextVar[object] = ContextVar("entropy whose closed form is running", default=None)
+
 
 def entropy_gradient(entropy: "Entropy", weights: Floats) -> Floats:
     """∇Φ over the last axis; −∞ at a zero weight where the entropy is steep."""
@@ -23,9 +27,12 @@ def entropy_gradient(entropy: "Entropy", weights: Floats) -> Floats:
 
 def entropy_potential(entropy: "Entropy", size: int) -> Potential:
     """Φ* on `size` coordinates, from the closed forms that the entropy has and a solver."""
-    closed = {name: _supplied(entropy, name) for name in ("conjugate", "conjugate_gradient")}
     derive = partial(_solved, entropy, size)
-    if any(closed.values()):
+    closed = {
+        name: partial(_run_closed_form, entropy, name) if entropy.supplies(name) else None
+        for name in ("conjugate", "conjugate_gradient")
+    }
+    if any(closed.values()) and _RUNNING.get() is not entropy:
         return Supplied(size, formula=_formula(entropy, size, True), derive=derive, **closed)
     return derive()
 
@@ -41,6 +48,14 @@ def flattest(entropy: "Entropy", experts: int) -> Worst:
     formula = _formula(entropy, experts, True)
     formula.require_convex()
     return worst_bend(formula, is_loss=False)
+
+
+def _run_closed_form(entropy: "Entropy", method: str, duals: Floats) -> Any:
+    token = _RUNNING.set(entropy)
+    try:
+        return getattr(entropy, method)(duals)
+    finally:
+        _RUNNING.reset(token)
 
 
 def _supplied(entropy: "Entropy", method: str) -> Function | None:

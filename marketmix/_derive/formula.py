@@ -19,8 +19,10 @@ FLOOR = 1e-280
 _COMPLEX_STEP = 1e-9
 # Sixth-order central differences in ln μ, at the spacing that balances truncation and rounding.
 _SPACING = 0.02
-_STENCIL = np.exp(_SPACING * np.array([-3, -2, -1, 1, 2, 3]))
-_STENCIL_WEIGHTS = np.array([-1, 9, -45, 45, -9, 1]) / (60 * _SPACING)
+_STENCIL = _SPACING * np.array([-3, -2, -1, 1, 2, 3])
+_STENCIL_WEIGHTS = np.array([[-1, 9, -45, 45, -9, 1], [0, 5, -40, 40, -5, 0]]) / (60 * _SPACING)
+# A stencil across a kink, or past a weight of 1, is narrowed if the weight is heavy enough.
+_NARROWER, _HEAVY = (1e-2, 1e-4), 1e-3
 # Differences are believed while a weight changes the value by this share of it.
 _VISIBLE_CHANGE = 1e-7
 # A complex step that disagrees with differences by more than this has lost a term.
@@ -42,6 +44,11 @@ def scattered(size: int, count: int, spread: float, seed: int = 0) -> Floats:
 def normalised(weights: Floats) -> Floats:
     """Each row over its sum."""
     return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+
+def abridged(numbers: Floats) -> str:
+    """A vector for a message."""
+    return np.array2string(numbers, precision=4, threshold=8, separator=", ")
 
 
 @quietly
@@ -78,15 +85,14 @@ class Formula:
     def slopes(self, weights: Floats) -> Floats:
         """The partial derivatives at each row of positive weights."""
         if self.closed_gradient:
-            return np.asarray(self.closed_gradient(weights), float)
-        if self.term and self.is_exact:
+            return np.array(self.closed_gradient(weights), float, order="C").reshape(weights.shape)
+        if self.term and self.is_exact and self.depth == FLOOR:
             return _imaginary(self.term, weights * complex(1, _COMPLEX_STEP), weights)
         rows, columns = np.divmod(np.arange(weights.size), self.size)
         return self.partials(weights, rows, columns, weights.ravel()).reshape(weights.shape)
 
-    @quietly
     def partials(self, weights: Floats, rows: Integers, columns: Integers, at: Floats) -> Floats:
-        """For each n, the slope along `columns[n]` in `rows[n]`, with that weight set to `at[n]`."""
+        """The slope along each `columns[n]` in `rows[n]`, with that weight set to `at[n]`."""
         block = max(_BLOCK // self.size, 1)
         if len(rows) > block:
             parts = (slice(first, first + block) for first in range(0, len(rows), block))
@@ -96,8 +102,9 @@ class Formula:
         if self.closed_gradient:
             slopes = self.slopes(_replaced(weights[rows], columns, at))
             return np.asarray(slopes[np.arange(len(rows)), columns])
-        method = self._complex_step if self.is_exact else self._extended_differences
-        return method(weights[rows], columns, at)
+        if self.depth == FLOOR:
+            return self._measure(weights[rows], columns, at)
+        return self._extrapolate(weights[rows], columns, at)
 
     @quietly
     def gradient(self, weights: Floats) -> Floats:
@@ -131,34 +138,38 @@ class Formula:
                 raise self.not_convex((starts + ends)[excess.argmax()] / 2)
 
     def not_convex(self, weights: Floats) -> MarketmixError:
-        near = np.array2string(weights, precision=4, threshold=8, separator=", ")
         return MarketmixError(
-            f"{self.title} is not convex near {near}. An entropy here curves upwards, "
+            f"{self.title} is not convex near {abridged(weights)}. An entropy here curves upwards, "
             "like Σ μ ln μ: check its sign and its parameters."
         )
 
     @cached_property
+    @quietly
     def is_exact(self) -> bool:
         """Whether slopes are good to rounding: they are given, or a complex step proves right."""
         if self.closed_gradient:
             return True
-        points = np.concatenate([scattered(self.size, 12, spread) for spread in (0.5, 2)])
-        points = 0.9 * points + (
-            0.1 / self.size if self.size > 1 else -np.linspace(0, 0.89, 24)[:, None]
+        # Every weight moves at once, so a term that is lost along any of them shows.
+        random = np.random.default_rng(0)
+        points = scattered(self.size, 24, 1) * random.uniform(
+            0.01 if self.size == 1 else 0.9, 0.99, (24, 1)
         )
-        columns = np.linspace(0, self.size - 1, len(points)).round().astype(int)
-        at = points[np.arange(len(points)), columns]
+        direction = random.uniform(-1, 1, points.shape)
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                claimed = self._complex_step(points, columns, at)
-                measured = self._differences(points, columns, at)
+            with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
+                stepped = points * (1 + 1j * _COMPLEX_STEP * direction)
+                claimed = _imaginary(self.function, stepped, np.ones(len(points)))
         except Exception:  # the author never promised that complex numbers would work
             return False
-        scale = np.nanmax(np.abs(measured), initial=0) + np.abs(self.value(points)).max()
-        # A few stencils may straddle a kink, or leave the formula's domain.
-        return bool(np.mean(np.abs(claimed - measured) <= _AGREEMENT * scale) >= 0.8)
+        share = _NARROWER[0]
+        values = np.array([self.value(points * np.exp(at * share * direction)) for at in _STENCIL])
+        measured = _STENCIL_WEIGHTS[0] @ (values - values[0]) / share
+        allowed = _AGREEMENT * np.abs(measured).max() + _CHORD_ROUNDING * np.abs(values).max()
+        # A few stencils may straddle a kink.
+        return bool(np.mean(np.abs(claimed - measured) <= allowed) >= 0.8)
 
     @cached_property
+    @quietly
     def zero(self) -> float:
         """What stands for a zero weight: 0 itself, if the other weights' slopes survive it."""
         edge = np.full((1, self.size), 1 / max(self.size - 1, 1))
@@ -168,32 +179,57 @@ class Formula:
         return 0.0 if np.isfinite(slope).all() else FLOOR
 
     @cached_property
+    @quietly
     def depth(self) -> float:
-        """The least weight at which slopes are measured rather than extrapolated."""
-        if self.is_exact:
+        """The least weight at which slopes are measured; below it they are extrapolated.
+
+        Differences drown in rounding, and a formula that clips its weights stops being convex.
+        """
+        if self.closed_gradient:
             return FLOOR
-        ladder = 10.0 ** -np.arange(6, 280)
-        points = np.full((len(ladder), self.size), 1 / self.size)
-        first = np.zeros(len(ladder), int)
-        low, high = (self.value(_replaced(points, first, at)) for at in (ladder, 2 * ladder))
-        is_visible = np.abs(high - low) > np.maximum(_VISIBLE_CHANGE * np.abs(low), FLOOR)
-        return float(ladder[max(int(is_visible.cumprod().sum()) - 1, 0)])
+        ladder = np.append(10.0 ** -np.arange(5, 280), FLOOR)
+        points, first = np.full((len(ladder), self.size), 1 / self.size), np.zeros(len(ladder), int)
+        if self.is_exact:
+            slopes = self._complex_step(points, first, ladder)
+            is_sound = np.append(np.diff(slopes) <= _AGREEMENT * (1 + np.abs(slopes[1:])), True)
+        else:
+            low, high = (
+                self.value(_replaced(points, first, at)) for at in (ladder / 9, ladder / 3)
+            )
+            is_sound = np.abs(high - low) > np.maximum(_VISIBLE_CHANGE * np.abs(low), FLOOR)
+        return float(ladder[max(int(is_sound.cumprod().sum()) - 1, 0)])
+
+    def _measure(self, points: Floats, columns: Integers, at: Floats) -> Floats:
+        if self.is_exact:
+            return self._complex_step(points, columns, at)
+        slopes, is_smooth = self._differences(points, columns, at)
+        for share in _NARROWER:
+            if (is_rough := ~is_smooth & (at > _HEAVY)).any():
+                inside = np.minimum(at[is_rough], 1 - 4 * _SPACING * _NARROWER[-1])
+                narrow = self._differences(points[is_rough], columns[is_rough], inside, share)
+                slopes[is_rough], is_smooth[is_rough] = narrow
+        return slopes
 
     def _complex_step(self, points: Floats, columns: Integers, at: Floats) -> Floats:
         stepped = _replaced(points, columns, at * complex(1, _COMPLEX_STEP))
         return _imaginary(self.function, stepped, at)
 
-    def _differences(self, points: Floats, columns: Integers, at: Floats) -> Floats:
-        values = np.array([self.value(_replaced(points, columns, at * each)) for each in _STENCIL])
-        return np.asarray(_STENCIL_WEIGHTS @ (values - values[0]) / at)
+    def _differences(
+        self, points: Floats, columns: Integers, at: Floats, share: float = 1
+    ) -> tuple[Floats, Array]:
+        """Slopes, and whether a rule of lower order confirms each."""
+        stencil = (at * np.exp(offset * share) for offset in _STENCIL)
+        values = np.array([self.value(_replaced(points, columns, each)) for each in stencil])
+        fine, coarse = _STENCIL_WEIGHTS @ (values - values[0]) / (at * share)
+        return fine, np.abs(fine - coarse) <= _AGREEMENT * (1 + np.abs(fine))
 
-    def _extended_differences(self, points: Floats, columns: Integers, at: Floats) -> Floats:
-        """Differences, continued as a power of the weight where rounding would swamp them."""
-        slopes = self._differences(points, columns, np.maximum(at, self.depth))
+    def _extrapolate(self, points: Floats, columns: Integers, at: Floats) -> Floats:
+        """Slopes, continued below `depth` as a power of the weight."""
+        slopes = self._measure(points, columns, np.maximum(at, self.depth))
         if (is_deep := at < self.depth).any():
             points, columns, near = points[is_deep], columns[is_deep], slopes[is_deep]
             middle, far = (
-                self._differences(points, columns, np.full(len(near), self.depth * factor))
+                self._measure(points, columns, np.full(len(near), self.depth * factor))
                 for factor in (4, 16)
             )
             ratio = (far - middle) / (middle - near)

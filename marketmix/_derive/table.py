@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._convex.potential import Potential
 from marketmix._convex.roots import MOST_STEPS, next_guess
-from marketmix._convex.simplex import largest
+from marketmix._convex.vectors import largest
 from marketmix._derive.formula import FLOOR, Formula, quietly, scattered
 from marketmix._errors import ConvergenceError
 from marketmix._native import kernel
@@ -21,8 +21,14 @@ from marketmix._native import kernel
 # Polynomials of this many terms, over this width of ln μ, fit μ^±2 to rounding.
 _TERMS, _WIDTH = 8, 0.125
 _NODES = chebyshev.chebpts1(_TERMS)
-# A piece is halved while its last term is above this share of its slope, as at a kink.
-_FIT_TOLERANCE, _MOST_HALVINGS, _MOST_ROUGH_PIECES = 1e-10, 30, 64
+# For exact slopes and for differences: a piece is halved while its last term is above the first
+# number's share of its slope, as at a kink, unless its weights are below the second.
+_FIT = {True: (1e-10, 1e-8), False: (1e-8, 1e-3)}
+_MOST_HALVINGS, _MOST_ROUGH_PIECES = {True: 30, False: 12}, 64
+# Dents at weights below this change no price visibly; authors often clip there.
+_UNSEEN = 1e-8
+# A slope that falls by more than this share is not convex.
+_FALL_ROUNDING = 1e-6
 # The formula and its supposed term must agree this well, relative to their size.
 _SEPARABLE = 1e-12
 # Newton's method squares its error, so a step this small is the last that matters.
@@ -64,25 +70,31 @@ def term_of(formula: Formula) -> Formula | None:
 def tabulate(term: Formula) -> Table | None:
     """Fit a term and its slope; None if they overflow or are undefined somewhere."""
     edges = np.linspace(math.log(FLOOR), 0, round(-math.log(FLOOR) / _WIDTH))
-    for _ in range(_MOST_HALVINGS):
+    tolerance, lightest = _FIT[term.is_exact]
+    for _ in range(_MOST_HALVINGS[term.is_exact]):
         weights = np.exp(edges[:-1, None] + np.diff(edges)[:, None] * (_NODES + 1) / 2)
         samples = term.slopes(weights.reshape(-1, 1)).reshape(weights.shape)
         if not np.isfinite(samples).all():
             return None
         slopes, starts = _fit(samples), edges
-        misfit = np.abs(slopes[:, -1]) / 2 ** (_TERMS - 2) / np.abs(samples).max(-1)
-        is_rough = (misfit > _FIT_TOLERANCE) & (weights[:, 0] > 1e-12)
-        if not 0 < is_rough.sum() <= _MOST_ROUGH_PIECES or not term.is_exact:
+        misfit = (
+            np.abs(slopes[:, -1])
+            / 2 ** (_TERMS - 2)
+            / (np.abs(samples).max(-1) + np.ptp(samples[-8:]))
+        )
+        is_rough = (misfit > tolerance) & (weights[:, 0] > lightest)
+        if not 0 < is_rough.sum() <= _MOST_ROUGH_PIECES:
             break
         edges = np.union1d(edges, (edges[:-1] + edges[1:])[is_rough] / 2)
     falls = -np.diff(samples.ravel()) / (np.abs(samples.ravel()[1:]) + np.ptp(samples[-8:]))
-    if falls.max() > 1e-6:
+    falls[weights.ravel()[1:] < _UNSEEN] = 0
+    if term.is_exact and falls.max() > _FALL_ROUNDING:
         raise term.not_convex(weights.ravel()[[falls.argmax()]])
     terms = _fit(term.value(weights.reshape(-1, 1)).reshape(weights.shape))
     ends = np.append(slopes @ (-1.0) ** np.arange(_TERMS), slopes[-1].sum())
     at_zero = float(term.value(np.zeros((1, 1)))[0])
     at_zero = at_zero if math.isfinite(at_zero) else float(terms[0, 0])
-    return Table(starts, np.maximum.accumulate(ends), slopes, terms, at_zero)
+    return Table(starts, np.minimum.accumulate(ends[::-1])[::-1].copy(), slopes, terms, at_zero)
 
 
 def _fit(samples: Floats) -> Floats:
@@ -90,7 +102,7 @@ def _fit(samples: Floats) -> Floats:
     base = samples[:, :1]
     coefficients = np.linalg.solve(np.vander(_NODES, increasing=True), (samples - base).T).T.copy()
     coefficients[:, :1] += base
-    return coefficients
+    return np.asarray(coefficients, float)
 
 
 class Tabulated(Potential):
@@ -138,7 +150,7 @@ class Tabulated(Potential):
                 level += prices[index] * (guess + (point[index] - top))
                 share = responses[index] / response if response > 0 else prices[index] / total
                 prices[index] = max(prices[index] + (1 - total) * share, 0.0)
-        return level
+        return float(level)
 
 
 @kernel(inline=True)

@@ -13,6 +13,12 @@ from marketmix.entropies import Shannon
 from marketmix.losses._log import keep_possible
 
 
+def as_entropy(spec: str | Entropy) -> Entropy:
+    """An attrs converter, so that a parameter may be given as a spec."""
+    entropy: Entropy = resolve(spec, "entropy")
+    return entropy
+
+
 @attrs.frozen
 class Proper(ProbabilityLoss):
     """Lemma 3's loss, ℓ(p) = Φ*(∇Φ(p)) − ∇Φ(p). Shannon's entropy gives log loss.
@@ -22,7 +28,7 @@ class Proper(ProbabilityLoss):
     """
 
     name = "proper"
-    entropy: Entropy = attrs.field(default=Shannon(), converter=lambda it: resolve(it, "entropy"))
+    entropy: Entropy = attrs.field(default=Shannon(), converter=as_entropy)
 
     def value(self, probabilities: Floats) -> Floats:
         return self.entropy.proper_loss(probabilities)

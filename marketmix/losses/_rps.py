@@ -6,7 +6,7 @@ import numpy as np
 from marketmix._arrays import Matrix, Vector
 from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
-from marketmix._convex.simplex import smallest
+from marketmix._convex.vectors import smallest
 from marketmix._errors import MarketmixError
 from marketmix._native import kernel
 

@@ -1,0 +1,232 @@
+"""The arithmetic of one Newton step towards ∇Φ*(v), compiled so that only the formula is slow.
+
+Prices satisfy ∇Φ(μ)_i − ∇Φ(μ)_r = v_i − v_r, where r is the heaviest coordinate, unless μ_i is 0.
+Both sides pass through asinh, and a weight moves along the power of it in which its slope is
+linear near 0. That makes the equations nearly linear even when a weight is 1e-100.
+"""
+
+import math
+
+import numpy as np
+
+from marketmix._arrays import Matrix, Vector
+from marketmix._derive.formula import FLOOR
+from marketmix._native import Struct, as_rows, kernel
+
+# A weight this small stands for 0.
+EMPTY = 2 * FLOOR
+# Keeps the equations solvable where the formula is flat.
+_RIDGE = 1e-13
+# The least unit of slope, as a share of the usual one; a smaller could overflow.
+_FLATTEST = 1e-20
+# No weight grows by more than e to this power in one step, which would overflow.
+_MOST_GROWTH = 680.0
+# Nor does it end more than e to this power above the heaviest.
+_MOST_LEAD = 1.0
+
+
+class Stepper(Struct):
+    """A step s changes μ^power/power by s, or ln μ where the power is 0."""
+
+    powers: Vector
+    scale: float  # the size of a typical difference of slopes
+    zero: float  # the weight of a coordinate at minus infinity
+    # Workspace.
+    errors: Vector
+    stretch: Vector  # the change of slope that a unit of error stands for
+    pins: Vector  # the step of a weight that stops at the floor; NaN for the others
+    system: Matrix
+
+    def __init__(self, powers: Vector, scale: float, zero: float) -> None:
+        super().__init__(powers=powers, scale=scale, zero=zero)
+        self.errors, self.stretch, self.pins = np.zeros((3, len(powers)))
+        self.system = np.zeros((len(powers), len(powers)))
+
+
+@kernel
+def _heaviest(weights: Vector, excluded: int) -> int:
+    best = int(excluded == 0)
+    for index in range(len(weights)):
+        if weights[index] > weights[best] and index != excluded:
+            best = index
+    return best
+
+
+@kernel
+def _unit(stepper: Stepper, jacobian: Matrix, pivot: int) -> float:
+    """Where asinh turns from linear to logarithmic.
+
+    A steep formula may flatten as a whole, as a product does, and then the unit follows it down.
+    """
+    response = 0.0
+    for index in range(len(jacobian)):
+        response += math.inf if stepper.powers[index] > 0 else abs(jacobian[index, pivot])
+    is_flatter = 0 < response < stepper.scale
+    return max(response, _FLATTEST * stepper.scale) if is_flatter else stepper.scale
+
+
+@kernel
+def _misfit(
+    stepper: Stepper, weights: Vector, slopes: Vector, dual: Vector, pivot: int, unit: float
+) -> float:
+    """Write how far each slope is too high, and return the sum of squares."""
+    total = 0.0
+    for index in range(len(dual)):
+        found = (slopes[index] - slopes[pivot]) / unit
+        error = math.asinh(found) - math.asinh((dual[index] - dual[pivot]) / unit)
+        if dual[index] == -math.inf or (weights[index] <= EMPTY and error > 0):
+            error = 0.0
+        stepper.errors[index], stepper.stretch[index] = error, unit * math.hypot(1, found)
+        total += error * error
+    return total
+
+
+@kernel
+def improves(
+    stepper: Stepper,
+    weights: Matrix,
+    jacobians: Matrix,
+    trial: Matrix,
+    slopes: Matrix,
+    duals: Matrix,
+    gains: Vector,
+) -> None:
+    """Take from `gains`, which `propose` wrote, the misfit of each trial with these slopes."""
+    size = duals.shape[1]
+    for row in range(len(duals)):
+        pivot = _heaviest(weights[row], -1)
+        unit = _unit(stepper, as_rows(jacobians[row], size, size), pivot)
+        gains[row] -= _misfit(stepper, trial[row], slopes[row], duals[row], pivot, unit)
+
+
+@kernel
+def move(stepper: Stepper, weights: Matrix, steps: Matrix, duals: Matrix, trial: Matrix) -> None:
+    """Write the weights after these steps, back on the simplex."""
+    for row in range(len(duals)):
+        total = 0.0
+        for index in range(duals.shape[1]):
+            weight, power = max(weights[row, index], FLOOR), stepper.powers[index]
+            growth = steps[row, index]
+            if power > 0:
+                growth = math.log1p(max(power * growth / weight**power, -1.0)) / power
+            weight *= math.exp(min(growth, _MOST_GROWTH))
+            trial[row, index] = weight if weight > EMPTY and duals[row, index] > -math.inf else 0.0
+            total += trial[row, index]
+        for index in range(duals.shape[1]):
+            is_live = duals[row, index] > -math.inf
+            trial[row, index] = max(trial[row, index] / total, FLOOR) if is_live else stepper.zero
+
+
+@kernel
+def propose(
+    stepper: Stepper,
+    weights: Matrix,
+    slopes: Matrix,
+    jacobians: Matrix,
+    duals: Matrix,
+    steps: Matrix,
+    misfits: Vector,
+) -> None:
+    """Write each row's misfit, and its step, in which a weight that would pass the floor stops."""
+    size, pins = duals.shape[1], stepper.pins
+    for row in range(len(duals)):
+        pivot, is_settled = _heaviest(weights[row], -1), False
+        jacobian = as_rows(jacobians[row], size, size)
+        unit = _unit(stepper, jacobian, pivot)
+        misfits[row] = _misfit(stepper, weights[row], slopes[row], duals[row], pivot, unit)
+        for index in range(size):
+            is_staying = weights[row, index] <= EMPTY and stepper.errors[index] >= 0
+            pins[index] = 0.0 if is_staying else math.nan
+        while not is_settled:
+            _linearise(stepper, weights[row], jacobian, steps[row])
+            _eliminate(stepper.system, steps[row])
+            is_settled = True
+            for index in range(size):
+                if not math.isnan(pins[index]):
+                    steps[row, index] = pins[index]
+                elif index != pivot:
+                    weight, power = weights[row, index], stepper.powers[index]
+                    room = -(weight**power) / power if power > 0 else math.log(FLOOR / weight)
+                    if steps[row, index] < room:
+                        pins[index], is_settled = room * (1 + 1e-9), False
+        _restrain(stepper, weights[row], steps[row], pivot)
+
+
+@kernel
+def _restrain(stepper: Stepper, weights: Vector, step: Vector, pivot: int) -> None:
+    """Shorten a step in which a steep weight would leap past the heaviest and crush the rest."""
+    share, own = 1.0, step[pivot] / weights[pivot] ** stepper.powers[pivot]
+    for index in range(len(step)):
+        if stepper.powers[index] == 0 and weights[index] > 0 and step[index] > own:
+            reach = math.log(weights[pivot] / weights[index]) + _MOST_LEAD
+            share = min(share, reach / (step[index] - own))
+    for index in range(len(step)):
+        step[index] *= share
+
+
+@kernel
+def _linearise(stepper: Stepper, weights: Vector, jacobian: Matrix, target: Vector) -> None:
+    """Write the equations for a step. The heaviest weight's says that the sum stays 1."""
+    system, pins, pivot = stepper.system, stepper.pins, _heaviest(weights, -1)
+    for index in range(len(weights)):
+        is_pinned = not math.isnan(pins[index])
+        for column in range(len(weights)):
+            if is_pinned or pins[column] == 0:
+                system[index, column] = 0.0
+            elif index == pivot:
+                system[index, column] = weights[column] ** (1 - stepper.powers[column])
+            else:
+                change = jacobian[column, index] - jacobian[column, pivot]
+                system[index, column] = change / stepper.stretch[index]
+        system[index, index] += 1.0 if is_pinned else _RIDGE
+        target[index] = pins[index] if is_pinned else -stepper.errors[index]
+
+
+@kernel
+def _eliminate(system: Matrix, target: Vector) -> None:
+    """Solve in place by Gaussian elimination, since a call to LAPACK costs more at this size."""
+    size = len(target)
+    for stage in range(size):
+        best = stage
+        for row in range(stage, size):
+            best = row if abs(system[row, stage]) > abs(system[best, stage]) else best
+        upper, other = system[stage, stage:], system[best, stage:]
+        for column in range(len(upper)):
+            upper[column], other[column] = other[column], upper[column]
+        target[stage], target[best] = target[best], target[stage]
+        for row in range(stage + 1, size):
+            lower, factor = system[row, stage:], system[row, stage] / upper[0]
+            if factor != 0:
+                for column in range(len(upper)):
+                    lower[column] -= factor * upper[column]
+                target[row] -= factor * target[stage]
+    for row in range(size - 1, -1, -1):
+        for column in range(row + 1, size):
+            target[row] -= system[row, column] * target[column]
+        target[row] /= system[row, row]
+
+
+@kernel
+def complete(stepper: Stepper, weights: Matrix, responses: Matrix, jacobians: Matrix) -> None:
+    """Fill in each Jacobian of F(Σ f_i(μ_i)), whose Hessian is diagonal plus rank one.
+
+    A row of `responses` holds the slopes' response to the heaviest weight, to the next heaviest,
+    and each to its own. A Jacobian's row j is their response to weight j.
+    """
+    size, powers = weights.shape[1], stepper.powers
+    for row in range(len(weights)):
+        known, jacobian = as_rows(responses[row], 3, size), as_rows(jacobians[row], size, size)
+        first = _heaviest(weights[row], -1)
+        second = _heaviest(weights[row], first)
+        first_speed = weights[row, first] ** (1 - powers[first])
+        link = known[0, second] * weights[row, second] ** (1 - powers[second])
+        for moved in range(size):
+            speed = weights[row, moved] ** (1 - powers[moved])
+            share = known[1, moved] * speed / link
+            share = share if math.isfinite(share) else 0.0
+            for index in range(size):
+                is_known = moved in (first, second)
+                response = known[int(moved == second), index]
+                jacobian[moved, index] = response if is_known else known[0, index] * share
+            jacobian[moved, first] = known[0, moved] * speed / first_speed
+            jacobian[moved, moved] = known[2, moved]
