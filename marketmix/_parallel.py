@@ -1,11 +1,16 @@
 """Spreads independent tasks over joblib's workers, whichever back end they run on."""
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from inspect import get_annotations, isfunction
 from numbers import Integral
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import Any, TypeVar, get_type_hints
 
 from marketmix._errors import MarketmixError
+from marketmix._native import Kernel
+from marketmix._native.struct import is_struct
 from marketmix._plugins import REGISTRY
 
 Result = TypeVar("Result")
@@ -35,8 +40,22 @@ def spread(
 
     for module in REGISTRY.files:  # a worker cannot import a plugin that was loaded from a file
         cloudpickle.register_pickle_by_value(module)
+    _evaluate_annotations([*REGISTRY.files, sys.modules["__main__"]])
     parcels = (cloudpickle.dumps((function, task)) for task in tasks)
-    return iter(joblib.Parallel(n_jobs)(joblib.delayed(_unpack_and_call)(each) for each in parcels))
+    results: list[Result] = joblib.Parallel(n_jobs)(map(joblib.delayed(_unpack_and_call), parcels))
+    return iter(results)
+
+
+def _evaluate_annotations(modules: list[ModuleType]) -> None:
+    """Kernels are compiled from annotations, and quoted ones mean nothing without their module."""
+    members = [member for module in modules for member in vars(module).values()]
+    structs = [member for member in members if is_struct(member)]
+    members += [member for struct in structs for member in vars(struct).values()]
+    kernels = [member.function for member in members if isinstance(member, Kernel)]
+    slots = [each for each in members if isfunction(each) and hasattr(each, "is_slot")]
+    for annotated in (*structs, *kernels, *slots):
+        hints = get_type_hints(annotated, include_extras=True)
+        annotated.__annotations__ = {name: hints[name] for name in get_annotations(annotated)}
 
 
 def _unpack_and_call(parcel: bytes) -> Any:

@@ -1,11 +1,12 @@
 """What a plugin needs in order to supply compiled kernels."""
 
 from marketmix._arrays import Ids, Integers, Matrix, Vector
-from marketmix._contracts.loss import BoundLoss
+from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.rule import Round, RuleState, blend
 from marketmix._convex.potential import Potential
-from marketmix._convex.simplex import largest, normalise, project, softmax
-from marketmix._native import Struct, kernel, slot
+from marketmix._convex.simplex import exponentiate, normalise, project, softmax
+from marketmix._convex.vectors import largest
+from marketmix._native import Struct, as_rows, kernel, slot, window
 
 __all__ = [
     "BoundLoss",
@@ -17,11 +18,15 @@ __all__ = [
     "RuleState",
     "Struct",
     "Vector",
+    "as_rows",
     "blend",
+    "exponentiate",
     "kernel",
     "largest",
+    "loss_of",
     "normalise",
     "project",
     "slot",
     "softmax",
+    "window",
 ]

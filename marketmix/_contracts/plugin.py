@@ -53,7 +53,7 @@ def parameters(plugin: type) -> "list[attrs.Attribute[Any]]":
     if builder is object:
         return []
     described: Any = builder if "__attrs_attrs__" in vars(builder) else _from_signature(builder)
-    with contextlib.suppress(NameError):  # an annotation that only a type checker can resolve
+    with contextlib.suppress(Exception):  # a quoted annotation may be any text at all
         attrs.resolve_types(described, getattr(inspect.getmodule(builder), "__dict__", None))
     fields = [field for field in attrs.fields(described) if field.init]
     return sorted(fields, key=lambda field: field.kw_only)

@@ -1,9 +1,10 @@
 """The registry of plugin classes: built-in, installed, loaded from a file or registered live."""
 
-import hashlib
+import contextlib
 import importlib
-import importlib.util
+import keyword
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -11,11 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
-import pluggy
-
 from marketmix._contracts.plugin import Plugin
 from marketmix._errors import MarketmixError, unknown
-from marketmix._plugins import hooks
+from marketmix._plugins.loading import import_file, noting_failure, offered_by
 
 PluginClass = TypeVar("PluginClass", bound=type[Plugin])
 
@@ -34,6 +33,7 @@ _ALLOW_LIST = "MARKETMIX_PLUGINS"
 class Entry(NamedTuple):
     plugin: type[Plugin]
     source: str
+    is_installed: bool = False
 
 
 class Failure(NamedTuple):
@@ -45,8 +45,6 @@ class Registry:
     """Plugin classes by family and name. Each source is loaded when a look-up first needs it."""
 
     def __init__(self) -> None:
-        self._manager = pluggy.PluginManager("marketmix")
-        self._manager.add_hookspecs(hooks)
         self._entries: dict[str, dict[str, Entry]] = {}
         self._has_discovered = False
         self.failures: list[Failure] = []
@@ -58,7 +56,8 @@ class Registry:
             for family in families:
                 if entry := listing(family).get(name):
                     return entry.plugin
-        error = unknown(families[0], name, [n for family in families for n in self.entries(family)])
+        what = families[0] if len(families) < len(FAMILIES) else "plugin"
+        error = unknown(what, name, [each for family in families for each in self.entries(family)])
         if self.failures:
             raise MarketmixError(f"{error} A plugin failed to load: see `marketmix plugins`.")
         raise error
@@ -70,93 +69,86 @@ class Registry:
             self._discover()
         return self._known(family)
 
-    def add(self, plugin: Any, source: str) -> None:
-        """Register one class. Its source may replace it; another source may not take its name."""
-        if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
-            raise MarketmixError(
-                f"{plugin!r} is not a plugin class: subclass Entropy, ProbabilityLoss, PointLoss, "
-                "PythonRule or Trader, and pass the class itself."
-            )
-        if not (isinstance(plugin.name, str) and plugin.name.isidentifier()):
-            raise MarketmixError(
-                f"The name {plugin.name!r} cannot be written in a spec: use letters, digits and _."
-            )
+    def add(self, plugin: Any, source: str, is_installed: bool = False) -> None:
+        """Register one class, which a later version of that class may replace.
+
+        Work in progress takes a name from an installed package, whichever was loaded first.
+        """
+        _require_plugin_class(plugin)
         known = self._known(plugin.family)
-        held = known.get(plugin.name)
-        if held and held.plugin is plugin:
+        entry, held = Entry(plugin, source, is_installed), known.get(plugin.name)
+        if held and held.plugin is plugin and (held.is_installed or held.source == BUILT_IN):
             return
-        if held and (held.source, held.plugin.__qualname__) != (source, plugin.__qualname__):
-            raise MarketmixError(
-                f"The {plugin.family} name {plugin.name!r} is already in use ({held.source})."
-            )
-        known[plugin.name] = Entry(plugin, source)
+        if held and _origin(held.plugin) != _origin(plugin):
+            taken = f"The {plugin.family} name {plugin.name!r} is already in use"
+            if is_installed or not held.is_installed:
+                raise MarketmixError(f"{taken} ({held.source}).")
+            self.failures.append(Failure(held.source, f"{taken} ({source})."))
+        known[plugin.name] = entry
 
     def load_file(self, path: str | Path) -> list[Failure]:
         """Load an uninstalled module, and return what went wrong."""
-        return self._load(str(path), partial(self._import_file, Path(path).resolve()))
+        return self._load(str(path), partial(self._import_file, Path(path)))
 
     def _known(self, family: str) -> dict[str, Entry]:
         if family not in self._entries:
             module = importlib.import_module(f"marketmix.{FAMILIES[family]}")
-            self._entries[family] = {}
-            for plugin in self._offered(module):
-                self.add(plugin, BUILT_IN)
+            offered = offered_by(module, contextlib.nullcontext)
+            self._entries[family] = {plugin.name: Entry(plugin, BUILT_IN) for plugin in offered}
         return self._entries[family]
 
     def _discover(self) -> None:
         from importlib.metadata import entry_points
 
-        allowed = os.environ.get(_ALLOW_LIST)
-        for point in sorted(entry_points(group="marketmix"), key=lambda point: point.name):
-            source = point.dist.name if point.dist else point.name
-            if allowed is None or source in allowed.split(","):
-                self._load(source, point.load)
+        listed = os.environ.get(_ALLOW_LIST)
+        allowed = {_canonical(name) for name in (listed or "").split(",")}
+        points = [
+            (point.dist.name, point) for point in entry_points(group="marketmix") if point.dist
+        ]
+        for source, point in sorted(points, key=lambda pair: pair[0]):
+            if listed is None or _canonical(source) in allowed:
+                self._load(source, point.load, is_installed=True)
 
-    def _load(self, source: str, importer: Callable[[], Any]) -> list[Failure]:
-        reasons, offered = [], []
-        try:
-            offered = self._offered(importer())
-        except (Exception, SystemExit) as error:  # whatever a stranger's import does
-            reasons.append(f"{type(error).__name__}: {error}")
-        for plugin in offered:
-            try:
-                self.add(plugin, source)
-            except MarketmixError as error:
-                reasons.append(str(error))
+    def _load(
+        self, source: str, importer: Callable[[], Any], is_installed: bool = False
+    ) -> list[Failure]:
+        reasons: list[str] = []
+        guard = partial(noting_failure, reasons)
+        # What a plugin prints must not end up in a command's JSON.
+        with contextlib.redirect_stdout(sys.stderr), guard():
+            for plugin in offered_by(importer(), guard):
+                with guard():
+                    self.add(plugin, source, is_installed)
         failures = [Failure(source, reason) for reason in reasons]
-        self.failures += failures
+        self.failures += [failure for failure in failures if failure not in self.failures]
         return failures
 
-    def _offered(self, module: Any) -> list[Any]:
-        """The classes that a module's hooks return; without hooks, those that it defines."""
-        self._manager.register(module)
-        try:
-            self._manager.check_pending()
-            callers = self._manager.get_hookcallers(module)
-            if callers:
-                return [plugin for call in callers for offer in call() for plugin in offer]
-        finally:
-            self._manager.unregister(module)
-        defined = [
-            member
-            for member in vars(module).values()
-            if isinstance(member, type)
-            and issubclass(member, Plugin)
-            and member.__module__ == module.__name__
-        ]
-        if not defined:
-            raise MarketmixError("it has no marketmix hook and defines no plugin class")
-        return defined
-
     def _import_file(self, path: Path) -> ModuleType:
-        name = f"_marketmix_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-        spec = importlib.util.spec_from_file_location(name, path)
-        if spec is None or spec.loader is None:
-            raise MarketmixError("a plugin file's name must end in .py")
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        self.files.append(module)
-        return module
+        self.files.append(import_file(path))
+        return self.files[-1]
+
+
+def _require_plugin_class(plugin: Any) -> None:
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and hasattr(plugin, "name")):
+        raise MarketmixError(
+            f"{plugin!r} is not a plugin class: subclass Entropy, ProbabilityLoss, PointLoss, "
+            "PythonRule, CostFunction or Trader, and pass the class itself."
+        )
+    name = plugin.name
+    if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
+        raise MarketmixError(
+            f"The name {name!r} of {plugin.__name__} cannot be written in a spec. Set name = "
+            '"...", with no annotation, to letters, digits and _ that are no Python keyword.'
+        )
+
+
+def _origin(plugin: type) -> tuple[str, str]:
+    return plugin.__module__, plugin.__qualname__
+
+
+def _canonical(package: str) -> str:
+    """A package's name as installers compare it."""
+    return re.sub(r"[-_.]+", "-", package.strip()).lower()
 
 
 REGISTRY = Registry()

@@ -1,22 +1,32 @@
 """Builds a plugin from its spec, such as `gaa(entropy=tsallis(alpha=0.5))`. Nothing is run."""
 
 import ast
+import inspect
 import reprlib
 import warnings
 from itertools import accumulate
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import attrs
 
 from marketmix._contracts.plugin import Plugin, parameters
 from marketmix._errors import MarketmixError, unknown
-from marketmix._plugins.registry import REGISTRY
+from marketmix._plugins.registry import FAMILIES, REGISTRY
 
 LONGEST_SPEC = 250_000
 DEEPEST_SPEC = 16
 
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _NESTING = {"(": 1, "[": 1, ")": -1, "]": -1}
+# For each annotation that is checked: the literals that it admits, and what they are called.
+_ADMITTED: dict[type, tuple[tuple[type, ...], str]] = {
+    float: ((float, int), "a number"),
+    int: ((int,), "a whole number"),
+    bool: ((bool,), "True or False"),
+    str: ((str,), "a word"),
+    NoneType: ((NoneType,), "None"),
+}
 _EXAMPLE = "Write a name, or name(parameter=value), as in gaa(entropy=tsallis(alpha=0.5))."
 
 
@@ -32,9 +42,29 @@ def resolve(spec: object, *families: str) -> Any:
         return _build(_parse(spec), families)
     if isinstance(spec, Plugin) and spec.family in families:
         return spec
-    raise MarketmixError(
-        f"Expected a spec or a plugin for the {families[0]}, not {reprlib.repr(spec)}."
-    )
+    wanted = f" for the {families[0]}" if len(families) < len(FAMILIES) else ""
+    raise MarketmixError(f"Expected a spec or a plugin{wanted}, not {reprlib.repr(spec)}.")
+
+
+def meanings(spec: object) -> list[Plugin]:
+    """Every plugin that a spec stands for, whatever its family.
+
+    >>> [plugin.family for plugin in meanings("spherical")]
+    ['entropy', 'loss']
+    """
+    if not isinstance(spec, str):
+        return [resolve(spec, *FAMILIES)]
+    call, name = _as_call(_parse(spec))
+    REGISTRY.get(name, *FAMILIES)
+    found, errors = [], []
+    for family in (family for family in FAMILIES if name in REGISTRY.entries(family)):
+        try:
+            found.append(_build(call, (family,)))
+        except MarketmixError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    return found
 
 
 def _parse(spec: str) -> ast.expr:
@@ -50,11 +80,16 @@ def _parse(spec: str) -> ast.expr:
         raise MarketmixError(f"Cannot read the spec {shown}. {_EXAMPLE}") from None
 
 
-def _build(node: ast.expr, families: tuple[str, ...]) -> Plugin:
+def _as_call(node: ast.expr) -> tuple[ast.Call, str]:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     if not isinstance(call.func, ast.Name):
-        raise MarketmixError(f"A {families[0]} spec must start with a name. {_EXAMPLE}")
-    plugin = REGISTRY.get(call.func.id, *families)
+        raise MarketmixError(f"A spec must start with a name. {_EXAMPLE}")
+    return call, call.func.id
+
+
+def _build(node: ast.expr, families: tuple[str, ...]) -> Plugin:
+    call, name = _as_call(node)
+    plugin = REGISTRY.get(name, *families)
     fields = {field.alias: field for field in parameters(plugin)}
     if len(call.args) > len(fields):
         raise MarketmixError(
@@ -63,6 +98,10 @@ def _build(node: ast.expr, families: tuple[str, ...]) -> Plugin:
     given = dict(zip(fields, call.args, strict=False))
     for keyword in call.keywords:
         if keyword.arg not in fields:
+            if not fields and keyword.arg in inspect.get_annotations(plugin):
+                raise MarketmixError(
+                    f"{name}: to make {keyword.arg} a parameter, put @attrs.frozen on its class."
+                )
             raise unknown(f"{plugin.name} parameter", keyword.arg, fields)
         if keyword.arg in given:
             raise MarketmixError(f"{plugin.name}: {keyword.arg} is given twice.")
@@ -74,18 +113,20 @@ def _build(node: ast.expr, families: tuple[str, ...]) -> Plugin:
 
 def _argument(plugin: type[Plugin], field: "attrs.Attribute[Any]", node: ast.expr) -> Any:
     """One parameter's value, checked against its annotation."""
-    family = getattr(field.type, "family", None)
-    if family and not isinstance(node, ast.Constant):
-        return _build(node, (family,))
+    is_union = get_origin(field.type) in (Union, UnionType)
+    kinds: tuple[Any, ...] = get_args(field.type) if is_union else (field.type,)
+    families = tuple(kind.family for kind in kinds if hasattr(kind, "family"))
+    if families and not isinstance(node, ast.Constant):
+        return _build(node, families)
     place = f"{plugin.name}: {field.alias}"
     value = _literal(node, place)
-    expected = getattr(field.type, "__name__", field.type)
-    if expected in ("float", "int", "bool") and not (value is None and field.default is None):
-        allowed = {"float": (float, int), "int": (int,), "bool": (bool,)}[expected]
-        if type(value) not in allowed:
-            word = {"float": "a number", "int": "a whole number", "bool": "True or False"}[expected]
-            raise MarketmixError(f"{place} must be {word}, not {value!r}.")
-    return resolve(value, family) if family else value
+    if value is None and field.default is None:
+        return None
+    admitted = [_ADMITTED[kind] for kind in kinds if kind in _ADMITTED]
+    if len(admitted) == len(kinds) and not any(type(value) in types for types, _ in admitted):
+        needed = " or ".join(word for _, word in admitted)
+        raise MarketmixError(f"{place} must be {needed}, not {reprlib.repr(value)}.")
+    return resolve(value, *families) if families else value
 
 
 def _literal(node: ast.expr, place: str) -> Any:
@@ -96,7 +137,9 @@ def _literal(node: ast.expr, place: str) -> Any:
             return value
         case ast.Constant(value=int() | float() as value) if value < 1e308:
             return value
-        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant(int() | float()) as size):
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant(value=value) as size) if (
+            type(value) in (int, float)
+        ):
             return _literal(size, place) * (-1 if isinstance(sign, ast.USub) else 1)
         case ast.List(items) | ast.Tuple(items):
             return tuple(_literal(item, place) for item in items)
@@ -114,5 +157,5 @@ def _construct(plugin: type[Plugin], arguments: dict[str, Any]) -> Plugin:
         return plugin(**arguments)
     except MarketmixError:
         raise
-    except (TypeError, ValueError) as error:
+    except Exception as error:  # whatever the plugin's own validation raises
         raise MarketmixError(f"{plugin.name}: {error.args[0] if error.args else error}") from error
