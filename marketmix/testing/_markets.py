@@ -1,0 +1,140 @@
+"""The properties of a cost function and of a trader."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Floats
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.space import Space
+from marketmix._markets import CostFunction, Market
+from marketmix._simulation import Trader, simulate
+from marketmix.testing._claims import (
+    DERIVED,
+    DIFFERENCED,
+    ROUNDING,
+    STEP,
+    Check,
+    Inapplicable,
+    given,
+    require_at_most,
+    require_convex,
+    require_equal,
+)
+from marketmix.testing._samples import duals, refusal, sizes
+
+_LIQUIDITY = 10.0
+
+
+def require_path_independent(
+    maker: Entropy | CostFunction, size: int, level: Callable[[Floats], Any]
+) -> None:
+    """Fail unless bundles, and single securities by any shortcut, cost the change in C."""
+    market = Market(size, maker, _LIQUIDITY)
+    paid, states = [], [market.shares]
+    for step, bundle in enumerate(_LIQUIDITY * np.abs(duals(size))):
+        with given(liquidity=_LIQUIDITY, shares_before=market.shares):
+            if step % 3 == 0:
+                paid.append(market.trade(bundle))
+            elif step % 3 == 1:
+                paid.append(market.buy(step % size, shares=bundle[0]))
+            else:
+                paid.append(market.buy(step % size, amount=bundle[0]))
+        states.append(market.shares)
+    path = np.array(states)
+    with given(liquidity=_LIQUIDITY):
+        require_equal(
+            paid,
+            _LIQUIDITY * np.diff(level(path / _LIQUIDITY)),
+            _LIQUIDITY * DERIVED,
+            "This trade cost {}, but C changed by {}.",
+            shares_before=path[:-1],
+            shares_after=path[1:],
+        )
+
+
+def _states(maker: CostFunction) -> list[Floats]:
+    """For each size, states that buying can reach: from near the opening to lopsided."""
+    return [
+        maker.opening_shares(size) + np.abs(np.concatenate([duals(size), duals(size) ** 3]))
+        for size in sizes(maker.opening_shares)
+    ]
+
+
+def _evaluate(maker: CostFunction, states: Floats) -> tuple[Floats, Floats]:
+    """C and its prices in each state, as a market finds them."""
+    potential, prices = maker.bind(states.shape[1]), np.zeros(states.shape)
+    return np.array(list(map(potential.evaluate, states.copy(), prices))), prices
+
+
+def _levels(maker: CostFunction, states: Floats) -> Floats:
+    return _evaluate(maker, states)[0]
+
+
+def convexity(maker: CostFunction) -> None:
+    """C must curve upwards, so that buying raises the price."""
+    for states in _states(maker):
+        require_convex(partial(_levels, maker), states, "C")
+
+
+def prices_are_the_slope_of_cost(maker: CostFunction) -> None:
+    """The prices that `evaluate` gives must be the gradient of the cost that it gives."""
+    for states in _states(maker):
+        steps = STEP * np.eye(states.shape[1])
+        rises = [_levels(maker, states + step) - _levels(maker, states - step) for step in steps]
+        prices, problem = _evaluate(maker, states)[1], "The prices are {}, but C's slopes are {}."
+        require_equal(prices, np.transpose(rises) / (2 * STEP), DIFFERENCED, problem, shares=states)
+
+
+def worst_case_holds(maker: CostFunction) -> None:
+    """`corners` must bound q_θ − C(q), or the maker can lose more than its stated worst case."""
+    for near in _states(maker):
+        size = near.shape[1]
+        states = np.concatenate([near, maker.opening_shares(size) + 100 * np.eye(size)])
+        exposed = states - _levels(maker, states)[:, None]
+        limits = np.broadcast_to(maker.corners(size), exposed.shape)
+        require_at_most(exposed, limits, DERIVED, "q − C(q) is {}, above {}.", shares=states)
+
+
+def market_is_path_independent(maker: CostFunction) -> None:
+    """Trades must cost C(end) − C(start) by any route, or a trader could pump money out."""
+    for size in sizes(maker.opening_shares):
+        require_path_independent(maker, size, partial(_levels, maker))
+
+
+def _profits(trader: Trader, maker: str, fee: float = 0.0) -> Floats:
+    """(runs, traders): the profits of two such traders and a noise trader."""
+    outcomes = sizes(lambda size: trader.bind(Space.of(size)), [3])[0]
+    if reason := refusal(trader.bind, Space.of(outcomes)):
+        raise Inapplicable(f"it refuses numbered outcomes: {reason}")
+    traders = [{"kind": trader, "count": 2, "cash": 20}, "noise"]
+    with given(maker=maker, outcomes=outcomes, cash=20, fee=fee):
+        simulation = simulate(
+            {}, makers=maker, traders=traders, outcomes=outcomes, fee=fee, runs=4, subsidy=10
+        )
+    return simulation.results[0].trader_profits
+
+
+def orders_are_valid(trader: Trader) -> None:
+    """A trader must cope with any maker: with fees, prices at 0, and prices that sum above 1."""
+    for maker in ("shannon", "quadratic", "ls_lmsr"):
+        for fee in (0.0, 0.02):
+            _profits(trader, maker, fee)
+
+
+def runs_are_repeatable(trader: Trader) -> None:
+    """One seed must give one result: draw from `turn.random`, and remember in `turn.memory`."""
+    first, again = _profits(trader, "shannon"), _profits(trader, "shannon")
+    problem = "The traders' profits were {}, and from the same seed {}."
+    require_equal(first, again, ROUNDING, problem, run=range(len(first)))
+
+
+MAKER_CHECKS: list[Check] = [
+    convexity,
+    prices_are_the_slope_of_cost,
+    worst_case_holds,
+    market_is_path_independent,
+]
+TRADER_CHECKS: list[Check] = [orders_are_valid, runs_are_repeatable]

@@ -1,0 +1,81 @@
+"""What the checks found."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from marketmix._display.result import Result, Section, Table
+from marketmix._display.text import counted, listed
+from marketmix.testing._claims import shown
+
+Status = Literal["passed", "failed", "skipped"]
+
+
+@attrs.frozen(eq=False)
+class Finding:
+    """One check of one plugin. `detail` is what went wrong, or the reason for skipping."""
+
+    family: str
+    plugin: str
+    check: str
+    meaning: str
+    status: Status
+    detail: str = ""
+    inputs: Mapping[str, Any] = attrs.Factory(dict)
+
+    def __str__(self) -> str:
+        inputs = [f"  {name} = {shown(value)}" for name, value in self.inputs.items()]
+        return "\n".join([f"{self.plugin} {self.status} {self.check}.", self.explanation, *inputs])
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.meaning} {self.detail}".strip()
+
+
+@attrs.frozen(repr=False, eq=False)
+class Conformance(Result):
+    """The findings of `check`. `failed` says whether any check failed."""
+
+    findings: Sequence[Finding]
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status == "failed"]
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.failures)
+
+    def sections(self) -> list[Section]:
+        tables: dict[str, list[list[str]]] = {}
+        for each in self.findings:
+            result = {"passed": "passed", "failed": "FAILED", "skipped": f"skipped: {each.detail}"}
+            title = f"The {each.family} {each.plugin}"
+            tables.setdefault(title, []).append([each.check, result[each.status]])
+        sections: list[Section] = [self._headline()]
+        for title, rows in tables.items():
+            sections.append(Table(["Check", "Result"], rows, title, text_columns=2))
+        # One exception tends to stop several checks, and is told once.
+        by_detail: dict[str, list[Finding]] = {}
+        for each in self.failures:
+            by_detail.setdefault(each.detail, []).append(each)
+        for first, *alike in by_detail.values():
+            also = f" The same stopped {listed(each.check for each in alike)}." if alike else ""
+            sections.append(f"The {first.family} fails {first.check}. {first.explanation}{also}")
+            if rows := [[name, shown(value)] for name, value in first.inputs.items()]:
+                sections.append(Table(["Input", "Value"], rows, text_columns=2))
+        return sections
+
+    def to_json(self) -> dict[str, Any]:
+        return {"failed": self.failed, "checks": [attrs.asdict(each) for each in self.findings]}
+
+    def columns(self) -> dict[str, list[str]]:
+        names = ("family", "plugin", "check", "status", "detail")
+        return {name: [getattr(each, name) for each in self.findings] for name in names}
+
+    def _headline(self) -> str:
+        plugin, run = self.findings[0].plugin, sum(f.status != "skipped" for f in self.findings)
+        verdict = f"fails {len(self.failures)} of" if self.failed else "passes"
+        skipped = f"; {len(self.findings) - run} skipped" if run < len(self.findings) else ""
+        return f"{plugin} {verdict} {counted(run, 'check')}{skipped}."
