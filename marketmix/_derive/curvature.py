@@ -25,6 +25,8 @@ _MOST_SCREENED = 64
 _NEGLIGIBLE = 1e-7
 # A rate that loses this share over the last third of the way to the boundary is going to 0.
 _STILL_FALLING = 0.1
+# A mass below this is taken to be on its way to the boundary.
+_TINY = 1e-4
 
 
 class Bend(NamedTuple):
@@ -45,6 +47,9 @@ class Curvature:
         is_long_sum = formula.size > _MOST_FREE and term_of(formula)
         value = self._sum_of_terms if is_long_sum else self._value
         self.formula = Formula(formula.title, len(self.counts), value, gradient)
+        # Each member stays where slopes can be measured, unless the group could then not be tiny.
+        depth = self.formula.depth
+        self.least = 2 * np.minimum(depth * self.counts, max(depth, _TINY / 100))
 
     def _spread(self, masses: Array) -> Array:
         return (masses / self.counts)[..., self.groups]
@@ -63,8 +68,7 @@ class Curvature:
 
     def masses(self, logits: Floats) -> Floats:
         """The point with these log-masses, kept to where slopes can be measured."""
-        least = self.formula.depth * self.counts * 2
-        return normalised(np.maximum(np.exp(logits - logits.max()), least))
+        return normalised(np.maximum(np.exp(logits - logits.max()), self.least))
 
     @quietly
     def at(self, logits: Floats) -> Bend:
@@ -138,7 +142,7 @@ class Curvature:
     def rate_at_boundary(self, logits: Floats) -> float:
         """The rate's limit as the tiny masses go to 0, if it is still falling; else the rate."""
         logits = np.log(self.masses(logits))
-        is_tiny, deepest = logits < np.log(1e-4), np.log(self.formula.depth * self.counts * 2)
+        is_tiny, deepest = logits < np.log(_TINY), np.log(self.least)
         rate = self.rate(logits)
         far = [self.rate(np.where(is_tiny, deepest * share, logits)) for share in (1 / 3, 2 / 3, 1)]
         if not far[0] > far[1] > far[2] * (1 + SAFETY / 10):

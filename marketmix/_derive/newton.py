@@ -17,7 +17,7 @@ _PROBE = {True: 5e-8, False: 1e-5}
 _TOLERANCE = {True: 2e-13, False: 1e-11}
 # Where rounding stops all progress, prices are accepted if they would move less than this and
 # each step that can be measured is below that.
-_STALLED_MOVE, _STALLED_STEP = 2e-8, 1e-3
+_STALLED_MOVE, _STALLED_STEP = {True: 2e-8, False: 2e-7}, 1e-3
 # Weights below this are distorted by their neighbours on the floor, so they need not settle.
 _NEAR_FLOOR = 1e-250
 # A gain in the objective below this share of it is rounding.
@@ -120,22 +120,17 @@ class Newton:
             is_done &= (sizes <= 100 * tolerance) | (trial.min(-1) > EMPTY)
             if not is_done.all():
                 slopes = self._shorten(guesses, trial, steps, duals, misfits, is_done)
-            jacobians = guesses.jacobians
-            drift[(guesses.drift > 0) & (guesses.drift < 10 * sizes)] = (
-                np.inf
-            )  # it is converging slowly
             if is_done.any():
                 prices[rows] = trial
                 self.endings |= {rows[row]: (guesses, row) for row in np.flatnonzero(is_done)}
-                if not len(left := np.flatnonzero(~is_done)):
-                    return np.where(prices > EMPTY, prices, 0.0)
-                rows, duals = rows[left], duals[left]
-                trial, slopes, jacobians, drift = _Guesses(trial, slopes, jacobians, drift).take(
-                    left
-                )
-            is_fresh = drift.max() < _STILL_FRESH and self.formula.is_exact
-            kept = _Guesses(trial, slopes, jacobians, drift)
-            guesses = kept if is_fresh else self._measured(trial, slopes)
+            if not len(left := np.flatnonzero(~is_done)):
+                return np.where(prices > EMPTY, prices, 0.0)
+            is_slow = (guesses.drift > 0) & (guesses.drift < 10 * sizes)
+            is_stale = (is_slow | (drift > _STILL_FRESH))[left].any() or not self.formula.is_exact
+            guesses = _Guesses(trial, slopes, guesses.jacobians, drift).take(left)
+            rows, duals = rows[left], duals[left]
+            if is_stale:
+                guesses = self._measured(guesses.weights, guesses.slopes)
         raise self._failure(duals[0])
 
     def _shorten(
@@ -157,11 +152,7 @@ class Newton:
             if (is_helped := is_helped | (gains > misfits / 2)).all():
                 return slopes
             if halvings == 1:
-                is_deep = np.maximum(weights, trial) <= max(self.formula.depth, _NEAR_FLOOR)
-                is_still = is_deep | (np.abs(steps) < _STALLED_STEP)
-                is_stalled = (is_still & (np.abs(trial - weights) < _STALLED_MOVE)).all(
-                    -1
-                ) & ~is_helped
+                is_stalled = self._is_still(weights, trial, steps) & ~is_helped
                 is_done |= is_stalled & (guesses.drift == 0)
                 is_helped |= is_stalled
                 before = self.objective(weights, duals)
@@ -170,6 +161,11 @@ class Newton:
                 return slopes
             trial[~is_helped] = self._moved(weights, steps / 2**halvings, duals)[~is_helped]
         raise self._failure(duals[is_helped.argmin()])
+
+    def _is_still(self, weights: Floats, trial: Floats, steps: Floats) -> Array:
+        is_deep = np.maximum(weights, trial) <= max(self.formula.depth, _NEAR_FLOOR)
+        is_near = np.abs(trial - weights) < _STALLED_MOVE[self.formula.is_exact]
+        return np.asarray((is_near & (is_deep | (np.abs(steps) < _STALLED_STEP))).all(-1))
 
     def _failure(self, dual: Floats) -> ConvergenceError:
         return ConvergenceError(

@@ -13,7 +13,7 @@ from marketmix.entropies import Shannon
 from marketmix.losses._log import keep_possible
 
 
-def as_entropy(spec: str | Entropy) -> Entropy:
+def _as_entropy(spec: str | Entropy) -> Entropy:
     """An attrs converter, so that a parameter may be given as a spec."""
     entropy: Entropy = resolve(spec, "entropy")
     return entropy
@@ -28,7 +28,7 @@ class Proper(ProbabilityLoss):
     """
 
     name = "proper"
-    entropy: Entropy = attrs.field(default=Shannon(), converter=as_entropy)
+    entropy: Entropy = attrs.field(default=Shannon(), converter=_as_entropy)
 
     def value(self, probabilities: Floats) -> Floats:
         return self.entropy.proper_loss(probabilities)
