@@ -49,7 +49,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "date-order": ({"type": click.Choice(["dmy", "mdy"])}, "How to read 01/02/2024."),
     "decimal": ({"type": click.Choice(["point", "comma"])}, "The decimal mark, for 1,234."),
     "encoding": ({"metavar": "NAME"}, "If not Unicode or Windows-1252."),
-    "sheet": ({"metavar": "NAME"}, "The workbook's sheet. Default: the first."),
+    "sheet": ({"metavar": "NAME"}, "The workbook's sheet."),
     "target": ({"metavar": "NAME"}, "Hub: the target."),
     "output-type": ({"type": click.Choice(["pmf", "quantile"])}, "Hub: the output type."),
     "horizon": (_NAMES | {"metavar": "STEPS"}, "Hub: these horizons. Default: all from 0 up."),

@@ -80,10 +80,14 @@ def _models(hub: Path, options: Options) -> dict[str, list[Path]]:
     return models
 
 
-def _hub_teams(hub: Path, models: list[str]) -> set[str]:
+def _hub_teams(hub: Path, models: list[str], output: str) -> set[str]:
     """The hub's own team. No file states it, but it publishes the ensemble and the baseline."""
     ensembles, baselines = (
-        {name.partition("-")[0] for name in models if re.fullmatch(pattern, name, re.IGNORECASE)}
+        {
+            name.partition("-")[0]
+            for name in [*models, output]
+            if re.fullmatch(pattern, name, re.IGNORECASE)
+        }
         for pattern in ("[^-]+-ensemble", "[^-]+-baseline.*")
     )
     admin = read_config(hub, "admin")
@@ -94,11 +98,12 @@ def _hub_teams(hub: Path, models: list[str]) -> set[str]:
         for team in ensembles | baselines
         if team.casefold() in words or team.casefold().endswith("hub")
     }
-    return named or ensembles & baselines or (ensembles if len(ensembles) == 1 else set())
+    others = ensembles - {output.partition("-")[0]}
+    return named or ensembles & baselines or (others if len(others) == 1 else set())
 
 
 def _pool(hub: Path, models: list[str], options: Options, notes: list[str]) -> Pool:
-    teams = _hub_teams(hub, models)
+    teams = _hub_teams(hub, models, options.model_id or DEFAULT_MODEL)
     own = [name for name in models if name.partition("-")[0] in teams]
     pool = Pool.choose(models, options, [name for name in models if name not in own])
     unscored = {*pool.experts, *matching("expert", options.exclude, models)}

@@ -15,9 +15,9 @@ import attrs
 import polars as pl
 
 from marketmix._atomic import FilePath
-from marketmix._errors import MarketmixError, unknown
+from marketmix._errors import MarketmixError
 from marketmix._files.delimited import from_text
-from marketmix._files.options import Options
+from marketmix._files.options import Options, folded, matching
 from marketmix._files.sheet import MOST_LINES_ABOVE, Sheet, find_header, skipped
 from marketmix._files.table import LINE, Table, as_labels
 
@@ -102,13 +102,13 @@ def _from_workbook(data: bytes, name: str, options: Options) -> Sheet:
 
     try:
         book = fastexcel.read_excel(data)
-        title = options.sheet or book.sheet_names[0]
-        if title not in book.sheet_names:
-            raise unknown("sheet", title, book.sheet_names)
-        top = book.load_sheet(
-            title, header_row=None, skip_rows=0, n_rows=MOST_LINES_ABOVE, dtypes="string"
+        titles = matching("sheet", [options.sheet], book.sheet_names) if options.sheet else None
+        tops = {title: _top(book, title) for title in titles or book.sheet_names}
+        observed = options.headings("observed")
+        title = max(
+            tops, key=lambda each: any(observed & {*map(folded, row)} for row in tops[each])
         )
-        rows = [[cell or "" for cell in row] for row in top.to_polars().rows()]
+        rows = tops[title]
         header = find_header(rows, name, options)
         body = book.load_sheet(title, header_row=header, schema_sample_rows=None).to_polars()
     except fastexcel.FastExcelError as error:
@@ -116,8 +116,15 @@ def _from_workbook(data: bytes, name: str, options: Options) -> Sheet:
         raise MarketmixError(f"{name} cannot be read as a workbook: {reason}.") from None
     notes = skipped(rows[:header], name)
     if len(book.sheet_names) > 1 and not options.sheet:
-        notes.append(f"Read the first sheet, {title}; --sheet names another.")
+        notes.append(f"Read the sheet {title}; --sheet names another.")
     return Sheet(rows[header], body, f"{name}, row", header + 1, notes=notes)
+
+
+def _top(book: Any, title: str) -> list[list[str]]:
+    top = book.load_sheet(
+        title, header_row=None, skip_rows=0, n_rows=MOST_LINES_ABOVE, dtypes="string"
+    )
+    return [[cell or "" for cell in row] for row in top.to_polars().rows()]
 
 
 def _from_pandas(frame: Any) -> Sheet:

@@ -25,6 +25,7 @@ _ROWS_THAT_SHOW_AN_ID = 10_000
 _MOST_CELLS_PER_ROW = 2
 # Enough to tell any two quantile levels apart, but not 0.15 from 0.1 + 0.05.
 _LEVEL_DECIMALS = 10
+_TYPOGRAPHIC = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-"}
 
 
 def read_long(table: Table, roles: Roles) -> Forecasts:
@@ -52,19 +53,20 @@ def _experts(table: Table, rounds: Rounds) -> tuple[Pool, Array]:
     """The pool, and each row's position in its names: past the end for one left out."""
     column = rounds.roles["expert"]
     codes, labels = _coded(table, column, "expert", MOST_EXPERTS)
-    labels = _in_one_case(labels, codes, rounds)
+    labels = _one_spelling(labels, codes, rounds)
     names = in_natural_order(set(labels))
     pool = Pool.choose(names, table.options, names)
     index = {name: position for position, name in enumerate([*pool.names, *pool.left_out])}
     return pool, np.array([index[label] for label in labels], codes.dtype)[codes]
 
 
-def _in_one_case(labels: list[str], codes: Array, rounds: Rounds) -> list[str]:
+def _one_spelling(labels: list[str], codes: Array, rounds: Rounds) -> list[str]:
     """Bob and bob are one expert, under the commoner spelling, unless they meet in a round."""
-    if len({label.casefold() for label in labels}) == len(set(labels)):
+    keys = pl.Series(labels).str.to_lowercase().str.replace_many(_TYPOGRAPHIC)
+    if keys.n_unique() == len(set(labels)):
         return labels
-    rows = pl.DataFrame({"label": pl.Series(labels).gather(codes), "round": rounds.of_rows()})
-    label, key = pl.col("label"), pl.col("label").str.to_lowercase()
+    rows = pl.DataFrame({"label": labels, "key": keys})[codes]
+    rows, label, key = rows.with_columns(round=rounds.of_rows()), pl.col("label"), "key"
     do_meet = (label.n_unique().over(key, "round") > 1).any().over(key)
     commonest = pl.when(do_meet).then(label).otherwise(label.mode().max().over(key))
     spelling = dict(rows.select(label, common=commonest).unique().rows())

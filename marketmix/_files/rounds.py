@@ -12,7 +12,7 @@ from marketmix._display.text import counted
 from marketmix._errors import MarketmixError
 from marketmix._files.options import folded
 from marketmix._files.roles import Roles
-from marketmix._files.table import Table, as_labels
+from marketmix._files.table import Table, as_labels, without_invisibles
 from marketmix._files.times import times
 
 # Under other names, such as `match_id`, a number identifies a round without placing it in time.
@@ -155,7 +155,9 @@ class Rounds:
         for part in parts:
             if part.has_nulls():
                 raise self.heads.fault(part.name, part.is_null().arg_true()[0], f"names no {role}.")
-        return _join(parts)
+        labels = _join(parts)
+        is_ascii = labels.str.len_bytes().equals(labels.str.len_chars())
+        return labels if is_ascii else without_invisibles(labels)
 
     def _labels_from_times(self) -> pl.Series | None:
         if "time" not in self.roles:

@@ -98,7 +98,7 @@ class Table:
         if (codes := _positions(cells, distinct)).has_nulls():
             distinct = cells.unique()
             codes = _positions(cells, distinct)
-        return codes.to_numpy(), as_labels(_without_invisibles(distinct)).to_list()
+        return codes.to_numpy(), as_labels(without_invisibles(distinct)).to_list()
 
     def note_ignored(self, columns: Sequence[str]) -> None:
         """Record the columns that played no part."""
@@ -127,7 +127,7 @@ def _positions(cells: pl.Series, distinct: pl.Series) -> pl.Series:
     return cells.to_frame().lazy().select(position).collect().to_series()
 
 
-def _without_invisibles(text: pl.Series) -> pl.Series:
+def without_invisibles(text: pl.Series) -> pl.Series:
     """Labels that look the same on the page are made the same."""
     text = text.str.normalize("NFC").str.replace_all(r"[\u200b\u2060\ufeff\u00ad]", "")
     return text.str.replace_all(r"\s+", " ")

@@ -81,6 +81,11 @@ def test_the_hubs_own_models_are_not_pooled(hub):
     assert named.experts == ("Flu-baseline", "Flu-ensemble", "two-arima")
 
 
+def test_the_hubs_baseline_stays_out_when_its_ensemble_is_the_output(hub):
+    forecasts = mm.read_hub(hub, target="trend", model_id="Flu-ensemble")
+    assert (forecasts.experts, forecasts.benchmarks) == (("one-ensemble", "two-arima"), {})
+
+
 def test_an_outcome_is_used_only_after_its_target_date(hub):
     forecasts = mm.read_hub(hub, output_type="pmf", horizon=1)
     assert_array_equal(forecasts.observed, [np.nan, 0, *[np.nan] * 4])

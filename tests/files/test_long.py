@@ -137,6 +137,8 @@ def test_a_row_id_is_not_taken_for_the_round(read):
 def test_two_spellings_are_one_expert_unless_they_meet(read):
     header = "round,expert,value,observed\n"
     assert read(header + "1,Bo Li,1,1\n2,bo li,1,1\n3,Bo\xa0Li ,1,1\n").experts == ("Bo Li",)
+    assert read(header + "1,O'B,1,1\n2,O’B,1,1\n3,O'B,1,1\n").experts == ("O'B",)
+    assert list(read(header + "May 1,a,1,1\nMay\xa01,b,1,1\n").rounds) == ["May 1"]
     assert read(header + "1,A,1,1\n1,a,1,1\n").experts == ("A", "a")
 
 

@@ -94,6 +94,8 @@ def test_a_workbook(tmp_path, top, left, title):
     for row, cells in enumerate([*title, frame.columns, *frame.rows()], top + 1):
         for column, cell in enumerate(cells, left + 1):
             book.active.cell(row, column, cell)
+    book.create_sheet("About", 0).append(["Exported on", "Monday"])
+    book.create_sheet("Spare")
     book.save(tmp_path / "table.xlsx")
     assert_is_clean(mm.read_forecasts(tmp_path / "table.xlsx"))
     with pytest.raises(mm.MarketmixError, match="Unknown sheet"):
