@@ -1,9 +1,9 @@
 """`compare`: backtest several rules side by side."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
-import attrs
 import numpy as np
 
 from marketmix._analysis import verdict
@@ -11,13 +11,15 @@ from marketmix._analysis.scoreboard import Score, Scoreboard
 from marketmix._analysis.significance import Steps
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game, Rule
-from marketmix._display.result import Result, Section
+from marketmix._display.result import Chart, Result, Section
+from marketmix._engine import history
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.run import Run
-from marketmix._engine.setup import as_prior
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread
+from marketmix._plots import captions, totals
+from marketmix._plots.canvas import Axes
 from marketmix._plugins import resolve
 from marketmix.hindsight._reference import scored
 from marketmix.rules import Average
@@ -55,6 +57,45 @@ class Comparison(Result):
             if repr(run.rule) == wanted:
                 return run
         raise MarketmixError(f"{wanted} is not among the rules that were compared.")
+
+    def plot_loss(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
+        """Plot each rule's and yardstick's running loss, less the plain average's."""
+        board, timeline = self._board(loss), history.resolved(self.forecasts)
+        rules = {name: run.losses for name, run in verdict.distinct_rules(board).items()}
+        references = {each.name: each.losses for each in board.references}
+        average = board.average.losses
+        return totals.plot_losses(ax, timeline, board.loss.name, average, rules, references)
+
+    def plot_regret(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
+        """Plot each rule's largest regret over time, and its bound if it has one."""
+        board = self._board(loss)
+        runs = verdict.distinct_rules(board) or {"average": board.average}
+        return history.plot_regret(ax, board.backtest, runs)
+
+    def charts(self) -> list[Chart]:
+        first, *others = self.boards
+        best = min(
+            verdict.distinct_rules(first).values(),
+            key=lambda run: run.mean_loss,
+            default=first.average,
+        )
+        return [
+            Chart(self.plot_loss, captions.LOSS),
+            *(
+                Chart(partial(self.plot_loss, loss=each.loss), captions.LOSS_AGAIN)
+                for each in others
+            ),
+            Chart(self.plot_regret, captions.REGRET),
+            Chart(best.plot_weights, captions.WEIGHTS),
+            Chart(best.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
+        ]
+
+    def _board(self, loss: str | Loss | None) -> Scoreboard:
+        wanted = repr(self.boards[0].loss if loss is None else resolve(loss, "loss"))
+        for board in self.boards:
+            if repr(board.loss) == wanted:
+                return board
+        raise MarketmixError(f"{wanted} is not among the losses that were compared.")
 
     def sections(self) -> list[Section]:
         facts = self.forecasts.notes or [f"{self.forecasts.summary()}."]
@@ -165,10 +206,7 @@ def _plan(
     rules, omissions = _defaults(game) if asked is None else (list(asked), [])
     if Average() not in rules:
         rules.append(Average())
-    plain = backtest
-    if not game.is_uniform:  # the yardstick is the plain average, whatever the prior
-        equal = as_prior(None, backtest.forecasts.experts)
-        plain = attrs.evolve(backtest, game=attrs.evolve(game, prior=equal))
+    plain = backtest.without_prior()  # the yardstick is the plain average, whatever the prior
     return [(plain if rule == Average() else backtest, rule) for rule in rules], omissions
 
 

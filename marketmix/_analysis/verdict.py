@@ -42,6 +42,15 @@ def short_name(board: Scoreboard, run: Run) -> str:
     return repr(run.rule) if is_shared else run.rule.name
 
 
+def distinct_rules(board: Scoreboard) -> dict[str, Run]:
+    """The rules other than the average, with identical ones under one name, as in "aa = gaa"."""
+    names = defaultdict(list)
+    for score in board.scores:
+        if score.run is not board.average:
+            names[score.same_as or score.run].append(short_name(board, score.run))
+    return {" = ".join(twins): run for run, twins in names.items()}
+
+
 def tables(board: Scoreboard) -> Iterator[Table]:
     """The rules, then any yardsticks that have fewer rounds, then the series."""
     rounds = board.average.resolved_rounds

@@ -6,6 +6,7 @@ import click
 
 from marketmix._cli.command import command
 from marketmix._cli.learning import delay_option, jobs_option, prior_option, sequential_option
+from marketmix._cli.report import reports
 from marketmix._cli.source import Source, reads_forecasts
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 @command
 @reads_forecasts
+@reports
 @click.option("--rule", "rules", multiple=True, metavar="SPEC", help="A rule to run. Repeatable.")
 @click.option("--loss", "losses", multiple=True, metavar="SPEC", help="A loss. Repeatable.")
 @sequential_option

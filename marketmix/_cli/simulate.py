@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from marketmix._cli.command import command
+from marketmix._cli.report import reports
 
 if TYPE_CHECKING:
     from marketmix._display.result import Result
 
 
 @command
+@reports
 @click.argument("scenario", required=False, metavar="[SCENARIO.toml]")
 @click.option("--maker", "makers", multiple=True, metavar="SPEC", help="A maker. Repeatable.")
 @click.option("--subsidy", type=float, multiple=True, help="Worst-case loss. Repeat to sweep.")

@@ -3,16 +3,18 @@
 import html
 import io
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
 
+from marketmix._atomic import FilePath
 from marketmix._display.text import printable
 from marketmix._errors import MarketmixError
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from rich.console import Console
 
 WIDTH = 80
@@ -30,6 +32,13 @@ class Table:
 
 
 Section = str | Table
+
+
+class Chart(NamedTuple):
+    """A plot for a report, and what to look for in it."""
+
+    draw: Callable[["Axes"], "Axes"]
+    caption: str
 
 
 class Result:
@@ -50,6 +59,16 @@ class Result:
     def to_frame(self, library: str = "polars") -> Any:
         """A Polars frame, or with `library="pandas"` a pandas one."""
         return as_frame(self.columns(), library)
+
+    def charts(self) -> list[Chart]:
+        """The plots of `report`."""
+        return []
+
+    def report(self, path: FilePath, title: str = "marketmix report") -> None:
+        """Write one self-contained web page: the answer, the tables, the plots and a glossary."""
+        from marketmix._display.report import write_report
+
+        write_report(path, title, self.sections(), self.charts())
 
     def __repr__(self) -> str:
         return as_text(self.sections())
@@ -134,15 +153,17 @@ def _element(tag: str, text: str, attributes: str = "") -> str:
 
 def _html_table(table: Table) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
-        sides = ["left"] * table.text_columns + ["right"] * len(cells)
+        figures = "right;white-space:pre" if tag == "td" else "right"
+        sides = ["left"] * table.text_columns + [figures] * len(cells)
         styles = (f' style="text-align:{side}"' for side in sides)
         return f"<tr>{''.join(map(_element, [tag] * len(cells), cells, styles))}</tr>"
 
-    caption = _element("caption", table.title) if table.title else ""
+    caption = _element("caption", table.title, ' style="text-align:left"') if table.title else ""
     body = "".join(line("td", row) for row in table.rows)
     notes = "".join(_element("p", note, ' class="note"') for note in table.notes)
     head = line("th", table.header)
-    return f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
+    whole = f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>"
+    return f'<div class="table" style="overflow-x:auto">{whole}</div>{notes}'
 
 
 def strict_json(value: Any) -> Any:

@@ -13,7 +13,7 @@ from marketmix._contracts.rule import Game, Rule
 from marketmix._display.progress import progress
 from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.loop import Playback
-from marketmix._engine.setup import set_up
+from marketmix._engine.setup import as_prior, set_up
 from marketmix._engine.timing import Timing, as_delay, count_stale
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread, workers
@@ -78,6 +78,13 @@ class Backtest:
     def stale(self) -> int:
         """How many rounds had to be predicted while an outcome learnt before theirs was due."""
         return 0 if self.timing.follows_rows else sum(map(count_stale, self.schedules or ()))
+
+    def without_prior(self) -> "Backtest":
+        """The same backtest from equal weights, as the plain average plays it."""
+        if self.game.is_uniform:
+            return self
+        equal = as_prior(None, self.forecasts.experts)
+        return attrs.evolve(self, game=attrs.evolve(self.game, prior=equal))
 
     def select(self, rounds: Integers) -> "Backtest":
         """The same backtest on some of its rounds."""

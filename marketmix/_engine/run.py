@@ -10,12 +10,16 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.loss import score_each
 from marketmix._contracts.rule import Guarantee, Rule
-from marketmix._display.result import Result, Section, Table
+from marketmix._display.result import Chart, Result, Section, Table
 from marketmix._display.text import counted, figure
+from marketmix._engine import history
 from marketmix._engine.backtest import Backtest, Issued
 from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.setup import guarantee, promised_range
 from marketmix._engine.standings import Standings, standings
+from marketmix._plots import calibration, captions, totals, weights
+from marketmix._plots.canvas import Axes
+from marketmix._plugins import resolve
 
 _EXPERTS_SHOWN = 12
 
@@ -124,6 +128,43 @@ class Run(Result):
             for name, rounds in self.backtest.series.items()
         }
 
+    def plot_loss(self, ax: "Axes | None" = None) -> Axes:
+        """Plot the running total of the loss, less the plain average's."""
+        timeline, plain = history.resolved(self.forecasts), self.backtest.without_prior()
+        average: Rule = resolve("average", "rule")
+        yardstick = Run(plain, average, plain.play(average)).losses
+        rules = {repr(self.rule): self.losses}
+        return totals.plot_losses(ax, timeline, self.loss.name, yardstick, rules, {})
+
+    def plot_regret(self, ax: "Axes | None" = None) -> Axes:
+        """Plot the largest regret to any expert over time, and its bound if there is one."""
+        return history.plot_regret(ax, self.backtest, {repr(self.rule): self})
+
+    def plot_weights(self, ax: "Axes | None" = None) -> Axes:
+        """Plot the leading experts' weights over time, and the others' together."""
+        rows = self.row_weights, self.forecasts.expert_ids, self.forecasts.offsets
+        timeline = history.attended(self.forecasts)
+        return weights.plot_weights(ax, timeline, repr(self.rule), self.experts, rows)
+
+    def plot_calibration(self, ax: "Axes | None" = None) -> Axes:
+        """Plot what happened against the probabilities, quantiles or numbers predicted."""
+        rounds, space = history.resolved(self.forecasts).order, self.forecasts.space
+        pairs = self.predictions[rounds], self.forecasts.observed[rounds]
+        return calibration.plot_calibration(
+            ax, repr(self.rule), *pairs, space.outcomes, space.levels
+        )
+
+    def charts(self) -> list[Chart]:
+        trust = Chart(self.plot_weights, captions.WEIGHTS)
+        if not self.resolved_rounds:
+            return [trust]
+        return [
+            Chart(self.plot_loss, captions.LOSS),
+            Chart(self.plot_regret, captions.REGRET),
+            trust,
+            Chart(self.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
+        ]
+
     def columns(self) -> dict[str, Array]:
         return prediction_columns(self.forecasts, self.predictions) | {"loss": self.losses}
 
@@ -141,14 +182,14 @@ class Run(Result):
         }
 
     def sections(self) -> list[Section]:
-        rounds, totals, _, _ = self.standings
+        rounds, total_loss, _, _ = self.standings
         present = np.flatnonzero(rounds)
         shown = present[np.argsort(-self.regret[present], kind="stable")][:_EXPERTS_SHOWN]
         rows = [
             [
                 str(self.experts[expert]),
                 f"{rounds[expert]:,}",
-                figure(totals[expert] / rounds[expert]),
+                figure(total_loss[expert] / rounds[expert]),
                 figure(self.regret[expert]),
                 figure(None if self.bound is None else self.bound[expert]),
             ]

@@ -10,14 +10,17 @@ from marketmix._arrays import Floats
 from marketmix._atomic import FilePath
 from marketmix._contracts.space import Space
 from marketmix._convex.curve import bundle_cost, refresh
-from marketmix._display.result import Result, Section, Table
+from marketmix._display.result import Chart, Result, Section, Table
 from marketmix._display.text import counted, figure
 from marketmix._errors import MarketmixError, unknown
 from marketmix._markets.book import Book, pay_out
 from marketmix._markets.checks import distribution, positive, scale
 from marketmix._markets.counter import Counter
+from marketmix._markets.history import Era, price_history
 from marketmix._markets.ledger import Account
 from marketmix._markets.opening import Maker, entropy_only, exposures, opening_curve
+from marketmix._plots import captions, markets
+from marketmix._plots.canvas import COLOURS, Axes
 from marketmix._plugins import resolve
 
 _OUTCOMES_SHOWN = 20
@@ -61,6 +64,7 @@ class Market(Counter, Result):
         self._worst_cases = exposures(self._maker, self._curve)
         self._liquidity_changed = False
         self._payout: Floats | None = None
+        self._eras = [self._era()]
 
     @property
     def outcomes(self) -> tuple[Hashable, ...]:
@@ -245,6 +249,19 @@ class Market(Counter, Result):
 
         return load(cls, path)
 
+    def plot_prices(self, ax: "Axes | None" = None) -> Axes:
+        """Plot the prices after each trade, for the outcomes that are dearest or most traded."""
+        entries, count = self.ledger.entries(), len(self.outcomes)
+        volume = np.bincount(entries[:, 2].astype(np.int64), np.abs(entries[:, 3]), count)
+        interest = self.prices + volume / (volume.sum() or 1.0)
+        shown = np.sort(np.argsort(-interest, kind="stable")[: len(COLOURS)])
+        past = price_history(self._maker, self._space, self._eras, entries, shown)
+        labels = [self.outcomes[outcome] for outcome in shown]
+        return markets.plot_prices(ax, labels, count - len(shown), *past)
+
+    def charts(self) -> list[Chart]:
+        return [Chart(self.plot_prices, captions.PRICES)]
+
     def columns(self) -> dict[str, Any]:
         return {
             "outcome": list(self.outcomes),
@@ -290,6 +307,12 @@ class Market(Counter, Result):
         curve.base[:], curve.liquidity = base, liquidity
         curve.note_change(-1)
         self._worst_cases += exposures(self._maker, curve) - before
+        if len(self._eras) > 1 and self._eras[-1].trades == len(self.ledger):
+            self._eras.pop()  # nothing was traded at those prices
+        self._eras.append(self._era())
+
+    def _era(self) -> Era:
+        return Era(len(self.ledger), self._curve.base.copy(), self.liquidity)
 
     def _close(self, payments: Floats) -> dict[Hashable, float]:
         self._book.is_settled = True

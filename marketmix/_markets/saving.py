@@ -74,6 +74,8 @@ def load(kind: type[SomeMarket], path: FilePath) -> SomeMarket:
             else:
                 market.open_account(trader, deposit)
         _post(market, np.array([body["entries"][name] for name in ENTRY_COLUMNS], float).T.copy())
+        if market.liquidity_changed or (market._curve.base != market.opening_shares).any():
+            market._eras = [market._era()]  # the file does not say when, so past prices are unknown
         if body["settled"]:
             market.void() if body["payout"] is None else market.settle(body["payout"])
     return market

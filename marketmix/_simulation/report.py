@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._display.result import Result, Section, Table
+from marketmix._display.result import Chart, Result, Section, Table
 from marketmix._display.text import counted, figure, listed
+from marketmix._plots import captions, markets
+from marketmix._plots.canvas import Axes
 from marketmix._simulation.scenario import Scenario
 from marketmix._simulation.world import World
 
@@ -54,6 +57,35 @@ class Simulation(Result):
     def cheapest(self) -> MakerResult | None:
         """The smallest subsidy that meets the target, and of equals the one that loses least."""
         return self._cheapest(self.results)
+
+    def plot_profit(self, ax: "Axes | None" = None) -> Axes:
+        """Plot each maker's profit over the runs, against its worst case."""
+        rows = [
+            (self._name(each), each.profit, each.largest_loss.max(), each.worst_case_loss)
+            for each in self._one_for_each_maker()
+        ]
+        return markets.plot_profits(ax, [markets.Profits(*row) for row in rows])
+
+    def plot_price_error(self, ax: "Axes | None" = None) -> Axes:
+        """Plot each maker's price error as trading goes on."""
+        paths = {self._name(each): each.error_path for each in self._one_for_each_maker()}
+        return markets.plot_price_errors(ax, paths)
+
+    def plot_subsidy(self, ax: "Axes | None" = None) -> Axes:
+        """Plot each maker's closing price error at each subsidy."""
+        errors = {
+            sweep[0].maker: np.array([each.price_error.mean() for each in sweep])
+            for sweep in self._sweeps()
+        }
+        return markets.plot_sweep(ax, np.array(self.scenario.subsidy), errors, self.scenario.target)
+
+    def charts(self) -> list[Chart]:
+        is_sweep = len(self.scenario.subsidy) > 1
+        return [
+            *([Chart(self.plot_subsidy, captions.SWEEP)] if is_sweep else []),
+            Chart(self.plot_profit, captions.PROFITS),
+            Chart(self.plot_price_error, captions.PRICE_ERRORS),
+        ]
 
     def columns(self) -> dict[str, Any]:
         rows = [self._row(result) for result in self.results]
@@ -108,9 +140,11 @@ class Simulation(Result):
 
     def _one_for_each_maker(self) -> list[MakerResult]:
         """Each maker's cheapest subsidy that meets the target, or else its most accurate."""
+        return [self._cheapest(sweep) or _most_accurate(sweep) for sweep in self._sweeps()]
+
+    def _sweeps(self) -> list[tuple[MakerResult, ...]]:
         count = len(self.scenario.subsidy)
-        sweeps = [self.results[at : at + count] for at in range(0, len(self.results), count)]
-        return [self._cheapest(sweep) or _most_accurate(sweep) for sweep in sweeps]
+        return [self.results[at : at + count] for at in range(0, len(self.results), count)]
 
     def _name(self, result: MakerResult) -> str:
         is_sweep = len(self.scenario.subsidy) > 1

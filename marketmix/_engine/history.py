@@ -1,0 +1,124 @@
+"""Runs as they unfolded, in the form that the plots take."""
+
+import math
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from marketmix._arrays import Floats, Ids, Integers, Matrix, Vector
+from marketmix._contracts.loss import BoundLoss
+from marketmix._contracts.rule import Guarantee
+from marketmix._engine.backtest import Backtest
+from marketmix._engine.forecasts import Forecasts
+from marketmix._errors import MarketmixError
+from marketmix._native import kernel, window
+from marketmix._native.stretches import stretches
+from marketmix._plots.canvas import Axes
+from marketmix._plots.timeline import Timeline
+from marketmix._plots.totals import Regret, plot_regrets
+
+
+class Played(Protocol):
+    """What a regret is drawn from."""
+
+    @property
+    def losses(self) -> Floats: ...
+
+    @property
+    def guarantee(self) -> Guarantee: ...
+
+
+def resolved(forecasts: Forecasts) -> Timeline:
+    """The rounds that have an outcome, in time order."""
+    is_resolved = ~np.isnan(forecasts.observed)
+    if not is_resolved.any():
+        raise MarketmixError("No round has an outcome yet, so only the weights can be plotted.")
+    return Timeline(forecasts.time, is_resolved)
+
+
+def attended(forecasts: Forecasts) -> Timeline:
+    """The rounds that have a forecast, in time order."""
+    return Timeline(forecasts.time, np.diff(forecasts.offsets) > 0)
+
+
+def plot_regret(ax: "Axes | None", backtest: Backtest, runs: Mapping[str, Played]) -> Axes:
+    """Plot each run's largest regret, under the bound for whichever expert that is to."""
+    timeline, regrets = resolved(backtest.forecasts), []
+    losses = np.array([run.losses for run in runs.values()])
+    largest = _largest_regrets(backtest, timeline.order, losses)
+    for (name, run), path, rivals in zip(runs.items(), *largest, strict=True):
+        bound = None if run.guarantee.bound is None else run.guarantee.bound[rivals]
+        regrets.append(Regret(name, path, bound, run.guarantee.is_estimate))
+    return plot_regrets(ax, timeline, backtest.game.loss.name, regrets)
+
+
+def _largest_regrets(
+    backtest: Backtest, order: Integers, losses: Floats
+) -> tuple[Floats, Integers]:
+    """Each learner's largest regret after each round in `order`, and the expert that it is to."""
+    forecasts, pool = backtest.forecasts, len(backtest.forecasts.experts)
+    totals, scratch = np.zeros((len(losses), pool)), np.empty(pool)
+    ranked = np.full_like(totals, -np.inf)
+    paths, rivals = np.empty((2, len(losses), len(order)))
+    for first, last in stretches(len(order)):
+        _follow(
+            backtest.bound_loss,
+            forecasts.offsets,
+            np.empty(0, np.uint32) if forecasts.is_dense else forecasts.expert_ids,
+            forecasts.values,
+            np.empty(0) if forecasts.confidence is None else forecasts.confidence,
+            forecasts.observed,
+            losses,
+            order,
+            first,
+            last,
+            scratch,
+            totals,
+            ranked,
+            paths,
+            rivals,
+        )
+    return paths, rivals.astype(np.int64)
+
+
+@kernel
+def _follow(
+    loss: BoundLoss,
+    offsets: Integers,
+    experts: Ids,
+    forecasts: Matrix,
+    confidence: Vector,
+    observed: Vector,
+    learners: Matrix,
+    order: Integers,
+    first: int,
+    last: int,
+    scratch: Vector,
+    totals: Matrix,
+    ranked: Matrix,
+    paths: Matrix,
+    rivals: Matrix,
+) -> None:
+    """`ranked` is `totals` as `standings` would report them, and minus infinity for a stranger."""
+    for step in range(first, last):
+        index = order[step]
+        start, size = offsets[index], offsets[index + 1] - offsets[index]
+        if size:
+            loss.score(window(forecasts, start, size), observed[index], window(scratch, 0, size))
+        for learner in range(len(learners)):
+            total, regret = totals[learner], ranked[learner]
+            rival = int(rivals[learner, step - 1]) if step else 0
+            leader, before = rival, regret[rival]
+            for row in range(size):
+                expert = int(experts[start + row]) if len(experts) else row
+                trust = confidence[start + row] if len(confidence) else 1.0
+                total[expert] += trust * (learners[learner, index] - scratch[row])
+                regret[expert] = 0.0 if math.isnan(total[expert]) else total[expert]
+                if regret[expert] > regret[rival]:
+                    rival = expert
+            if regret[leader] < before:  # only then can an absent expert have come to lead
+                for expert in range(len(regret)):
+                    if regret[expert] > regret[rival]:
+                        rival = expert
+            paths[learner, step], rivals[learner, step] = regret[rival], rival

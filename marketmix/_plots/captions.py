@@ -1,0 +1,60 @@
+"""What to look for in each plot, for a reader who is not a specialist."""
+
+LOSS = (
+    "Each line adds up how much more was lost than by simply averaging the experts. Below zero is "
+    "better than the average. A line that keeps falling shows a steady advantage; one sudden drop "
+    "may be luck. Broken lines are yardsticks, and a best expert is known only afterwards."
+)
+LOSS_AGAIN = "The same, under another loss. A lead that holds under both is more convincing."
+REGRET = (
+    "How far each rule is behind whichever expert has done best so far. A line that levels off is "
+    "keeping up with that expert, and one below zero is ahead of every expert. Where a rule has a "
+    "bound, a dashed line of its colour marks the most that it can ever fall behind."
+)
+WEIGHTS = (
+    "How much the rule relied on each expert as it learnt. Look for experts who gain weight and "
+    "keep it, and for times when the lead changes. An expert who gave no forecast has no weight in "
+    "that round. Weights that can be negative, or need not add up to 1, are drawn as lines."
+)
+CALIBRATION = {
+    "probabilities": (
+        "Of the things given a 30% chance, about 30% should happen. Points on the diagonal can be "
+        "taken at face value; above it the outcome happened more often than forecast, and below it "
+        "less. Upright bars are 95% ranges, which are too short if rounds are related."
+    ),
+    "quantiles": (
+        "The 0.9 quantile should be at or above the outcome 90% of the time, and so on for each "
+        "level. Points below the diagonal mean that forecasts ran too low, and points above it too "
+        "high. A line flatter than the diagonal means that the ranges were too narrow."
+    ),
+    "numbers": (
+        "What was predicted, against what happened. The closer to the diagonal, the better. Where "
+        "the cloud lies above it the predictions ran too low, and where below it too high."
+    ),
+}
+PRICES = (
+    "The price of each outcome after each trade, which can be read as the chance that the market "
+    "gives it. Buying raises a price and selling lowers it. Larger triangles are larger trades."
+)
+PROFITS = (
+    "What running a market cost. Taller bars are more common results, and left of zero the maker "
+    "lost money. The orange mark is the most that it can lose whatever the traders do, so nothing "
+    "should lie to the left of it."
+)
+PRICE_ERRORS = (
+    "How far prices are from the truth as trading goes on, averaged over runs. Lower is better. A "
+    "line still falling at the right needed more trading; one that levels off has learnt what it can."
+)
+SWEEP = (
+    "Accuracy at each subsidy. With too little, single trades throw the price about; with too "
+    "much, traders cannot move it far enough. Look for the smallest subsidy that is low enough."
+)
+OVERLAY = (
+    "The same forecasts, combined in ways that are worked out separately. Lines are one way's "
+    "weights on the leading experts, and marks are the other ways'. Where they agree, every mark "
+    "sits on the line of its colour."
+)
+DIFFERENCES = (
+    "The largest gap in each round between figures that should be equal. Gaps far below one in a "
+    "million (10⁻⁶) come from rounding. A real disagreement would rise towards the top."
+)
