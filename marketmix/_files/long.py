@@ -132,12 +132,16 @@ class _Layout:
         is_given.reshape(-1)[places] = True
         if np.count_nonzero(is_given) < len(places):
             raise self._repeated(places)
-        values = np.empty(is_given.shape) if is_given.all() else np.full(is_given.shape, np.nan)
+        values = np.empty(is_given.shape)
         values.reshape(-1)[places] = given
-        if space and space.outcomes and not self.table.options.odds and not is_given.all():
-            assert parts is not None
-            self._check_spelling(is_given, space, parts)
-            values[~is_given & ~np.isnan(values).all(axis=1, keepdims=True)] = 0
+        gaps = np.flatnonzero(~is_given)
+        values.reshape(-1)[gaps] = np.nan
+        if space and space.outcomes and parts is not None and not self.table.options.odds:
+            forecasts, gaps_each = np.unique(gaps // width, return_counts=True)
+            is_present = ~np.isnan(values[forecasts]).all(axis=1)
+            if len(zeros := gaps[np.repeat(is_present, gaps_each)]):
+                self._check_spelling(is_given, space, parts)
+                values.reshape(-1)[zeros] = 0
         return values
 
     def confidence(self) -> Floats:

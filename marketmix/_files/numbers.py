@@ -8,7 +8,8 @@ from marketmix._arrays import Floats
 from marketmix._files.spelling import MISSING, parsed, proven_marks, tidied
 from marketmix._files.table import Table
 
-_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 200
+_ROWS_THAT_SHOW_A_KIND = 10_000
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]")
 _DIGITS = re.compile(r"-?\d+([.,]\d+)?")
 
@@ -30,10 +31,14 @@ def holds_numbers(table: Table, column: str) -> bool:
         return cells.dtype.is_numeric() and cells.count() > 0
     if (sample := table.sample(column)) and all(map(_DIGITS.fullmatch, sample)):
         return True
-    distinct = cells.drop_nulls().unique(maintain_order=True).head(_SAMPLE_ROWS)
-    text = tidied(distinct.cast(pl.String))
-    text = text.filter(~text.is_in(MISSING)).str.strip_chars("$€£%() ")
+    text = _first_given(cells.head(_ROWS_THAT_SHOW_A_KIND))
+    text = (text if len(text) else _first_given(cells)).str.strip_chars("$€£%() ")
     return 2 * parsed(text, "point").fill_null(parsed(text, "comma")).count() >= len(text) > 0
+
+
+def _first_given(cells: pl.Series) -> pl.Series:
+    text = tidied(cells.unique(maintain_order=True).head(_SAMPLE_CELLS).cast(pl.String))
+    return text.filter(~text.is_in(MISSING))
 
 
 def has_fractions(table: Table, column: str) -> bool:

@@ -53,7 +53,12 @@ def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
 def save(frame: pl.DataFrame, path: FilePath) -> str:
     """Write a table in the format that the path's suffix names."""
     if path == "-":
-        sys.stdout.write(_inert(frame).write_csv())
+        text = _inert(frame).write_csv()
+        if hasattr(sys.stdout, "buffer"):  # UTF-8 as in a file, whatever the locale
+            sys.stdout.flush()
+            sys.stdout.buffer.write(text.encode())
+        else:
+            sys.stdout.write(text)
         return "standard output"
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
