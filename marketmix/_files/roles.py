@@ -70,6 +70,8 @@ def _named(table: Table, role: str, given: str) -> list[str]:
 
 
 def _suits(table: Table, role: str, name: str) -> bool:
+    if role == "observed" and folded(name) == "target":  # in a hub, the name of what is forecast
+        return not table.find("output_type_id")
     if role == "time":
         return not holds_clock_times(table, name)
     if role == "expert":  # in a wide table, "model" may be one of the experts

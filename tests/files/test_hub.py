@@ -139,6 +139,11 @@ def test_an_unclear_request_is_refused(hub, options, message):
         mm.read_hub(hub, **options)
 
 
+def test_one_models_file_points_to_the_folder(hub):
+    with pytest.raises(mm.MarketmixError, match="Give the hub's folder"):
+        mm.read_forecasts(next(hub.glob("model-output/*/*.csv")))
+
+
 def test_the_submission_is_the_latest_date_in_the_hubs_columns(hub, tmp_path):
     forecasts = mm.read_hub(hub, target="cases", horizon=1)
     crossed = np.tile([5.0, -1.0], (len(forecasts), 1))
