@@ -25,5 +25,10 @@ for name in names:
     for ratio in getattr(importlib.import_module(f"benchmarks.{name}"), "measure", tuple)():
         sense = "the time" if ratio.at_most else "faster"
         cells = [ratio.work, duration(ratio.ours), ratio.peer, duration(ratio.theirs)]
-        cells += [f"{times(ratio.value)} {sense}", f"{'≥≤'[ratio.at_most]} {times(ratio.target)}"]
-        print(f"| {' | '.join(cells)} | {'yes' if ratio.is_met else '**no**'} |", flush=True)
+        cells += [f"{times(ratio.value)} {sense}", "", ""]
+        if ratio.target is not None:
+            cells[-2:] = (
+                f"{'≥≤'[ratio.at_most]} {times(ratio.target)}",
+                "yes" if ratio.is_met else "**no**",
+            )
+        print(f"| {' | '.join(cells)} |", flush=True)

@@ -11,7 +11,7 @@ class Ratio(NamedTuple):
     peer: str
     ours: float
     theirs: float
-    target: float
+    target: float | None
     at_most: bool = False
 
     @property

@@ -31,7 +31,9 @@ def measure():
         started = time.perf_counter()
         assert b"Compiling" in demo().stderr
         first = time.perf_counter() - started
-        yield Ratio("`marketmix --help`", NUMPY, *race(python("-m", "marketmix", "--help"), numpy), 3, True)
+        yield Ratio(
+            "`marketmix --help`", NUMPY, *race(python("-m", "marketmix", "--help"), numpy), 3, True
+        )
         later, theirs = race(demo, numpy)
         yield Ratio("`compare --demo`", NUMPY, later, theirs, 15, True)
         yield Ratio("the first `compare --demo`", "a later one", first, later, 10, True)

@@ -68,6 +68,7 @@ def combine(
 
     if os.path.realpath(state) == os.path.realpath(output):
         raise MarketmixError("--state and -o name the same file.")
+    source.protect(state)
     with locked(state):
         stream = _open(state, declared, given)
         stream.window = window or stream.window

@@ -1,7 +1,10 @@
 """What every command shares: `--json`, `--plugin`, and how results and errors come out."""
 
+import contextlib
 import functools
+import io
 import logging
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +47,10 @@ def command(body: "Callable[..., Result]") -> click.Command:
         compiling.setLevel(logging.INFO)
         compiling.handlers, compiling.propagate = [_CompilingNotice()], False
         try:
-            _load(plugin_files, are_listed=body.__name__ == "plugins")
-            result = body(**options)
+            # Whatever a plugin prints must not spoil the JSON.
+            with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+                _load(plugin_files, are_listed=body.__name__ == "plugins")
+                result = body(**options)
             _print(result, as_json)
         except MarketmixError as error:
             raise _BadInput(printable(str(error))) from None
@@ -79,6 +84,8 @@ def _print(result: "Result", as_json: bool) -> None:
         return
     from rich.console import Console
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(stderr=click.get_current_context().meta.get("prints_data", False))
     console.width = min(console.width, WIDTH) if console.is_terminal else WIDTH
     show(result.sections(), console)

@@ -13,6 +13,7 @@ from marketmix._contracts.rule import Game, Rule
 from marketmix._display.progress import progress
 from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.loop import Playback
+from marketmix._engine.rewinding import fresh_states
 from marketmix._engine.setup import as_prior, set_up
 from marketmix._engine.timing import Timing, as_delay, count_stale
 from marketmix._errors import MarketmixError
@@ -111,8 +112,9 @@ class Backtest:
         schedules = self.schedules or [playback.events]
         steps = [len(events) or 2 * len(forecasts) for events in schedules]
         with progress(rule.name, sum(steps)) as advance:
-            for playback.events, count in zip(schedules, steps, strict=True):
-                playback.seat(rule.bind(self.game), open_rounds)
+            states = fresh_states(rule, self.game)
+            for playback.events, count, state in zip(schedules, steps, states, strict=False):
+                playback.seat(state, open_rounds)
                 playback.run(count, advance)
         return Issued(playback.predictions, playback.weights if keep_weights else None)
 

@@ -52,7 +52,7 @@ class Combined(Result):
         }
 
     def sections(self) -> list[Section]:
-        where = f", written to {self.output}" if self.output else ""
+        where = f" and wrote {self.output}" if self.output else ""
         account = [
             f"Combined {counted(len(self.forecasts), 'round')} with {self.rule}{where}.",
             f"{self.open:,} still open; learnt from {counted(self.learnt, 'outcome')}.",

@@ -50,8 +50,9 @@ class Journal:
         while len(self.recent) > window:
             oldest = next(iter(self.recent))
             self.forgotten_until = _later(self.forgotten_until, self.recent.pop(oldest).time)
-            span = sorted([*self.forgotten_names, oldest], key=_naturally)
-            self.forgotten_names = (span[0], span[-1])
+            if known_at is None:
+                span = sorted([*self.forgotten_names, oldest], key=_naturally)
+                self.forgotten_names = (span[0], span[-1])
 
     def is_too_old(self, key: Hashable, time: Moment, sequential: bool) -> bool:
         """Whether an unknown round may have been learnt and forgotten, or would see its future."""

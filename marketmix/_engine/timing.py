@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -83,7 +84,7 @@ def spell_delay(delay: Delay | None) -> int | str | None:
     return delay
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Timing:
     """What is known of each round's timing. It never lets a prediction see a later outcome."""
 
@@ -121,7 +122,7 @@ class Timing:
         gaps = f" or, without one, {otherwise}" if self.delay else ""
         return f"an outcome is used only after its resolved time{gaps}"
 
-    @property
+    @cached_property
     def follows_rows(self) -> bool:
         """Whether each row is simply predicted and then learnt, in the order given."""
         if self.time is None:
@@ -143,6 +144,8 @@ class Timing:
 
         If more rounds are to come, an outcome that the next of them might not know is held back.
         """
+        if self.follows_rows and is_resolved[rounds].all():
+            return (2 * rounds[:, None] + (0, 1)).ravel()
         if self.time is not None:
             rounds = rounds[np.argsort(self.time[rounds], kind="stable")]
         turns = np.arange(len(rounds))

@@ -16,7 +16,9 @@ from marketmix._engine.saving import locked
 def table():
     predictions, observed = arrays("numbers", rounds=40, experts=3)
     days = np.datetime64("2024-01-01") + 7 * np.arange(40)
-    return pl.DataFrame({"date": days, "observed": observed} | dict(zip("abc", predictions.T, strict=True)))
+    return pl.DataFrame(
+        {"date": days, "observed": observed} | dict(zip("abc", predictions.T, strict=True))
+    )
 
 
 @pytest.fixture
@@ -41,10 +43,15 @@ def test_every_round_is_written_open_ones_included(combine, table):
 
 
 def test_reordering_named_columns_changes_nothing(combine, table, tmp_path):
-    state, shuffled = ("--state", tmp_path / "state.json"), table.select("c", "observed", "a", "date", "b")
+    state, shuffled = (
+        ("--state", tmp_path / "state.json"),
+        table.select("c", "observed", "a", "date", "b"),
+    )
     whole = combine(table)[0]
     assert combine(shuffled)[0] == pytest.approx(whole, rel=1e-9)
-    assert [*combine(table[:20], *state)[0], *combine(shuffled[20:], *state)[0]] == pytest.approx(whole, rel=1e-9)
+    assert [*combine(table[:20], *state)[0], *combine(shuffled[20:], *state)[0]] == pytest.approx(
+        whole, rel=1e-9
+    )
 
 
 @pytest.mark.parametrize(("rule", "declared"), [("auto", ""), ("gaa", "c"), ("fixed_share", "c")])
@@ -55,7 +62,9 @@ def test_weekly_pieces_with_a_latecomer_equal_one_run(combine, table, tmp_path, 
     for week in range(40):  # last week's row with its outcome, and this week's without
         piece = with_last_open(table[max(week - 1, 0) : week + 1])
         piece = piece.drop("c") if week < 10 else piece
-        issued.append(combine(piece, *options, "--state", tmp_path / "s.json", "--declare", declared)[0][-1])
+        issued.append(
+            combine(piece, *options, "--state", tmp_path / "s.json", "--declare", declared)[0][-1]
+        )
     assert issued == pytest.approx(whole, rel=1e-9)
 
 
@@ -71,7 +80,9 @@ def test_repeats_revisions_and_old_rows_are_reported(combine, table, tmp_path):
 def test_a_learner_can_take_over_from_the_command_line(combine, table, tmp_path):
     combine(table[:39], "--state", tmp_path / "state.json")
     learner = mm.Learner.load(tmp_path / "state.json")
-    assert learner.predict(table.select(*"abc").row(39, named=True)) == pytest.approx(combine(table)[0][39])
+    assert learner.predict(table.select(*"abc").row(39, named=True)) == pytest.approx(
+        combine(table)[0][39]
+    )
 
 
 def test_a_refusal_leaves_the_state_and_output_whole(cli, combine, table, tmp_path):
@@ -146,5 +157,7 @@ assert old != new and seen == {old, new}, len(seen)
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_killed_a_hundred_times_the_state_is_old_or_new(tmp_path):
-    finished = subprocess.run([sys.executable, "-c", KILLER], cwd=tmp_path, capture_output=True, text=True)
+    finished = subprocess.run(
+        [sys.executable, "-c", KILLER], cwd=tmp_path, capture_output=True, text=True
+    )
     assert finished.returncode == 0, finished.stderr

@@ -20,9 +20,18 @@ def change_of_leader():
 
 @pytest.mark.parametrize(
     ("rule", "loss"),
-    [("bayes", "log"), ("aa", "brier"), ("gaa", "log"), ("mlpol", "log"), ("ewa(0.1, gradient=False)", "log"), ("auto", "log")],
+    [
+        ("bayes", "log"),
+        ("aa", "brier"),
+        ("gaa", "log"),
+        ("mlpol", "log"),
+        ("ewa(0.1, gradient=False)", "log"),
+        ("auto", "log"),
+    ],
 )
-def test_after_ten_million_rounds_the_bound_holds_and_a_laggard_has_recovered(change_of_leader, rule, loss):
+def test_after_ten_million_rounds_the_bound_holds_and_a_laggard_has_recovered(
+    change_of_leader, rule, loss
+):
     run = mm.replay(change_of_leader, rule, loss, keep_weights=True)
     assert np.abs(run.weights @ np.ones(2) - 1).max() < 1e-14
     assert np.abs(run.predictions @ np.ones(2) - 1).max() < 1e-14
@@ -35,7 +44,12 @@ def test_after_ten_million_rounds_the_bound_holds_and_a_laggard_has_recovered(ch
 def test_ctrl_c_stops_a_run_that_would_take_hours():
     experts = np.zeros(ROUNDS // 10, int)
     forecasts = mm.Forecasts.from_rows(
-        np.arange(len(experts)), experts, np.full((len(experts), 2), 0.5), experts, space=mm.Space.of(2), experts=20_000
+        np.arange(len(experts)),
+        experts,
+        np.full((len(experts), 2), 0.5),
+        experts,
+        space=mm.Space.of(2),
+        experts=20_000,
     )
     mm.replay(forecasts.select([0]), "gaa")
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()

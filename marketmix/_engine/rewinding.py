@@ -1,0 +1,48 @@
+"""Fresh rule states for one series after another, without paying to bind each."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from marketmix._contracts.rule import Game, Rule, RuleState
+from marketmix._native import Kernel, Struct
+
+
+def fresh_states(rule: Rule, game: Game) -> Iterator[RuleState]:
+    """States before their first round. Taking the next one may reset the last."""
+    state = rule.bind(game)
+    yield state
+    state = rule.bind(game)
+    parts = list(_parts(state, set()))
+    is_compiled = not any(map(_may_learn_in_python, parts))
+    memory = (
+        [(array, array.copy()) for part in parts for array in _memory(part)] if is_compiled else []
+    )
+    while True:
+        yield state
+        for array, opening in memory:
+            array[...] = opening
+        if not is_compiled:
+            state = rule.bind(game)
+
+
+def _parts(struct: Struct, seen: set[int]) -> Iterator[Struct]:
+    """A struct, and every other that its kernels can reach."""
+    if id(struct) not in seen:
+        seen.add(id(struct))
+        yield struct
+        for name in struct.layout.fields:
+            held = vars(struct).get(name)
+            for child in held if isinstance(held, list) else [held]:
+                if isinstance(child, Struct):
+                    yield from _parts(child, seen)
+
+
+def _memory(struct: Struct) -> list[np.ndarray]:
+    arrays = (vars(struct).get(name) for name in ["_words", *struct.layout.fields])
+    return [array for array in arrays if isinstance(array, np.ndarray) and array.flags.writeable]
+
+
+def _may_learn_in_python(struct: Struct) -> bool:
+    methods = (getattr(type(struct), name) for name in struct.layout.methods)
+    return isinstance(struct, RuleState) and not all(isinstance(each, Kernel) for each in methods)
