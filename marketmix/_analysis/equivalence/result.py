@@ -1,0 +1,125 @@
+"""`Equivalence`: the verdict on each identity, and the arrays behind it."""
+
+from collections.abc import Hashable
+from itertools import groupby
+from typing import Any
+
+import attrs
+import numpy as np
+
+from marketmix._analysis.equivalence.identities import Check
+from marketmix._arrays import Floats
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.loss import Loss
+from marketmix._display.result import Result, Section, Table
+from marketmix._display.text import counted
+from marketmix._engine.forecasts import Forecasts
+
+_FIELDS = (
+    "views",
+    "identity",
+    "equal",
+    "largest_difference",
+    "round",
+    "rounds_compared",
+    "tolerance",
+    "reason",
+)
+_VERDICTS = {True: "equal", False: "DIFFERS", None: "need not"}
+
+
+@attrs.frozen(eq=False, repr=False)
+class Equivalence(Result):
+    """Whether the views agree. `checks` has an entry per identity, or per pair that need not agree.
+
+    `weights` holds, for each view played, the (rounds, leaders) weights of the experts `leaders`.
+    """
+
+    forecasts: Forecasts
+    entropy: Entropy
+    loss: Loss
+    eta: float
+    timing: str
+    checks: tuple[Check, ...]
+    leaders: tuple[Hashable, ...]
+    weights: dict[str, Floats]
+    notes: tuple[str, ...]
+
+    @property
+    def failed(self) -> bool:
+        """Whether an identity that should hold does not."""
+        return any(check.equal is False for check in self.checks)
+
+    @property
+    def differences(self) -> Floats:
+        """(rounds,): the largest difference in each round, over the identities that should hold."""
+        tested = [check.differences for check in self.checks if check.equal is not None]
+        table = np.reshape(np.array(tested), (-1, len(self.forecasts)))
+        return np.asarray(np.fmax.reduce(table, initial=np.nan))
+
+    @property
+    def largest_difference(self) -> float:
+        return float(np.fmax.reduce(self.differences))
+
+    def columns(self) -> dict[str, Any]:
+        return {name: [getattr(check, name) for check in self.checks] for name in _FIELDS}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "failed": self.failed,
+            "largest_difference": self.largest_difference,
+            "entropy": repr(self.entropy),
+            "loss": repr(self.loss),
+            "eta": self.eta,
+            "liquidity": 1 / self.eta,
+            "rounds": len(self.forecasts),
+            "timing": self.timing,
+            "checks": [{name: getattr(check, name) for name in _FIELDS} for check in self.checks],
+            "notes": self.notes,
+        }
+
+    def sections(self) -> list[Section]:
+        setting = (
+            f"{self.forecasts.summary()}. Entropy {self.entropy}, {self.loss} loss, "
+            f"eta={self.eta:.6g}, liquidity b={1 / self.eta:.6g}. Timing: {self.timing}."
+        )
+        pairs = groupby(self.checks, lambda check: check.views)
+        tables = [_section(views, list(checks)) for views, checks in pairs]
+        return [self._headline(), setting, *tables, *self.notes]
+
+    def _headline(self) -> str:
+        tested = [check for check in self.checks if check.equal is not None]
+        if not tested:
+            return "There is no identity that these forecasts can test."
+        failures = [check for check in tested if not check.equal]
+        worst = max(failures or tested, key=lambda check: check.largest_difference or 0.0)
+        size = f"{worst.largest_difference:.1e}, in round {worst.round}"
+        if failures:
+            return (
+                f"The views disagree in {len(failures)} of {counted(len(tested), 'check')}. "
+                f"The worst is {worst.identity}, which is out by {size}."
+            )
+        return (
+            f"The views agree in all {counted(len(tested), 'check')}: the largest difference is "
+            f"{size}."
+        )
+
+
+def _section(views: str, checks: list[Check]) -> Section:
+    if checks[0].identity is None:
+        return f"{views} are not compared: {checks[0].reason}."
+    rows = [
+        [
+            str(check.identity),
+            _VERDICTS[check.equal],
+            str(check.round),
+            f"{check.largest_difference:.1e}",
+            f"{check.rounds_compared:,}",
+        ]
+        if check.rounds_compared
+        else [str(check.identity), "not tested", "-", "-", "0"]
+        for check in checks
+    ]
+    notes = [f"{each.identity}: {each.reason}." for each in checks if each.reason]
+    header = ["Identity", "Verdict", "Worst round", "Difference", "Rounds"]
+    return Table(header, rows, views, notes, text_columns=3)

@@ -1,0 +1,261 @@
+"""One game played four ways: by the engine, a traded market, Bayes's rule and Kelly bettors.
+
+Each view keeps a row per round, in the input's order. NaN marks a figure that it does not define.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from marketmix._arrays import Array, Floats, Ids
+from marketmix._contracts.loss import score_each
+from marketmix._contracts.rule import Guarantee
+from marketmix._engine.backtest import Backtest
+from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.learner import Learner
+from marketmix._engine.setup import guarantee, promised_range
+from marketmix._markets import Market
+from marketmix.adapters._kelly import clear, logarithm, pay
+from marketmix.adapters._market import trade_and_retire
+from marketmix.rules._aggregating import Aggregating
+from marketmix.rules._dual_step import DualStep
+
+
+class Turn(NamedTuple):
+    """A round, its rows of forecasts, and the experts that they belong to."""
+
+    round: int
+    rows: slice
+    present: Ids
+
+
+class View:
+    """A way to play. `weights` are over all experts, as they stood at each prediction."""
+
+    def __init__(self, backtest: Backtest) -> None:
+        self.backtest, self.forecasts = backtest, backtest.forecasts
+        self.prior = backtest.game.prior
+        self.weights = self.blank(len(self.prior))
+        is_resolved = ~np.isnan(self.forecasts.observed)
+        self.schedules = [
+            backtest.timing.events(rounds, is_resolved) for rounds in backtest.series.values()
+        ]
+
+    def blank(self, *shape: int) -> Floats:
+        return np.full((len(self.forecasts), *shape), np.nan)
+
+    def play(self, advance: Callable[[int], None]) -> None:
+        """Play every series from the prior, in the order that the timing gives."""
+        offsets, ids = self.forecasts.offsets.tolist(), self.forecasts.expert_ids
+        for events in self.schedules:
+            self.begin()
+            for event in events.tolist():
+                round, is_outcome = divmod(event, 2)
+                rows = slice(offsets[round], offsets[round + 1])
+                (self.update if is_outcome else self.predict)(Turn(round, rows, ids[rows]))
+                advance(not is_outcome)
+
+    def begin(self) -> None:
+        raise NotImplementedError
+
+    def predict(self, turn: Turn) -> None:
+        raise NotImplementedError
+
+    def update(self, turn: Turn) -> None:
+        raise NotImplementedError
+
+
+class EngineView(View):
+    """A live `Learner`, fed the rows as `given`: before the loss has prepared them.
+
+    `dual` is v after each outcome, and `before` and `after` are the weights on either side of it.
+    """
+
+    def __init__(self, backtest: Backtest, rule: Aggregating, given: Floats) -> None:
+        super().__init__(backtest)
+        self.rule, self.recipe, self.given = rule, rule.recipe(backtest.game), given
+        self.extremes = self.recipe.loss.extremes(self.forecasts.space)
+        self.predictions = self.blank(self.forecasts.space.width)
+        self.mix_loss = self.blank(len(self.extremes))
+        self.dual, self.before, self.after = (self.blank(len(self.prior)) for _ in range(3))
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """The bound on each series."""
+        (low, high), observed = promised_range(self.recipe.loss), self.forecasts.observed
+        outside = int(((observed < low) | (observed > high)).sum())
+        return guarantee(self.rule, self.backtest.game, self.backtest.stale, outside)
+
+    @property
+    def is_learnt(self) -> Array:
+        """Whether each round had an outcome, and left some expert in the running."""
+        return np.asarray(np.isfinite(self.dual.max(-1)))
+
+    def begin(self) -> None:
+        outcomes, loss = self.forecasts.outcomes or None, self.backtest.game.loss
+        self.learner = Learner(
+            len(self.prior), outcomes, rule=self.rule, loss=loss, prior=self.prior
+        )
+        assert isinstance(self.learner.state, DualStep)
+        self.step, self.now = self.learner.state, self.learner.weights
+
+    def predict(self, turn: Turn) -> None:
+        round, rows, present = turn
+        advice = self.given[rows, 0] if self.forecasts.kind == "numbers" else self.given[rows]
+        names, trust = present.tolist(), self.forecasts.confidence
+        self.weights[round] = self.now
+        self.predictions[round] = self.learner.predict(
+            advice if len(names) == len(self.prior) else dict(zip(names, advice, strict=True)),
+            key=round,
+            confidence=None if trust is None else dict(zip(names, trust[rows], strict=True)),
+        )
+        if self.recipe.is_bayesian and (trust is None or (trust[rows] == 1).all()):
+            self.mix_loss[round] = -logarithm(self.predictions[round])  # its shortcut writes none
+        else:
+            self.mix_loss[round] = self.step.mix_loss
+
+    def update(self, turn: Turn) -> None:
+        round = turn.round
+        self.learner.update(self.forecasts.space.decode(self.forecasts.observed[round]), key=round)
+        self.before[round], self.now = self.now, self.learner.weights
+        self.after[round], self.dual[round] = self.now, self.step.dual
+
+    @cached_property
+    def charges(self) -> Floats:
+        """α: each expert's loss in each round, with the learner's own in place of an absent one's.
+
+        A round in which the learner's own loss is infinite teaches nothing, and charges nothing.
+        """
+        forecasts, loss = self.forecasts, self.backtest.bound_loss
+        own = score_each(loss, self.predictions, forecasts.observed)
+        is_lesson = own < np.inf
+        own = np.where(is_lesson, own, 0.0)
+        losses = score_each(loss, forecasts.values, forecasts.observed, forecasts.offsets)
+        excess = (losses - own[forecasts.round_ids]) * _trust(forecasts)
+        return np.where(is_lesson[:, None], own[:, None] + forecasts.spread(excess, 0.0), 0.0)
+
+
+def _trust(forecasts: Forecasts) -> Floats:
+    return np.ones(len(forecasts.values)) if forecasts.confidence is None else forecasts.confidence
+
+
+class MarketView(View):
+    """A real `Market` with a security for each expert, which sells the bundle −α in each round.
+
+    `mix_loss` is minus its quote for each outcome's bundle. The other figures follow each trade:
+    `losses` is what its books say that it would lose on each security.
+    """
+
+    def __init__(self, engine: EngineView) -> None:
+        super().__init__(engine.backtest)
+        forecasts, loss = self.forecasts, self.backtest.bound_loss
+        self.entropy, self.liquidity = engine.recipe.entropy, 1 / engine.recipe.eta
+        self.claimed, self.charges, self.trust = engine.mix_loss, engine.charges, _trust(forecasts)
+        outcomes = (np.full(len(forecasts), extreme) for extreme in engine.extremes)
+        self.assessments: Floats = np.array(
+            [score_each(loss, forecasts.values, each, forecasts.offsets) for each in outcomes]
+        )
+        self.opening = self.liquidity * self.entropy.gradient(self.prior)
+        self.worst_cases = self._open(self.opening).worst_case_losses
+        self.mix_loss, self.cost = self.blank(len(engine.extremes)), self.blank()
+        self.shares, self.losses, self.before, self.after = (
+            self.blank(len(self.prior)) for _ in range(4)
+        )
+
+    def begin(self) -> None:
+        self.market, self.retirements, self.is_void = self._open(self.opening), 0.0, False
+        self.is_live: Array = self.opening > -np.inf
+
+    def predict(self, turn: Turn) -> None:
+        if self.is_void:
+            return
+        self.weights[turn.round] = self.market.prices
+        is_live = self.is_live[turn.present]
+        if is_live.any():
+            securities, trust = turn.present[is_live], self.trust[turn.rows][is_live]
+            for extreme, losses in enumerate(self.assessments[:, turn.rows][:, is_live]):
+                claimed = self.claimed[turn.round, extreme]
+                self.mix_loss[turn.round, extreme] = self._quote(securities, trust, losses, claimed)
+
+    def update(self, turn: Turn) -> None:
+        round, market, bundle = turn.round, self.market, -self.charges[turn.round]
+        self.is_live = self.is_live & (bundle > -np.inf)
+        self.is_void = not self.is_live.any()  # late outcomes can rule out everyone
+        if self.is_void:
+            return
+        self.before[round], cash = market.prices, market.cash
+        self.cost[round] = trade_and_retire(market, bundle)
+        self.retirements += self.cost[round] - (market.cash - cash)  # which move no money
+        self.after[round], self.shares[round] = market.prices, market.shares
+        owed = market.outstanding - market.cash - self.retirements
+        self.losses[round] = np.where(self.is_live, owed, -np.inf)
+
+    def _open(self, shares: Floats) -> Market:
+        return Market(len(shares), self.entropy, self.liquidity, shares=shares)
+
+    def _quote(self, securities: Ids, trust: Floats, losses: Floats, claimed: float) -> float:
+        """Minus the cost of −α, in which the absent are charged the mix loss `claimed`."""
+        if losses.min() == np.inf:
+            return np.inf
+        claimed = claimed if np.isfinite(claimed) else 0.0
+        bundle = np.zeros(len(self.prior))  # −α, plus complete sets that cost `claimed`
+        bundle[securities] = trust * (claimed - losses)
+        if losses.max() < np.inf:
+            return claimed - self.market.cost(bundle)
+        return claimed + self.market.potential - self._open(self.market.shares + bundle).potential
+
+
+class BayesView(View):
+    """Posterior = prior × likelihood / evidence, in logarithms, from the probabilities alone.
+
+    An absent expert's likelihood is the probability that was issued.
+    """
+
+    def __init__(self, backtest: Backtest) -> None:
+        super().__init__(backtest)
+        self.likelihoods = logarithm(self.forecasts.values)
+        self.log_predictions = self.blank(self.forecasts.space.width)
+        self.log_evidence, self.log_posterior = self.blank(), self.blank(len(self.prior))
+
+    def begin(self) -> None:
+        self.belief = logarithm(self.prior)
+
+    def predict(self, turn: Turn) -> None:
+        self.weights[turn.round], belief = np.exp(self.belief), self.belief[turn.present]
+        if (belief > -np.inf).any():
+            joint = np.logaddexp.reduce(belief[:, None] + self.likelihoods[turn.rows])
+            self.log_predictions[turn.round] = joint - np.logaddexp.reduce(belief)
+
+    def update(self, turn: Turn) -> None:
+        outcome = int(self.forecasts.observed[turn.round])
+        if (issued := self.log_predictions[turn.round, outcome]) > -np.inf:
+            likelihood = np.full(len(self.prior), issued)
+            likelihood[turn.present] = self.likelihoods[turn.rows, outcome]
+            with np.errstate(invalid="ignore"):  # once everyone is ruled out, all is NaN
+                evidence = np.logaddexp.reduce(self.belief + likelihood)
+                self.belief = self.belief + likelihood - evidence
+            self.log_evidence[turn.round] = evidence if evidence > -np.inf else np.nan
+        self.log_posterior[turn.round] = self.belief
+
+
+class KellyView(View):
+    """The experts as Kelly bettors. `weights` are their shares of the wealth."""
+
+    def __init__(self, backtest: Backtest) -> None:
+        super().__init__(backtest)
+        self.prices = self.blank(self.forecasts.space.width)
+
+    def begin(self) -> None:
+        self.log_wealth = logarithm(self.prior)
+
+    def predict(self, turn: Turn) -> None:
+        self.weights[turn.round] = np.exp(self.log_wealth)
+        if (self.log_wealth[turn.present] > -np.inf).any():
+            beliefs = self.forecasts.values[turn.rows]
+            self.prices[turn.round] = clear(self.log_wealth, turn.present, beliefs)
+
+    def update(self, turn: Turn) -> None:
+        winner = int(self.forecasts.observed[turn.round])
+        pay(self.log_wealth, turn.present, self.forecasts.values[turn.rows], winner)

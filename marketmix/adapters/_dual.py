@@ -1,0 +1,110 @@
+"""The dual vector v, which every view shares: read from a learner, or made into one."""
+
+import sys
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Floats
+from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.rule import Rule
+from marketmix._engine.learner import Learner
+from marketmix._errors import MarketmixError
+from marketmix._markets import Market
+from marketmix._markets.opening import entropy_only
+from marketmix._plugins import resolve
+from marketmix.rules._aggregating import Aggregating, Recipe
+from marketmix.rules._dual_step import DualStep, GreedyStep
+
+Outcomes = int | Iterable[Hashable] | None
+
+# Below this a weight has lost digits to underflow, and no longer tells its dual coordinate.
+SMALLEST_WEIGHT = sys.float_info.min
+
+
+def is_steep(entropy: Entropy, size: int) -> bool:
+    """Whether the gradient is infinite at the boundary, so that no finite loss zeroes a weight."""
+    edge = 1 - np.eye(1, size)[0]
+    return size < 2 or bool(entropy.gradient(edge / edge.sum())[0] == -np.inf)
+
+
+def dual_step(learner: Learner) -> tuple[DualStep, Recipe]:
+    """A learner's state and recipe, if it takes the step that the other views take."""
+    if not isinstance(learner, Learner):
+        raise MarketmixError(f"Expected a Learner, not {type(learner).__name__}.")
+    rule, step = learner.rule, learner.state
+    if not (isinstance(rule, Aggregating) and isinstance(step, DualStep)):
+        raise MarketmixError(
+            f"{rule} has no equivalent posterior or market: its weights are not the gradient of "
+            "one fixed cost function. Use bayes, aa or gaa."
+        )
+    if isinstance(step, GreedyStep) and not is_steep(step.entropy, len(learner.experts)):
+        raise MarketmixError(
+            f"{rule} has no equivalent market: the greedy update forgets how far below 0 a weight "
+            "was pushed, and a market remembers. Leave out greedy."
+        )
+    if step.dual.max() == -np.inf:
+        raise MarketmixError("Every expert has been ruled out, so there are no weights to carry.")
+    return step, rule.recipe(learner.game)
+
+
+def trading_entropy(market: Market) -> Entropy:
+    """The entropy of a market that is still open."""
+    if not isinstance(market, Market):
+        raise MarketmixError(f"Expected a Market, not {type(market).__name__}.")
+    if market.is_settled:
+        raise MarketmixError("The market is settled, so there is no game left to carry on.")
+    return entropy_only(market.entropy, "adapters")
+
+
+def bayes_objection(recipe: Recipe) -> str | None:
+    """Why weights learnt by this recipe are not a posterior, if they are not."""
+    if recipe.is_bayesian:
+        return None
+    return (
+        "Bayes's rule is the case of the shannon entropy, log loss and eta=1 (liquidity 1), "
+        f"and this is {recipe.entropy}, {recipe.loss} loss and eta={recipe.eta:.6g}"
+    )
+
+
+def new_learner(
+    experts: Sequence[Hashable],
+    outcomes: Outcomes,
+    rule: str | Rule,
+    loss: str | Loss | None,
+    prior: Any,
+) -> Learner:
+    """A learner whose forecasts, unless told otherwise, are of two outcomes under log loss."""
+    chosen: Loss = resolve("log" if loss is None else loss, "loss")
+    if outcomes is None and chosen.kind == "probabilities":
+        outcomes = 2
+    return Learner(experts, outcomes, rule=rule, loss=chosen, prior=prior)
+
+
+def learner_at(
+    dual: Floats,
+    entropy: Entropy,
+    experts: Sequence[Hashable],
+    outcomes: Outcomes,
+    rule: str | Rule,
+    loss: str | Loss | None,
+) -> Learner:
+    """A learner that starts from v.
+
+    Its prior is the weights at v, which makes its bound true of the rounds that it goes on to
+    play. What those weights cannot show, the depth of a zero, is held as regret.
+    """
+    weights = entropy.conjugate_gradient(dual)
+    is_zero = weights < SMALLEST_WEIGHT
+    is_underflow = is_zero & (dual > -np.inf) & is_steep(entropy, len(dual))
+    prior = np.where(is_underflow, SMALLEST_WEIGHT, weights)
+    learner = new_learner(experts, outcomes, rule, loss, prior)
+    step, top = dual_step(learner)[0], dual.argmax()
+    origin = np.where(dual > -np.inf, step.origin - step.origin[top], 0.0)
+    step.regret[:] = (dual - dual[top] - origin) / step.eta
+    learner.rounds = int(is_zero.any())  # a learner without a history would not keep the regret
+    if is_underflow.any():  # the bound would be that of the raised prior, and so too small
+        learner._stale = 1
+    return learner

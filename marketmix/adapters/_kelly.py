@@ -1,0 +1,113 @@
+"""Kelly bettors clear at Bayes's prediction, and their shares of the wealth are its posterior."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Array, Floats
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.space import Space
+from marketmix._display.text import counted
+from marketmix._engine.advice import read_advice
+from marketmix._engine.learner import Learner
+from marketmix._engine.setup import as_prior
+from marketmix._errors import MarketmixError, unknown
+from marketmix._markets import Market
+from marketmix.adapters._dual import Outcomes, learner_at
+from marketmix.adapters._posterior import bayesian, holders
+from marketmix.entropies import Shannon
+from marketmix.losses import Log
+
+
+class Bettors:
+    """Bettors who each spread their whole wealth over the outcomes, in proportion to belief.
+
+    That is the Kelly bet at any prices. `wealth` is a mapping by name or a list, and `beliefs`
+    are given as forecasts are to a learner. A bettor who is absent keeps their money.
+
+    >>> bettors = Bettors({"ann": 50, "bob": 50}, outcomes=["win", "loss"])
+    >>> bettors.settle([[0.6, 0.4], [0.9, 0.1]], "win")
+    array([0.75, 0.25])
+    >>> bettors.shares
+    array([0.4, 0.6])
+    """
+
+    def __init__(self, wealth: Any, outcomes: Outcomes = None) -> None:
+        self.names: tuple[Hashable, ...] = holders(wealth, "wealth")
+        self.space = Space.of(2 if outcomes is None else outcomes)
+        self.loss: Loss = Log()  # whose floor, if it has one, beliefs are raised to
+        # In logarithms, because a long run of bad bets leaves less than a float can hold.
+        self.log_shares = logarithm(as_prior(wealth, self.names))
+
+    def __repr__(self) -> str:
+        return f"Bettors({counted(len(self.names), 'bettor')}, {self.space.width} outcomes)"
+
+    @property
+    def shares(self) -> Floats:
+        """Each bettor's share of all the wealth."""
+        return np.exp(self.log_shares)
+
+    def prices(self, beliefs: Any) -> Floats:
+        """The prices at which the bets clear: each outcome's share of the stakes."""
+        return clear(self.log_shares, *self._read(beliefs))
+
+    def settle(self, beliefs: Any, outcome: Any) -> Floats:
+        """Place the bets and pay the winners. Returns the prices at which they cleared."""
+        winner, (present, table) = int(self.space.encode(outcome)), self._read(beliefs)
+        prices = clear(self.log_shares, present, table)
+        pay(self.log_shares, present, table, winner)
+        return prices
+
+    def _read(self, beliefs: Any) -> tuple[Array, Floats]:
+        seats = {name: seat for seat, name in enumerate(self.names)}
+        names, table, _ = read_advice(beliefs, None, seats, self.space, "Beliefs")
+        if strangers := [name for name in names if name not in seats]:
+            raise unknown("bettor", strangers[0], self.names)
+        present = np.array([seats[name] for name in names], int)
+        if not (self.log_shares[present] > -np.inf).any():
+            raise MarketmixError("No bettor with any money has a belief, so there are no prices.")
+        return present, self.loss.prepare(table)
+
+
+def logarithm(amounts: Floats) -> Floats:
+    """ln, with minus infinity for 0."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(amounts))
+
+
+def clear(log_wealth: Floats, present: Array, beliefs: Floats) -> Floats:
+    """The money staked on each outcome, over all the money staked."""
+    stakes = np.logaddexp.reduce(log_wealth[present, None] + logarithm(beliefs))
+    return np.asarray(np.exp(stakes - np.logaddexp.reduce(stakes)))
+
+
+def pay(log_wealth: Floats, present: Array, beliefs: Floats, winner: int) -> None:
+    """Share the pot by the stakes on the winner, in place. If there are none, refund it."""
+    stakes = log_wealth[present] + logarithm(beliefs[:, winner])
+    if (backing := np.logaddexp.reduce(stakes)) > -np.inf:
+        log_wealth[present] = stakes - backing + np.logaddexp.reduce(log_wealth[present])
+
+
+def to_bettors(source: Learner | Market) -> Bettors:
+    """The Kelly bettors whose shares of the wealth are a Bayesian learner's posterior.
+
+    >>> to_bettors(Learner(["elo", "raptor"], outcomes=2, rule="bayes", prior=[1, 3])).shares
+    array([0.25, 0.75])
+    """
+    learner, dual = bayesian(source)
+    bettors = Bettors(dict.fromkeys(learner.experts, 1.0), learner.outcomes)
+    bettors.log_shares, bettors.loss = dual - np.logaddexp.reduce(dual), learner.loss
+    return bettors
+
+
+def from_bettors(bettors: Bettors) -> Learner:
+    """The `bayes` learner whose posterior is the bettors' shares. Its bound counts from now.
+
+    >>> from_bettors(Bettors({"ann": 10, "bob": 30})).weights
+    array([0.25, 0.75])
+    """
+    if not isinstance(bettors, Bettors):
+        raise MarketmixError(f"Expected Bettors, not {type(bettors).__name__}.")
+    outcomes = bettors.space.outcomes
+    return learner_at(bettors.log_shares, Shannon(), bettors.names, outcomes, "bayes", bettors.loss)

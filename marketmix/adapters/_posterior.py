@@ -1,0 +1,60 @@
+"""A posterior is the weights of the GAA with Shannon's entropy, log loss and η = 1."""
+
+from collections.abc import Hashable, Sized
+from typing import Any
+
+from marketmix._arrays import Floats
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.space import labels
+from marketmix._engine.learner import Learner
+from marketmix._errors import MarketmixError
+from marketmix._markets import Market
+from marketmix.adapters._dual import Outcomes, bayes_objection, dual_step, new_learner
+from marketmix.adapters._market import to_learner
+
+
+def from_posterior(
+    posterior: Any, *, outcomes: Outcomes = None, loss: str | Loss | None = None
+) -> Learner:
+    """A `bayes` learner that carries on from a posterior: a mapping by expert, or a list.
+
+    `outcomes` and `loss` describe the forecasts to come: by default two outcomes and log loss.
+    The posterior becomes the prior, so the bound is −ln posterior, on the regret from now.
+
+    >>> learner = from_posterior({"elo": 0.3, "raptor": 0.7})
+    >>> learner.predict({"elo": [0.5, 0.5], "raptor": [0.9, 0.1]})
+    array([0.78, 0.22])
+    """
+    return new_learner(holders(posterior, "posterior"), outcomes, "bayes", loss, posterior)
+
+
+def to_posterior(source: Learner | Market) -> dict[Hashable, float]:
+    """The posterior over experts that a Bayesian learner, or an LMSR of liquidity 1, holds.
+
+    >>> to_posterior(Market(["elo", "raptor"], liquidity=1))
+    {'elo': 0.5, 'raptor': 0.5}
+    """
+    learner = bayesian(source)[0]
+    return dict(zip(learner.experts, learner.weights.tolist(), strict=True))
+
+
+def bayesian(source: Learner | Market) -> tuple[Learner, Floats]:
+    """The source as a learner that follows Bayes's rule, and its log posterior up to a constant."""
+    learner = to_learner(source) if isinstance(source, Market) else source
+    step, recipe = dual_step(learner)
+    if objection := bayes_objection(recipe):
+        raise MarketmixError(f"These weights are not a posterior. {objection}.")
+    return learner, step.dual
+
+
+def holders(weights: Any, what: str) -> tuple[Hashable, ...]:
+    """The names in a mapping, or the positions in a list."""
+    if hasattr(weights, "items"):
+        return labels("experts", [name for name, _ in weights.items()])
+    if (
+        isinstance(weights, Sized)
+        and getattr(weights, "ndim", 1) > 0
+        and not isinstance(weights, str)
+    ):
+        return labels("experts", len(weights))
+    raise MarketmixError(f"Give the {what} as a mapping by name, or a list, not {weights!r}.")
