@@ -61,7 +61,7 @@ class Comparison(Result):
     def plot_loss(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
         """Plot each rule's and yardstick's running loss, less the plain average's."""
         board, timeline = self._board(loss), history.resolved(self.forecasts)
-        rules = {name: run.losses for name, run in verdict.distinct_rules(board).items()}
+        rules = {key: run.losses for key, run in verdict.distinct_rules(board).items()}
         references = {each.name: each.losses for each in board.references}
         average = board.average.losses
         return totals.plot_losses(ax, timeline, board.loss.name, average, rules, references)
@@ -69,7 +69,7 @@ class Comparison(Result):
     def plot_regret(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
         """Plot each rule's largest regret over time, and its bound if it has one."""
         board = self._board(loss)
-        runs = verdict.distinct_rules(board) or {"average": board.average}
+        runs = verdict.distinct_rules(board) or {totals.Key("average"): board.average}
         return history.plot_regret(ax, board.backtest, runs)
 
     def charts(self) -> list[Chart]:

@@ -11,6 +11,7 @@ from marketmix._analysis.significance import LEVEL, Lead
 from marketmix._display.result import Table
 from marketmix._display.text import counted, figure, listed
 from marketmix._engine.run import Run
+from marketmix._plots.totals import Key
 
 _SERIES_SHOWN = 20
 _COLUMNS_PER_TABLE = 5
@@ -42,13 +43,13 @@ def short_name(board: Scoreboard, run: Run) -> str:
     return repr(run.rule) if is_shared else run.rule.name
 
 
-def distinct_rules(board: Scoreboard) -> dict[str, Run]:
+def distinct_rules(board: Scoreboard) -> dict[Key, Run]:
     """The rules other than the average, with identical ones under one name, as in "aa = gaa"."""
     names = defaultdict(list)
     for score in board.scores:
         if score.run is not board.average:
             names[score.same_as or score.run].append(short_name(board, score.run))
-    return {" = ".join(twins): run for run, twins in names.items()}
+    return {Key(" = ".join(twins), board.runs.index(run)): run for run, twins in names.items()}
 
 
 def tables(board: Scoreboard) -> Iterator[Table]:

@@ -15,7 +15,7 @@ from marketmix._errors import MarketmixError
 
 # Inches. A phone gets a drawing of its own, because the wide one's text would be too small.
 _WIDE, _NARROW = (7.6, 4.5), (4.4, 4.8)
-_DOTS_PER_INCH = 180
+_DOTS_PER_INCH = 160
 
 
 def require_destination(path: FilePath) -> None:
@@ -38,13 +38,13 @@ def write_report(
 
     require_destination(path)
     folder = resources.files(__package__)
-    body = as_html(sections[1:])
-    words = " ".join([str(sections[0]), body, *(chart.caption for chart in charts)])
+    answer, body = printable(str(sections[0])), as_html(sections[1:])
+    words = " ".join([answer, re.sub("<[^>]*>", " ", body), *(chart.caption for chart in charts)])
     glossary = tomllib.loads((folder / "glossary.toml").read_text(encoding="utf-8"))
     template = (folder / "report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         title=printable(title),
-        answer=printable(str(sections[0])),
+        answer=re.sub(" ([=<±]) ", "\xa0\\1\xa0", answer),  # a figure stays on one line
         body=body,
         pictures=[_picture(chart) for chart in charts],
         glossary={
@@ -64,6 +64,6 @@ def _picture(chart: Chart) -> dict[str, str]:
     for shape, size in {"wide": _WIDE, "narrow": _NARROW}.items():
         figure, image = Figure(size, layout="constrained"), io.BytesIO()
         picture["title"] = chart.draw(figure.subplots()).get_title("left")
-        figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+        figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight")
         picture[shape] = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
     return picture

@@ -1,22 +1,24 @@
 """Runs as they unfolded, in the form that the plots take."""
 
-import math
+import contextlib
+import re
 from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
-from marketmix._arrays import Floats, Ids, Integers, Matrix, Vector
+from marketmix._arrays import Array, Floats, Ids, Integers, Matrix, Vector
 from marketmix._contracts.loss import BoundLoss
 from marketmix._contracts.rule import Guarantee
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.timing import as_times
 from marketmix._errors import MarketmixError
 from marketmix._native import kernel, window
 from marketmix._native.stretches import stretches
 from marketmix._plots.canvas import Axes
 from marketmix._plots.timeline import Timeline
-from marketmix._plots.totals import Regret, plot_regrets
+from marketmix._plots.totals import Key, Regret, plot_regrets
 
 
 class Played(Protocol):
@@ -34,23 +36,35 @@ def resolved(forecasts: Forecasts) -> Timeline:
     is_resolved = ~np.isnan(forecasts.observed)
     if not is_resolved.any():
         raise MarketmixError("No round has an outcome yet, so only the weights can be plotted.")
-    return Timeline(forecasts.time, is_resolved)
+    return Timeline(_times(forecasts), is_resolved)
 
 
 def attended(forecasts: Forecasts) -> Timeline:
     """The rounds that have a forecast, in time order."""
-    return Timeline(forecasts.time, np.diff(forecasts.offsets) > 0)
+    return Timeline(_times(forecasts), np.diff(forecasts.offsets) > 0)
 
 
-def plot_regret(ax: "Axes | None", backtest: Backtest, runs: Mapping[str, Played]) -> Axes:
+def plot_regret(ax: "Axes | None", backtest: Backtest, runs: Mapping[Key, Played]) -> Axes:
     """Plot each run's largest regret, under the bound for whichever expert that is to."""
     timeline, regrets = resolved(backtest.forecasts), []
     losses = np.array([run.losses for run in runs.values()])
     largest = _largest_regrets(backtest, timeline.order, losses)
-    for (name, run), path, rivals in zip(runs.items(), *largest, strict=True):
+    for (key, run), path, rivals in zip(runs.items(), *largest, strict=True):
+        # An infinite loss ends the line, even where the experts' losses are infinite too.
+        path[np.logical_or.accumulate(np.isinf(run.losses[timeline.order]))] = np.inf
         bound = None if run.guarantee.bound is None else run.guarantee.bound[rivals]
-        regrets.append(Regret(name, path, bound, run.guarantee.is_estimate))
+        regrets.append(Regret(key, path, bound, run.guarantee.is_estimate))
     return plot_regrets(ax, timeline, backtest.game.loss.name, regrets)
+
+
+def _times(forecasts: Forecasts) -> Array | None:
+    """The rounds' times, or else their names if those are dates in the order played."""
+    if forecasts.time is None and re.match(r"\d{4}-\d\d-\d\d", str(forecasts.rounds[0])):
+        with contextlib.suppress(MarketmixError):
+            dates = as_times(forecasts.rounds, "rounds")
+            if (dates[1:] >= dates[:-1]).all():
+                return dates
+    return forecasts.time
 
 
 def _largest_regrets(
@@ -100,7 +114,7 @@ def _follow(
     paths: Matrix,
     rivals: Matrix,
 ) -> None:
-    """`ranked` is `totals` as `standings` would report them, and minus infinity for a stranger."""
+    """`ranked` is `totals`, but minus infinity for an expert who has yet to forecast."""
     for step in range(first, last):
         index = order[step]
         start, size = offsets[index], offsets[index + 1] - offsets[index]
@@ -114,7 +128,7 @@ def _follow(
                 expert = int(experts[start + row]) if len(experts) else row
                 trust = confidence[start + row] if len(confidence) else 1.0
                 total[expert] += trust * (learners[learner, index] - scratch[row])
-                regret[expert] = 0.0 if math.isnan(total[expert]) else total[expert]
+                regret[expert] = total[expert]
                 if regret[expert] > regret[rival]:
                     rival = expert
             if regret[leader] < before:  # only then can an absent expert have come to lead

@@ -133,12 +133,12 @@ class Run(Result):
         timeline, plain = history.resolved(self.forecasts), self.backtest.without_prior()
         average: Rule = resolve("average", "rule")
         yardstick = Run(plain, average, plain.play(average)).losses
-        rules = {repr(self.rule): self.losses}
+        rules = {totals.Key(repr(self.rule)): self.losses}
         return totals.plot_losses(ax, timeline, self.loss.name, yardstick, rules, {})
 
     def plot_regret(self, ax: "Axes | None" = None) -> Axes:
         """Plot the largest regret to any expert over time, and its bound if there is one."""
-        return history.plot_regret(ax, self.backtest, {repr(self.rule): self})
+        return history.plot_regret(ax, self.backtest, {totals.Key(repr(self.rule)): self})
 
     def plot_weights(self, ax: "Axes | None" = None) -> Axes:
         """Plot the leading experts' weights over time, and the others' together."""

@@ -10,6 +10,7 @@ from marketmix._plots.canvas import COLOURS, GREY, Axes, Legend, colour, finish,
 
 _BANDS, _MANY_CHANCES = 10, 500  # fewer chances than this get half as many bands
 _MOST_DOTS = 3000
+_FEWEST_JOINED = 10  # a band with fewer chances is mostly luck, and stays off the line
 _Z = 1.96  # standard errors in a 95% interval
 
 
@@ -65,13 +66,16 @@ def _frequencies(ax: Axes, chances: Floats, happened: Array, shade: str) -> Any:
     middle = (hits + _Z**2 / 2) / (sizes + _Z**2)
     reach = _Z * np.sqrt(hits * (sizes - hits) / sizes + _Z**2 / 4) / (sizes + _Z**2)
     ax.vlines(given / sizes, middle - reach, middle + reach, color=shade, alpha=0.35)
-    return ax.plot(given / sizes, hits / sizes, "o-", color=shade, markersize=4)[0]
+    points, is_joined = np.array([given, hits]) / sizes, sizes >= _FEWEST_JOINED
+    ax.plot(*points[:, ~is_joined], "o", color=shade, markersize=4, fillstyle="none")
+    return ax.plot(*points[:, is_joined], "o-", color=shade, markersize=4)[0]
 
 
 def _scatter(ax: Axes, predictions: Floats, observed: Floats) -> tuple[Any, str]:
     from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.patches import Patch
 
+    ax.locator_params(nbins=5)
     if len(observed) <= _MOST_DOTS:
         dots = ax.scatter(predictions, observed, s=12, color=colour(0), alpha=0.5, linewidths=0)
         return dots, "a round"

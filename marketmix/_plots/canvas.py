@@ -18,12 +18,16 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _SIZE = (6.8, 4.4)  # inches
 _LONGEST_NAME = 30
-_LEGEND_LETTERS = 84  # across the axes, with each entry's key counting as 8
+_MOST_ENTRIES = 14  # any more would leave no room for the plot
 _LEGEND_DROP = 0.48  # inches, which clear the ticks and the axis's label
 
 
 def colour(position: int) -> str:
-    return COLOURS[position % len(COLOURS)]
+    """One of `COLOURS`, or once they run out, another that is still distinct."""
+    from matplotlib import colormaps, colors
+
+    spare = position - len(COLOURS)
+    return COLOURS[position] if spare < 0 else colors.to_hex(colormaps["tab20b"](7 * spare % 20))
 
 
 def name(label: object, longest: int = _LONGEST_NAME) -> str:
@@ -60,27 +64,39 @@ def start(ax: "Axes | None", title: str, across: str, up: str) -> Axes:
 
 def finish(ax: Axes, legend: Sequence[tuple[Any, str]]) -> Axes:
     """Add the legend: below the axes if the figure makes room for such things, else within."""
+    from matplotlib.lines import Line2D
     from matplotlib.transforms import offset_copy
 
     if not legend:
         return ax
-    place: dict[str, Any] = {"loc": "best", "edgecolor": "none"}
+    if len(legend) > _MOST_ENTRIES:
+        rest = f"and {len(legend) - _MOST_ENTRIES + 1:,} more"
+        legend = [*legend[: _MOST_ENTRIES - 1], (Line2D([], [], linestyle=""), rest)]
     figure: Any = ax.figure
-    if figure.figure.get_layout_engine() is not None:
-        room = _LEGEND_LETTERS * ax.bbox.width / figure.dpi / (0.775 * _SIZE[0])
-        place = {
-            "loc": "upper left",
-            "bbox_to_anchor": (0, 0),
-            "bbox_transform": offset_copy(ax.transAxes, figure, y=-_LEGEND_DROP),
-            "ncols": max(int(room) // (8 + max(len(label) for _, label in legend)), 1),
-            "frameon": False,
-            "borderaxespad": 0,
-        }
+    if (layout := figure.figure.get_layout_engine()) is None:
+        _legend(ax, legend, loc="best", edgecolor="none")
+        return ax
+    layout.execute(figure.figure)  # to learn how wide the axes will be
+    below = {
+        "loc": "upper left",
+        "bbox_to_anchor": (0, 0),
+        "bbox_transform": offset_copy(ax.transAxes, figure, y=-_LEGEND_DROP),
+        "frameon": False,
+        "borderaxespad": 0,
+    }
+    for rows in range(1, len(legend) + 1):
+        box = _legend(ax, legend, ncols=-(-len(legend) // rows), columnspacing=1.2, **below)
+        if box.get_window_extent().width <= ax.bbox.width:
+            break
+    return ax
+
+
+def _legend(ax: Axes, legend: Sequence[tuple[Any, str]], **place: Any) -> Any:
     # The labels go in afterwards, because a legend drops those that start with an underscore.
     box = ax.legend([key for key, _ in legend], ["-"] * len(legend), fontsize="small", **place)
     for text, (_, label) in zip(box.get_texts(), legend, strict=True):
         text.set(text=label, **LITERAL)
-    return ax
+    return box
 
 
 def _shortened(text: str, longest: int) -> str:

@@ -7,9 +7,9 @@ LOSS = (
 )
 LOSS_AGAIN = "The same, under another loss. A lead that holds under both is more convincing."
 REGRET = (
-    "How far each rule is behind whichever expert has done best so far. A line that levels off is "
-    "keeping up with that expert, and one below zero is ahead of every expert. Where a rule has a "
-    "bound, a dashed line of its colour marks the most that it can ever fall behind."
+    "How far each rule is behind the expert who has beaten it by most, on that expert's rounds. A "
+    "line that levels off is falling no further behind, and one below zero is ahead of every "
+    "expert. If a rule has a bound, a dashed line of its colour marks how far it could ever fall."
 )
 WEIGHTS = (
     "How much the rule relied on each expert as it learnt. Look for experts who gain weight and "
@@ -20,7 +20,8 @@ CALIBRATION = {
     "probabilities": (
         "Of the things given a 30% chance, about 30% should happen. Points on the diagonal can be "
         "taken at face value; above it the outcome happened more often than forecast, and below it "
-        "less. Upright bars are 95% ranges, which are too short if rounds are related."
+        "less. Hollow points rest on few forecasts. Upright bars are 95% ranges, which are too "
+        "short if rounds are related."
     ),
     "quantiles": (
         "The 0.9 quantile should be at or above the outcome 90% of the time, and so on for each "
@@ -43,7 +44,8 @@ PROFITS = (
 )
 PRICE_ERRORS = (
     "How far prices are from the truth as trading goes on, averaged over runs. Lower is better. A "
-    "line still falling at the right needed more trading; one that levels off has learnt what it can."
+    "line still falling at the right needed more trading; one that levels off has learnt what "
+    "it can."
 )
 SWEEP = (
     "Accuracy at each subsidy. With too little, single trades throw the price about; with too "

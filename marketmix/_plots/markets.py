@@ -58,12 +58,14 @@ def plot_prices(
 
 def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     """Draw a row for each maker: a histogram of its runs, beside its worst case."""
-    ax = start(ax, "Each maker's profit against its worst case", "Profit per market", "")
+    ax = start(ax, "Profit against the worst case", "Profit per market", "")
     ax.axvline(0, color=GREY, linewidth=0.6)
     ends = [(-each.worst_case_loss, each.runs.min(), each.runs.max()) for each in makers]
-    edges = np.histogram_bin_edges(ends, _BARS)
+    width = np.ptp(ends) / _BARS or 1.0
     rows = -np.arange(len(makers))
-    for row, each in zip(rows, makers, strict=True):
+    for row, each, (limit, low, high) in zip(rows, makers, ends, strict=True):
+        # The bars start at the worst case, so that none seems to cross it unless a run did.
+        edges = np.arange(min(limit, low), high + 1.5 * width, width)
         counts = np.histogram(each.runs, edges)[0]
         # Even a single run shows, because the rare ones are those that matter.
         heights = np.where(counts > 0, 0.03 + 0.62 * counts / counts.max(), 0)
@@ -75,7 +77,7 @@ def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     means = mark([each.runs.mean() for each in makers], "o", color="black", markersize=5)
     seen = mark([-each.largest_loss for each in makers], "x", color="black")
     limits = [-each.worst_case_loss for each in makers]
-    worst = mark(limits, "|", color=colour(1), markersize=22, markeredgewidth=2.5)
+    worst = mark(limits, "|", color=colour(1), markersize=14, markeredgewidth=2.5)
     ax.set_yticks(rows, [name(each.maker, 24) for each in makers], **LITERAL)
     ax.set_ylim(rows[-1] - 0.35, 0.8)
     legend = [(bars, "runs"), (means, "mean"), (seen, "worst market seen"), (worst, "worst case")]

@@ -9,6 +9,8 @@ from marketmix._plots.canvas import Axes, start
 
 _STRETCHES = 1000  # about one for each pixel across
 _FEW_POINTS = 30
+# Matplotlib's calendar has the years 1 to 9999, and an axis needs margins.
+_CALENDAR = np.array(["1000", "9000"], "datetime64[us]")
 
 
 class Timeline:
@@ -20,9 +22,9 @@ class Timeline:
         places: Array = self.order + 1
         if time is not None:
             self.order = self.order[np.argsort(time[self.order], kind="stable")]
-            if time[self.order[0]] < time[self.order[-1]]:
-                places = time[self.order]
-                self.label = "Date" if time.dtype.kind == "M" else "Time"
+            first, last, are_dates = *time[self.order[[0, -1]]], time.dtype.kind == "M"
+            if first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
+                places, self.label = time[self.order], "Date" if are_dates else "Time"
         self.x, self.starts = np.unique(places, return_index=True)
         self.sizes = np.diff(self.starts, append=len(self.order))
 
@@ -43,12 +45,16 @@ class Timeline:
 
         ax = start(ax, title, self.label, up)
         ax.set_xmargin(0.01)
+        ax.xaxis.update_units(self.x)  # type: ignore[no-untyped-call]
         if self.label == "Date":
             ticks = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(ticks)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         elif self.label == "Round":
             count_along(ax)
+        # The axis spans every round, even if all the lines end early.
+        ends = ax.convert_xunits(self.x[[0, -1]])  # type: ignore[no-untyped-call]
+        ax.update_datalim([(end, 0.0) for end in ends], updatey=False)
         return ax
 
 
@@ -77,4 +83,4 @@ def trace(ax: Axes, x: Array, y: Floats, **style: Any) -> Any:
     x, y = x[is_finite], y[is_finite]
     kept = thinned(y)
     dots = {"marker": "o", "markersize": 3} if len(y) <= _FEW_POINTS else {}
-    return ax.plot(x[kept], y[kept], **{"linewidth": 1.5, **dots, **style})[0]
+    return ax.plot(x[kept], y[kept], **{"linewidth": 1.3, **dots, **style})[0]

@@ -10,7 +10,7 @@ from marketmix._display.text import counted
 from marketmix._plots.canvas import COLOURS, GREY, PALE, Axes, Legend, colour, finish, name
 from marketmix._plots.timeline import Timeline, trace
 
-_BANDS = 400  # any narrower, and a stack is a blur
+_BANDS = 250  # any narrower, and a stack is a blur
 _SUM_TOLERANCE = 1e-6  # weights that miss 1 by less look like shares of a whole
 _MARKERS, _MARKS = "oxs+^", 14
 _SMALLEST_DIFFERENCE = 1e-17  # stands for 0 on a logarithmic axis, below any rounding error
@@ -56,7 +56,7 @@ def plot_weights(
 
 def _stack(ax: Axes, timeline: Timeline, columns: list[Floats], colours: list[str]) -> list[Any]:
     x = timeline.x
-    firsts = np.unique(np.linspace(0, len(x), _BANDS, endpoint=False).astype(int))
+    firsts = np.arange(0, len(x), -(-len(x) // _BANDS))
     sizes = np.diff(firsts, append=len(x))
     if sizes.max() > 1:
         ax.set_ylabel(f"Mean weight over about {timeline.sizes.sum() / len(sizes):,.0f} rounds")

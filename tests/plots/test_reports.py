@@ -1,0 +1,93 @@
+import base64
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+import marketmix as mm
+
+TABLE = "observed,a,b\n1,1.5,3\n2,2.5,4\n3,2.5,5\n"
+
+
+class Page(HTMLParser):
+    """A page's tags, the addresses that it refers to, and the text within each kind of tag."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.addresses, self.texts = [], [], {}
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "srcset", "href")]
+
+    def handle_data(self, text):
+        if text.strip():
+            self.texts.setdefault(self.tags[-1], []).append(text.replace("\xa0", " "))
+
+
+@pytest.mark.parametrize(
+    ("words", "plots", "term", "other_term"),
+    [
+        (["compare", "--demo"], 5, "Regret", "Subsidy"),
+        (["simulate", "sweep", "--runs", 5], 3, "Subsidy", "auto"),
+    ],
+    ids=["compare", "simulate"],
+)
+def test_a_report_leads_with_the_answer_and_needs_nothing_else(
+    cli, tmp_path, words, plots, term, other_term
+):
+    result = cli(*words, "--report", tmp_path / "out.html")
+    page = Page(tmp_path / "out.html")
+    assert page.texts["h1"][0].split() == result.stdout.split("\n\n")[0].split()
+    assert f"Wrote the report to {tmp_path / 'out.html'}." in result.stderr
+    assert len(page.texts["figcaption"]) == page.tags.count("img") == plots
+    assert term in page.texts["dt"]
+    assert other_term not in page.texts["dt"]
+    assert not {"script", "link", "iframe"} & set(page.tags)
+    for address in set(page.addresses) - {"#terms"}:
+        assert base64.b64decode(address.removeprefix("data:image/png;base64,"))[1:4] == b"PNG"
+
+
+def test_labels_stay_text_in_a_report(tmp_path):
+    name = "<script>alert(1)</script>{{ 7 * 7 }}"
+    run = mm.replay(mm.Forecasts([[1, 2]], [None], experts=[name, "b"]), "average")
+    run.report(tmp_path / "open.html", title=name)
+    market = mm.Market([name, "b"])
+    market.report(tmp_path / "market.html")
+    titled, tabled = Page(tmp_path / "open.html"), Page(tmp_path / "market.html")
+    assert "script" not in titled.tags + tabled.tags
+    assert titled.texts["title"] == tabled.texts["td"][:1] == [name]
+
+
+def test_a_report_goes_with_json_and_replaces_an_older_one(cli, tmp_path):
+    (tmp_path / "in.csv").write_text(TABLE)
+    (tmp_path / "out.html").write_text("old")
+    result = cli("compare", tmp_path / "in.csv", "--json", "--report", tmp_path / "out.html")
+    assert json.loads(result.stdout)["rounds"] == 3
+    assert Page(tmp_path / "out.html").texts["title"] == ["marketmix compare: in.csv"]
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("in.csv", "is an input file"),
+        ("other.csv", "will not replace it"),
+        ("missing/out.html", "there is no folder"),
+        ("-", "give a file"),
+    ],
+)
+def test_a_report_never_replaces_data(cli, tmp_path, monkeypatch, out, message):
+    monkeypatch.chdir(tmp_path)
+    for name in ("in.csv", "other.csv"):
+        (tmp_path / name).write_text(TABLE)
+    result = cli("compare", "in.csv", "--report", out)
+    assert (result.exit_code, message in result.stderr) == (2, True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == [TABLE, TABLE]
+
+
+def test_a_report_never_replaces_its_scenario(cli, tmp_path):
+    scenario = tmp_path / "scenario.toml"
+    scenario.write_text("runs = 2")
+    assert "will not replace it" in cli("simulate", scenario, "--report", scenario).stderr
+    assert scenario.read_text() == "runs = 2"
