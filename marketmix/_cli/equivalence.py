@@ -6,6 +6,7 @@ import click
 
 from marketmix._cli.command import command
 from marketmix._cli.learning import delay_option, prior_option, sequential_option
+from marketmix._cli.report import reports
 from marketmix._cli.source import Source, reads_forecasts
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 @command
 @reads_forecasts
+@reports
 @click.option("--entropy", default="shannon", metavar="SPEC", help="Default: shannon.")
 @click.option(
     "--loss", metavar="SPEC", help="Default: log. Numbers need a range: square(low=0, high=100)."

@@ -74,7 +74,8 @@ class Result:
         return as_text(self.sections())
 
     def _repr_html_(self) -> str:
-        return as_html(self.sections())
+        # These classes stop a notebook from typesetting a label that has dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(self.sections())}</div>'
 
 
 def as_frame(columns: Mapping[str, Any], library: str) -> Any:

@@ -8,7 +8,7 @@ LOSS = (
 LOSS_AGAIN = "The same, under another loss. A lead that holds under both is more convincing."
 REGRET = (
     "How far each rule is behind the expert who has beaten it by most, on that expert's rounds. A "
-    "line that levels off is falling no further behind, and one below zero is ahead of every "
+    "level line is keeping up, or that expert has stopped; one below zero is ahead of every "
     "expert. If a rule has a bound, a dashed line of its colour marks how far it could ever fall."
 )
 WEIGHTS = (

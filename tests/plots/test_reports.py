@@ -31,8 +31,9 @@ class Page(HTMLParser):
     [
         (["compare", "--demo"], 5, "Regret", "Subsidy"),
         (["simulate", "sweep", "--runs", 5], 3, "Subsidy", "auto"),
+        (["equivalence", "--demo"], 2, "Identity", "Slippage"),
     ],
-    ids=["compare", "simulate"],
+    ids=["compare", "simulate", "equivalence"],
 )
 def test_a_report_leads_with_the_answer_and_needs_nothing_else(
     cli, tmp_path, words, plots, term, other_term

@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 
 import marketmix as mm
 from marketmix._contracts.space import Space
+from marketmix._plots.timeline import Timeline
+from marketmix._plots.weights import plot_differences
 
 DAYS = np.datetime64("2024-01-01", "us") + np.arange(80) * np.timedelta64(1, "D")
 
@@ -171,6 +173,24 @@ def test_a_comparison_joins_identical_rules_and_keeps_each_rule_s_colour():
     assert log.lines[2].get_color() == brier.lines[-1].get_color()
     with pytest.raises(mm.MarketmixError, match="not among the losses"):
         result.plot_loss(loss="spherical")
+
+
+def test_every_view_s_marks_lie_on_the_posterior(ax):
+    table, observed, losses = game(experts=2)
+    result = mm.equivalence(mm.Forecasts(table, observed))
+    result.plot_overlay(ax)
+    assert legend(ax)[:4] == ["GAA", "market", "Bayes", "Kelly bettors"]
+    likelihoods = np.exp(losses - losses.cumsum(0))[:, result.leaders]
+    posterior = likelihoods / likelihoods.sum(1, keepdims=True)
+    assert len(ax.lines) == 8
+    for position, line in enumerate(ax.lines):
+        np.testing.assert_allclose(line.get_ydata(), posterior[line.get_xdata() - 1, position % 2])
+
+
+def test_an_infinite_difference_reaches_the_top_of_its_plot(ax):
+    timeline = Timeline(None, np.ones(4, bool))
+    plot_differences(ax, timeline, np.array([0, 1e-12, np.inf, np.nan]))
+    assert list(ax.lines[0].get_ydata()[1:]) == [1e-12, ax.get_ylim()[1]]
 
 
 def test_matplotlib_is_loaded_only_to_draw_and_its_settings_stay():

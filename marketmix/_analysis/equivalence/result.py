@@ -11,9 +11,13 @@ from marketmix._analysis.equivalence.identities import Check
 from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
-from marketmix._display.result import Result, Section, Table
+from marketmix._display.result import Chart, Result, Section, Table
 from marketmix._display.text import counted
+from marketmix._engine import history
 from marketmix._engine.forecasts import Forecasts
+from marketmix._plots import captions
+from marketmix._plots.canvas import Axes
+from marketmix._plots.weights import plot_differences, plot_overlay
 
 _FIELDS = (
     "views",
@@ -25,6 +29,8 @@ _FIELDS = (
     "tolerance",
     "reason",
 )
+# The greedy GAA is another rule, whose weights need not be these.
+_OVERLAID = {"gaa": "GAA", "market": "market", "bayes": "Bayes", "kelly": "Kelly bettors"}
 _VERDICTS = {True: "equal", False: "DIFFERS", None: "need not"}
 
 
@@ -60,6 +66,21 @@ class Equivalence(Result):
     @property
     def largest_difference(self) -> float:
         return float(np.fmax.reduce(self.differences))
+
+    def plot_overlay(self, ax: "Axes | None" = None) -> Axes:
+        """Plot the leaders' weights in the GAA as lines, and in the other views as marks."""
+        views = {name: self.weights[key] for key, name in _OVERLAID.items() if key in self.weights}
+        return plot_overlay(ax, history.attended(self.forecasts), self.leaders, views)
+
+    def plot_differences(self, ax: "Axes | None" = None) -> Axes:
+        """Plot `differences` on a logarithmic scale."""
+        return plot_differences(ax, history.attended(self.forecasts), self.differences)
+
+    def charts(self) -> list[Chart]:
+        return [
+            Chart(self.plot_overlay, captions.OVERLAY),
+            Chart(self.plot_differences, captions.DIFFERENCES),
+        ]
 
     def columns(self) -> dict[str, Any]:
         return {name: [getattr(check, name) for check in self.checks] for name in _FIELDS}
