@@ -11,6 +11,7 @@ from marketmix._engine.backtest import Backtest
 LEVEL = 0.05
 # Past this, Student's t is all but normal, and more cosines add nothing.
 _MOST_COSINES = 200
+_MOST_BLOCKS = 2**14
 # Losses that differ by less than this share of their size differ only by rounding.
 _ROUNDING = 1e-11
 
@@ -80,11 +81,11 @@ def lead(losses: Floats, rival: Floats, steps: Steps) -> Lead:
 def _cosine_sums(values: Floats, cosines: int) -> Floats:
     """Σ values·cos(πj(t + ½)/T) for j = 1 to `cosines`."""
     # Slow cosines are flat across a short block, so a long series is summed in blocks first.
-    blocks = min(len(values), 64 * cosines)
-    edges = np.arange(blocks + 1) * len(values) // blocks
-    angles = np.pi * (edges[:-1] + edges[1:]) / (2 * len(values))
-    sums = np.add.reduceat(values, edges[:-1])
-    return np.array([np.cos(order * angles) @ sums for order in range(1, cosines + 1)])
+    blocks = min(len(values), _MOST_BLOCKS)
+    sums = np.add.reduceat(values, np.arange(blocks) * len(values) // blocks)
+    orders = np.arange(1, cosines + 1)
+    spectrum = np.fft.rfft(sums, 2 * blocks)[orders]
+    return np.asarray((spectrum * np.exp(-0.5j * np.pi * orders / blocks)).real)
 
 
 def student_tails(statistic: float, freedom: int) -> float:

@@ -60,15 +60,37 @@ class Round(Struct):
     outcome: float
 
 
-class RuleState(Struct):
-    """What a rule has learnt, and its two steps.
+class Learning(Struct):
+    """Something that learns. `learnt` names the fields that a saved state holds.
 
-    `learnt` names the fields that a saved state holds: numbers, arrays, or other rule states.
-    When experts join, the rule is bound afresh and each learnt array is copied into the leading
-    corner of its successor.
+    They may be numbers, arrays, or other things that learn. When experts join, the rule is bound
+    afresh and each learnt array is copied into the leading corner of its successor.
     """
 
     learnt: ClassVar[tuple[str, ...]] = ()
+
+    def snapshot(self) -> dict[str, Any]:
+        """What has been learnt, as nested dicts, lists and arrays that share its memory."""
+        return {name: _snapshot(getattr(self, name)) for name in self.learnt}
+
+    def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
+        """Take over a snapshot of the same rule, made with fewer experts if `has_grown`."""
+        for name in self.learnt:
+            held, saved = getattr(self, name), snapshot[name]
+            if isinstance(held, np.ndarray):
+                copy_into_corner(held, saved, has_grown)
+            elif isinstance(held, Learning):
+                held.restore(saved, has_grown)
+            elif isinstance(held, list):
+                for child, saved_child in zip(held, saved, strict=True):
+                    child.restore(saved_child, has_grown)
+            else:
+                setattr(self, name, type(held)(saved))
+
+
+class RuleState(Learning):
+    """What a rule has learnt, and its two steps."""
+
     memo_size: int
 
     @slot
@@ -81,29 +103,11 @@ class RuleState(Struct):
         """Learn from the round's outcome."""
         raise NotImplementedError
 
-    def snapshot(self) -> dict[str, Any]:
-        """What has been learnt, as nested dicts, lists and arrays that share its memory."""
-        return {name: _snapshot(getattr(self, name)) for name in self.learnt}
-
-    def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
-        """Take over a snapshot of the same rule, made with fewer experts if `has_grown`."""
-        for name in self.learnt:
-            held, saved = getattr(self, name), snapshot[name]
-            if isinstance(held, np.ndarray):
-                copy_into_corner(held, saved, has_grown)
-            elif isinstance(held, RuleState):
-                held.restore(saved, has_grown)
-            elif isinstance(held, list):
-                for child, saved_child in zip(held, saved, strict=True):
-                    child.restore(saved_child, has_grown)
-            else:
-                setattr(self, name, type(held)(saved))
-
 
 def _snapshot(value: Any) -> Any:
     if isinstance(value, list):
         return [child.snapshot() for child in value]
-    return value.snapshot() if isinstance(value, RuleState) else value
+    return value.snapshot() if isinstance(value, Learning) else value
 
 
 def copy_into_corner(target: Floats, source: Any, may_be_smaller: bool) -> None:

@@ -61,7 +61,7 @@ class Potential(Struct):
         for row in range(len(points)):
             levels[row] = self.evaluate(points[row], prices[row])
 
-    @kernel
+    @kernel(deferred=True)
     def cost(self, point: Vector, prices: Vector, level: float, bundle: Vector) -> float:
         """C(point + bundle) − C(point), given what `evaluate` found at `point`."""
         size = len(point)

@@ -1,7 +1,7 @@
 """`Forecasts`: checked forecasts and outcomes, stored ragged so that absences cost nothing."""
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -50,6 +50,7 @@ class Forecasts:
     benchmarks: dict[str, Floats]
     kept: dict[str, Array]
     notes: tuple[str, ...]
+    _rounds: Array | Callable[[], ArrayLike] | None
 
     def __init__(
         self,
@@ -156,6 +157,8 @@ class Forecasts:
     @property
     def rounds(self) -> Array:
         """Each round's name, or else its position."""
+        if callable(self._rounds):
+            self._rounds = self._per_round(self._rounds(), "rounds")
         return np.arange(len(self)) if self._rounds is None else self._rounds
 
     @property
@@ -179,7 +182,7 @@ class Forecasts:
 
     def locate(self, round: int, expert: int | None = None) -> str:
         """A round, and perhaps an expert, by name: how an error message starts."""
-        place = f"Round {_plain(round if self._rounds is None else self._rounds[round])!r}"
+        place = f"Round {_plain(round if self._rounds is None else self.rounds[round])!r}"
         if self.series is not None:
             place += f" of series {_plain(self.series[round])!r}"
         return place if expert is None else f"{place}, expert {self.experts[expert]!r}"
@@ -247,7 +250,7 @@ class Forecasts:
         count: int,
         observed: Any,
         *,
-        rounds: ArrayLike | None = None,
+        rounds: ArrayLike | Callable[[], ArrayLike] | None = None,
         time: Any = None,
         resolved: Any = None,
         delay: Any = None,
@@ -257,7 +260,10 @@ class Forecasts:
         notes: Iterable[str] = (),
     ) -> None:
         self.space, self.experts, self._count = space, experts, count
-        self._rounds = None if rounds is None else self._per_round(rounds, "rounds")
+        # A reader may put off making millions of names, which a backtest never looks at.
+        self._rounds = (
+            rounds if rounds is None or callable(rounds) else self._per_round(rounds, "rounds")
+        )
         self.series = None
         if series is not None:
             names = self._per_round(series, "series")

@@ -87,8 +87,10 @@ class Rounds:
     def details(self) -> dict[str, Any]:
         """The keywords that describe these rounds to `Forecasts`."""
         details: dict[str, Any] = {role: self._latest(role) for role in self._moments}
-        for name, labels in {"rounds": self._labels, "series": self._series}.items():
-            details[name] = None if labels is None else self._by_round(labels).to_numpy()
+        if self._labels is not None:
+            details["rounds"] = self._by_round(self._labels).to_numpy
+        if self._series is not None:
+            details["series"] = self._by_round(self._series).to_numpy()
         details["kept"] = {name: self._kept(name) for name in self.roles.kept}
         return details
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import dis
+import gc
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -15,9 +17,14 @@ from numba.core.runtime import rtsys
 
 from marketmix._native.generators import address_of
 from marketmix._native.kernel import Kernel
-from marketmix._native.lowering import numba_type
+from marketmix._native.linking import options_of
+from marketmix._native.lowering import numba_type, signature_of
 from marketmix._native.struct import Method, call_python_method
 
+# An upgrade may change how code is generated and leave a plugin's own file as it was.
+_GENERATOR = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
 _log = logging.getLogger("marketmix.compiling")
 
 
@@ -26,7 +33,7 @@ class _DiskCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any], stamp: str) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = (self._cache_file._source_stamp, stamp)
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, stamp, _GENERATOR)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler, which costs more than a short run.
@@ -60,10 +67,22 @@ def _compile(function: Any, suffix: str, signature: Any, stamp: str, **options: 
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(twin)
     with contextlib.suppress(RuntimeError):  # no source file, or nowhere to write
         dispatcher._cache = _DiskCache(twin, stamp)
-    with numba.core.event.install_listener("numba:compile", _Announcer()):
+    with numba.core.event.install_listener("numba:compile", _Announcer()), _without_collection():
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes millions of objects, which the collector would go over again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Announcer(numba.core.event.Listener):
@@ -74,29 +93,22 @@ class _Announcer(numba.core.event.Listener):
         pass
 
 
-def compile_kernel(kernel: Kernel, *, for_python: bool) -> Any:
-    """A Numba dispatcher that holds the kernel's one signature."""
-    arguments, result = kernel.signature
+@cache
+def _standalone(kernel: Kernel, *, for_python: bool) -> Any:
+    """A dispatcher with the kernel's machine code. A method does without the Python wrapper."""
     return _compile(
         kernel.function,
-        "entry" if for_python else "inner",
-        numba_type(result)(*map(numba_type, arguments)),
+        "entry" if for_python else "method",
+        signature_of(kernel),
         _stamp(kernel),
         no_cpython_wrapper=not for_python,
-        forceinline=kernel.options["inline"],
-        fastmath={"reassoc", "contract"} if kernel.options["reorder"] else False,
-        _nrt=kernel.options["allocates"],
+        **options_of(kernel),
     )
-
-
-@cache
-def _entry(kernel: Kernel) -> Any:
-    return compile_kernel(kernel, for_python=True)
 
 
 def entry_point(kernel: Kernel) -> Any:
     """The compiled function as Python calls it, without Numba's dispatch on argument types."""
-    (compiled,) = _entry(kernel).overloads.values()
+    (compiled,) = _standalone(kernel, for_python=True).overloads.values()
     return compiled.entry_point
 
 
@@ -130,6 +142,6 @@ def method_address(body: Any, name: str, method: Method) -> int:
     """Where compiled code finds a method, whether its body is a kernel or plain Python."""
     is_kernel = isinstance(body, Kernel)
     owner: type = method.declared_by
-    dispatcher = body.dispatcher if is_kernel else _trampoline(owner, name)
+    dispatcher = _standalone(body, for_python=False) if is_kernel else _trampoline(owner, name)
     (compiled,) = dispatcher.overloads.values()
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
-from typing import Any, TypeVar, cast, get_type_hints, overload
+from typing import Any, TypedDict, TypeVar, Unpack, cast, get_type_hints, overload
 
 import numpy as np
 
@@ -77,32 +77,31 @@ class Kernel:
         return entry_point(self)
 
     @cached_property
-    def dispatcher(self) -> Any:
-        """What other kernels call. It has no Python wrapper, which halves the time to compile."""
-        from marketmix._native.compiler import compile_kernel
-
-        return compile_kernel(self, for_python=False)
-
-    @property
     def _numba_type_(self) -> Any:
-        return self.dispatcher._numba_type_
+        from marketmix._native.linking import callee_type
+
+        return callee_type(self)
+
+
+class _Options(TypedDict, total=False):
+    inline: bool
+    reorder: bool
+    allocates: bool
+    deferred: bool
 
 
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(
-    *, inline: bool = False, reorder: bool = False, allocates: bool = False
-) -> Callable[[Function], Function]: ...
-def kernel(
-    function: Any = None, /, *, inline: bool = False, reorder: bool = False, allocates: bool = False
-) -> Any:
+def kernel(**options: Unpack[_Options]) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile a function or a `Struct` method with Numba, and cache it on disk.
 
     Annotate every argument and the result with `float`, `int`, `bool`, an array type such as
     `Vector`, or a `Struct` class; a result may also be None or a tuple. `inline` copies the
     body into its callers. `reorder` lets sums be reassociated, so that they vectorise.
-    `allocates` lets the body create arrays.
+    `allocates` lets the body create arrays. A `deferred` method is compiled when first called,
+    not when its object is made, which spares most runs a path that they never take.
 
     >>> @kernel
     ... def halve(number: float) -> float:
@@ -110,7 +109,9 @@ def kernel(
     >>> halve(3.0)
     1.5
     """
-    options = {"inline": inline, "reorder": reorder, "allocates": allocates}
+    if strangers := options.keys() - _Options.__optional_keys__:
+        raise TypeError(f"kernel has no option {min(strangers)!r}.")
+    options = {name: options.get(name, False) for name in sorted(_Options.__optional_keys__)}
     return Kernel(function, options) if function else lambda late: Kernel(late, options)
 
 

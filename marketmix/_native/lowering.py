@@ -1,7 +1,7 @@
 """Teaches Numba to read a `Struct`'s fields and to call its methods through their pointers."""
 
 import hashlib
-from functools import cache
+from functools import cache, partial
 from typing import Any, get_args, get_origin
 
 from llvmlite import ir
@@ -20,8 +20,8 @@ from numba.extending import (
     unbox,
 )
 
-from marketmix._native.kernel import array_kind
-from marketmix._native.struct import is_struct
+from marketmix._native.kernel import Kernel, array_kind
+from marketmix._native.struct import Method, is_struct, link_deferred_method
 
 WORD = ir.IntType(64)
 
@@ -39,12 +39,12 @@ class StructType(types.Type):
         return Conversion.safe if other.name in self.bases else None
 
 
-class MethodType(types.Callable):
-    """A method with its receiver. At run time it is just the receiver's address."""
+class FixedCall(types.Callable):
+    """Something to call with one signature. Its own class is the key to how the call is made."""
 
-    def __init__(self, offset: int, arguments: tuple[Any, ...], result: Any) -> None:
-        self.offset, self.arguments, self.result = offset, arguments, result
-        super().__init__(f"method {offset}{arguments} -> {result}")
+    def __init__(self, name: str, arguments: tuple[Any, ...], result: Any) -> None:
+        self.arguments, self.result = arguments, result
+        super().__init__(f"{name}{arguments} -> {result}")
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
         if keywords or context._rate_arguments(arguments, self.arguments, False) is None:
@@ -55,7 +55,16 @@ class MethodType(types.Callable):
         return [self.result(*self.arguments)], False
 
     def get_impl_key(self, signature: Any) -> Any:
-        return MethodType
+        return type(self)
+
+
+class MethodType(FixedCall):
+    """A method with its receiver. At run time it is just the receiver's address."""
+
+    def __init__(self, name: str, method: Method) -> None:
+        self.method_name, self.offset, self.is_deferred = name, method.offset, method.is_deferred
+        arguments, result = tuple(map(numba_type, method.arguments)), numba_type(method.result)
+        super().__init__(f"{name} at {self.offset}{'?' * self.is_deferred}", arguments, result)
 
 
 register_model(StructType)(models.OpaqueModel)
@@ -78,12 +87,17 @@ def numba_type(annotation: Any) -> Any:
     return scalars[annotation]
 
 
+def signature_of(kernel: Kernel) -> Any:
+    arguments, result = kernel.signature
+    return numba_type(result)(*map(numba_type, arguments))
+
+
 @cache
 def _struct_type(owner: Any) -> StructType:
     layout = owner.layout
     members = {name: (at, numba_type(kind)) for name, (at, kind) in layout.fields.items()}
-    for name, (at, arguments, result, _) in layout.methods.items():
-        members[name] = at, MethodType(at, tuple(map(numba_type, arguments)), numba_type(result))
+    for name, method in layout.methods.items():
+        members[name] = method.offset, MethodType(name, method)
     bases = [_struct_type(base).name for base in layout.lineage[:-1]]
     return StructType(f"{owner.__module__}.{owner.__qualname__}", members, bases)
 
@@ -147,13 +161,29 @@ def _call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     # Numba's own calling convention, so that exceptions pass through.
     method, convention = signature.args[0], context.call_conv
     pointer = convention.get_function_type(method.result, signature.args).as_pointer()
-    function = builder.load(_word(builder, arguments[0], method.offset, pointer))
+    place = _word(builder, arguments[0], method.offset, pointer)
+    if method.is_deferred:
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(place))):
+            _link_now(context, builder, arguments[0], method.method_name)
+    function = builder.load(place)
     status, result = convention.call_function(
         builder, function, method.result, signature.args, arguments
     )
     with cgutils.if_unlikely(builder, status.is_error):
         convention.return_status_propagate(builder, status)
     return result
+
+
+def _link_now(context: Any, builder: Any, struct: Any, name: str) -> None:
+    """Call `link_deferred_method`. Kernels never release the GIL, so it is held."""
+    python = context.get_python_api(builder)
+    link = python.unserialize(python.serialize_object(partial(link_deferred_method, name=name)))
+    address = python.long_from_longlong(builder.ptrtoint(struct, WORD))
+    outcome = python.call_function_objargs(link, [address])
+    for reference in (link, address, outcome):
+        python.decref(reference)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, outcome)):
+        context.call_conv.return_exc(builder)
 
 
 @lower_cast(StructType, StructType)

@@ -29,6 +29,7 @@ class Method(NamedTuple):
     arguments: list[Any]
     result: Any
     declared_by: "type[Struct]"
+    is_deferred: bool
 
 
 def is_struct(annotation: Any) -> bool:
@@ -64,7 +65,8 @@ class Layout:
         for name, member in vars(base).items():
             if isinstance(member, Kernel) or getattr(member, "is_slot", False):
                 arguments, result = annotations(getattr(member, "function", member), base)
-                declared = Method(self.size, arguments[1:], result, base)
+                is_deferred = isinstance(member, Kernel) and member.options["deferred"]
+                declared = Method(self.size, arguments[1:], result, base, is_deferred)
                 first = self.methods.setdefault(name, declared)
                 self.size += first is declared
                 if (first.arguments, first.result) != (declared.arguments, declared.result):
@@ -75,13 +77,17 @@ class Layout:
 
     @cached_property
     def blank(self) -> np.ndarray[Any, np.dtype[np.int64]]:
-        """The words of a new instance: zeros, and a pointer to each method."""
-        from marketmix._native.compiler import method_address
-
+        """The words of a new instance: zeros, and a pointer to each method that is ready."""
         words = np.zeros(self.size, np.int64)
         for name, method in self.methods.items():
-            words[method.offset] = method_address(getattr(self.owner, name), name, method)
+            if not method.is_deferred:
+                words[method.offset] = self.address_of(name)
         return words
+
+    def address_of(self, name: str) -> int:
+        from marketmix._native.compiler import method_address
+
+        return method_address(getattr(self.owner, name), name, self.methods[name])
 
 
 class _LazyLayout:
@@ -163,6 +169,13 @@ class Struct:
     def __setstate__(self, fields: dict[str, Any]) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
+
+
+def link_deferred_method(address: int, name: str) -> None:
+    """What compiled code calls on finding that a method has no pointer yet."""
+    struct = LIVING[address]
+    offset = struct.layout.methods[name].offset
+    struct._words[offset] = struct.layout.blank[offset] = struct.layout.address_of(name)
 
 
 def call_python_method(address: int, name: str, arguments: tuple[Any, ...]) -> float:

@@ -19,6 +19,8 @@ from marketmix._native import as_rows, kernel, slot, window
 
 # Below this, a weighted mean of probabilities may have lost terms to underflow.
 _SMALLEST_MEAN = 1e-280
+# A zero weight stands this far past the edge. Rounding could else lift it, by much if Φ is flat.
+_EDGE_MARGIN = 1e-14
 
 
 class DualStep(RuleState):
@@ -61,7 +63,52 @@ class DualStep(RuleState):
 
     @kernel
     def predict(self, round: Round) -> None:
-        _predict_from_mix_loss(self, round)
+        self.predict_from_mix_loss(round)
+
+    @kernel
+    def predict_from_mix_loss(self, round: Round) -> None:
+        experts, weights, mix_loss = round.experts, round.weights, self.mix_loss
+        size = len(experts) if self.ignores_absent else len(self.regret)
+        rows = len(self.levels)
+        points, prices = as_rows(self.points, rows, size), as_rows(self.prices, rows, size)
+        _stand(self, round, points[0])
+        if size == len(experts) and _is_fully_confident(round):
+            _mix_everyone(self, round, points, prices)
+        else:
+            level = self.potential.evaluate(points[0], prices[0])
+            for extreme in range(len(mix_loss)):
+                mix_loss[extreme] = self.mix_some(round, points[0], prices[0], level, extreme)
+        for row in range(len(experts)):
+            weights[row] = prices[0, experts[row] if size > len(experts) else row]
+        blend(round)
+        if smallest(mix_loss) < math.inf:  # otherwise the weighted mean will do as well as any
+            self.loss.substitute(mix_loss, round.prediction)
+
+    @kernel(deferred=True)
+    def mix_some(
+        self, round: Round, point: Vector, prices: Vector, level: float, extreme: int
+    ) -> float:
+        """The fixed point m at which the bundle η·confidence·(m − α) costs nothing."""
+        experts, confidence, size = round.experts, round.confidence, len(point)
+        losses = window(self.losses, 0, len(experts))
+        bundle, direction = window(self.bundle, 0, size), window(self.direction, 0, size)
+        self.loss.score(round.forecasts, self.extremes[extreme], losses)
+        for index in range(size):
+            bundle[index] = direction[index] = 0.0
+        least, mass, mean = math.inf, 0.0, 0.0
+        for row in range(len(experts)):
+            index = experts[row] if size > len(experts) else row
+            direction[index] = confidence[row]
+            bundle[index] = -self.eta * confidence[row] * losses[row]
+            if point[index] > -math.inf and losses[row] < math.inf:
+                least = min(least, losses[row])
+                mass += prices[index] * confidence[row]
+                mean += prices[index] * confidence[row] * losses[row]
+        if least == math.inf:
+            return least
+        guess = self.eta * (mean / mass if mass > 0 else least)
+        shares = shares_costing(self.potential, point, prices, level, bundle, direction, 0.0, guess)
+        return shares / self.eta
 
     @kernel
     def update(self, round: Round) -> None:
@@ -79,7 +126,7 @@ class LikelihoodStep(DualStep):
             blend(round)
             if smallest(round.prediction) > _SMALLEST_MEAN:
                 return
-        _predict_from_mix_loss(self, round)
+        self.predict_from_mix_loss(round)
 
 
 class GreedyStep(DualStep):
@@ -95,9 +142,8 @@ class GreedyStep(DualStep):
         if (is_live := self.regret > -np.inf).any():
             weights = np.empty_like(self.regret)
             self.potential.evaluate(self.dual, weights)
-            self.regret[is_live] = (self.entropy.gradient(weights) - self.origin)[
-                is_live
-            ] / self.eta
+            dual = self.entropy.gradient(weights) - _EDGE_MARGIN * (weights == 0)
+            self.regret[is_live] = (dual - self.origin)[is_live] / self.eta
 
 
 @kernel(inline=True)
@@ -144,26 +190,6 @@ def _stand(step: DualStep, round: Round, point: Vector) -> None:
 
 
 @kernel
-def _predict_from_mix_loss(step: DualStep, round: Round) -> None:
-    experts, weights, mix_loss = round.experts, round.weights, step.mix_loss
-    size = len(experts) if step.ignores_absent else len(step.regret)
-    rows = len(step.levels)
-    points, prices = as_rows(step.points, rows, size), as_rows(step.prices, rows, size)
-    _stand(step, round, points[0])
-    if size == len(experts) and _is_fully_confident(round):
-        _mix_everyone(step, round, points, prices)
-    else:
-        level = step.potential.evaluate(points[0], prices[0])
-        for extreme in range(len(mix_loss)):
-            mix_loss[extreme] = _mix_some(step, round, points[0], prices[0], level, extreme)
-    for row in range(len(experts)):
-        weights[row] = prices[0, experts[row] if size > len(experts) else row]
-    blend(round)
-    if smallest(mix_loss) < math.inf:  # otherwise the weighted mean will do as well as any
-        step.loss.substitute(mix_loss, round.prediction)
-
-
-@kernel
 def _mix_everyone(step: DualStep, round: Round, points: Matrix, prices: Matrix) -> None:
     """m(x) = [Φ*(v) − Φ*(v − ηα(x))]/η: minus the cost of the bundle −ηα(x), over η."""
     mix_loss, levels, eta = step.mix_loss, step.levels, step.eta
@@ -180,33 +206,6 @@ def _mix_everyone(step: DualStep, round: Round, points: Matrix, prices: Matrix) 
     step.potential.evaluate_rows(points, prices, levels)
     for extreme in range(len(mix_loss)):
         mix_loss[extreme] += (levels[0] - levels[extreme + 1]) / eta
-
-
-@kernel
-def _mix_some(
-    step: DualStep, round: Round, point: Vector, prices: Vector, level: float, extreme: int
-) -> float:
-    """The fixed point m at which the bundle η·confidence·(m − α) costs nothing."""
-    experts, confidence, size = round.experts, round.confidence, len(point)
-    losses = window(step.losses, 0, len(experts))
-    bundle, direction = window(step.bundle, 0, size), window(step.direction, 0, size)
-    step.loss.score(round.forecasts, step.extremes[extreme], losses)
-    for index in range(size):
-        bundle[index] = direction[index] = 0.0
-    least, mass, mean = math.inf, 0.0, 0.0
-    for row in range(len(experts)):
-        index = experts[row] if size > len(experts) else row
-        direction[index] = confidence[row]
-        bundle[index] = -step.eta * confidence[row] * losses[row]
-        if point[index] > -math.inf and losses[row] < math.inf:
-            least = min(least, losses[row])
-            mass += prices[index] * confidence[row]
-            mean += prices[index] * confidence[row] * losses[row]
-    if least == math.inf:
-        return least
-    guess = step.eta * (mean / mass if mass > 0 else least)
-    shares = shares_costing(step.potential, point, prices, level, bundle, direction, 0.0, guess)
-    return shares / step.eta
 
 
 @kernel

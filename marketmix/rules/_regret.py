@@ -46,37 +46,36 @@ class RegretState(RuleState):
             if not hasattr(self, name):
                 setattr(self, name, np.zeros(game.experts))
 
+    @kernel
+    def find_regrets(self, round: Round) -> None:
+        forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
+        regrets, slope = window(self.regrets, 0, len(forecasts)), self.slope
+        if not self.gradient:
+            own_loss = loss_of(self.loss, prediction, round.outcome)
+            self.loss.score(forecasts, round.outcome, regrets)
+            for row in range(len(regrets)):
+                regrets[row] = confidence[row] * (own_loss - regrets[row])
+        else:
+            self.loss.slope(prediction, round.outcome, slope)
+            if len(slope) == 1:
+                steepness, centre, numbers = slope[0], prediction[0], as_vector(forecasts)
+                for row in range(len(regrets)):
+                    regrets[row] = confidence[row] * (steepness * (centre - numbers[row]))
+            else:
+                for row in range(len(regrets)):
+                    gain = 0.0
+                    for column in range(len(slope)):
+                        gain += slope[column] * (prediction[column] - forecasts[row, column])
+                    regrets[row] = confidence[row] * gain
+        if not dot(regrets, regrets) < _LARGEST_REGRET**2:
+            _make_finite(regrets)
+
 
 @kernel(inline=True, allocates=True)  # Numba lets only such a kernel return a view
 def regrets_in(state: RegretState, round: Round) -> Vector:
     """r = confidence·(ℓ(p) − ℓ(x)) for each expert present, or with ℓ linearised at p."""
-    _find_regrets(state, round)
+    state.find_regrets(round)
     return window(state.regrets, 0, len(round.experts))
-
-
-@kernel
-def _find_regrets(state: RegretState, round: Round) -> None:
-    forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
-    regrets, slope = window(state.regrets, 0, len(forecasts)), state.slope
-    if not state.gradient:
-        own_loss = loss_of(state.loss, prediction, round.outcome)
-        state.loss.score(forecasts, round.outcome, regrets)
-        for row in range(len(regrets)):
-            regrets[row] = confidence[row] * (own_loss - regrets[row])
-    else:
-        state.loss.slope(prediction, round.outcome, slope)
-        if len(slope) == 1:
-            steepness, centre, numbers = slope[0], prediction[0], as_vector(forecasts)
-            for row in range(len(regrets)):
-                regrets[row] = confidence[row] * (steepness * (centre - numbers[row]))
-        else:
-            for row in range(len(regrets)):
-                gain = 0.0
-                for column in range(len(slope)):
-                    gain += slope[column] * (prediction[column] - forecasts[row, column])
-                regrets[row] = confidence[row] * gain
-    if not dot(regrets, regrets) < _LARGEST_REGRET**2:
-        _make_finite(regrets)
 
 
 @kernel

@@ -4,7 +4,7 @@ import attrs
 
 from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix.rules._adahedge import Hedging
-from marketmix.rules._auto.correction import Corrected
+from marketmix.rules._auto.correction import Sharpened, Shifted
 from marketmix.rules._auto.extrapolator import Extrapolator
 from marketmix.rules._auto.scale import Rescaled, Smoothed
 from marketmix.rules._auto.tracker import Tracker
@@ -38,8 +38,9 @@ class Auto(Rule):
         if game.space.kind == "numbers":
             members.append(Extrapolator(game))
         pool = Committee(game, members, _chair(game, len(members)))
-        corrected = Corrected(game, pool, _chair(game, 2))
-        return (Smoothed if game.space.outcomes else Rescaled)(game, corrected)
+        if game.space.outcomes:
+            return Smoothed(game, Sharpened(game, pool, _chair(game, 2)))
+        return Rescaled(game, Shifted(game, pool, _chair(game, 2)))
 
 
 def _chair(game: Game, candidates: int) -> RuleState:

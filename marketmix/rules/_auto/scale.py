@@ -8,7 +8,7 @@ from marketmix._arrays import Matrix, Vector
 from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._native import as_rows, kernel, window
-from marketmix.rules._auto.correction import Corrected
+from marketmix.rules._auto.correction import Shifted
 from marketmix.rules._auto.wrapper import Wrapper, pass_inward
 
 # After n outcomes, this much over n + 1 goes to the uniform forecast: 0.01 ln T of log loss in all.
@@ -76,18 +76,18 @@ class Rescaled(Wrapper):
     mean_ratio: float
     spread_squares: float
     products: float
-    corrected: Corrected
+    shifted: Shifted
     loss: BoundLoss
     confidence: Vector
 
-    def __init__(self, game: Game, inner: Corrected) -> None:
-        super().__init__(inner, 1, corrected=inner, confidence=np.zeros(game.experts))
+    def __init__(self, game: Game, inner: Shifted) -> None:
+        super().__init__(inner, 1, shifted=inner, confidence=np.zeros(game.experts))
         self.loss = game.loss.bind(game.space)
 
     @kernel
     def predict(self, round: Round) -> None:
         round.memo[0] = _log_spread(round.forecasts)
-        self.corrected.unit = _bounded_exp(_log_sizes(self, round.memo[0])[0])
+        self.shifted.unit = _bounded_exp(_log_sizes(self, round.memo[0])[0])
         self.inner.predict(pass_inward(self, round))
 
     @kernel
@@ -106,7 +106,7 @@ class Rescaled(Wrapper):
         view, confidence = pass_inward(self, round), window(self.confidence, 0, len(round.experts))
         for row in range(len(confidence)):
             confidence[row] = importance * round.confidence[row]
-        view.confidence, self.corrected.unit = confidence, _bounded_exp(log_unit + excess / 2)
+        view.confidence, self.shifted.unit = confidence, _bounded_exp(log_unit + excess / 2)
         self.inner.update(view)
 
 
