@@ -1,6 +1,7 @@
-"""`read_forecasts` against a bare parse of the same CSV by Polars."""
+"""Reading a large CSV, and comparing rules on it, against a bare parse by Polars."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -48,12 +49,22 @@ def wide_table(generator):
     return pl.DataFrame({"round": np.arange(ROWS), **numbers})
 
 
+def rules_time(forecasts):
+    """What the default rules take to issue their predictions, and nothing else."""
+    runs, started = mm.compare(forecasts).runs, time.perf_counter()
+    for run in runs:
+        run.backtest.play(run.rule)
+    return time.perf_counter() - started
+
+
 def measure():
     tables = {"long probabilities": long_table, "long numbers": long_numbers, "wide": wide_table}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "forecasts.csv"
         for form, table in tables.items():
             table(np.random.default_rng(0)).write_csv(path)
-            ours, theirs = race(lambda: mm.read_forecasts(path), lambda: pl.read_csv(path), 2)
-            work = f"read a CSV of {ROWS:,} rows, {form}"
-            yield Ratio(work, "polars.read_csv", ours, theirs, target=2, at_most=True)
+            ours, parse = race(lambda: mm.read_forecasts(path), lambda: pl.read_csv(path), 3)
+            yield Ratio(f"read {ROWS:,} rows, {form}", "`polars.read_csv`", ours, parse, None, True)
+            whole, _ = race(lambda: repr(mm.compare(mm.read_forecasts(path))), lambda: None, 2)
+            allowed = 2 * parse + rules_time(mm.read_forecasts(path))
+            yield Ratio("`compare` on those rows", "twice that, and the rules", whole, allowed, 1, True)

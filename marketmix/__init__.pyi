@@ -1,5 +1,6 @@
 from . import adapters as adapters
 from . import entropies as entropies
+from . import hindsight as hindsight
 from . import kernels as kernels
 from . import losses as losses
 from . import makers as makers
@@ -26,11 +27,14 @@ from ._engine.forecasts import Forecasts as Forecasts
 from ._engine.learner import Learner as Learner
 from ._engine.replay import replay as replay
 from ._engine.run import Run as Run
+from ._engine.stream import Stream as Stream
 from ._errors import ConvergenceError as ConvergenceError
 from ._errors import MarketmixError as MarketmixError
 from ._files import demo_forecasts as demo_forecasts
 from ._files import read_forecasts as read_forecasts
 from ._files import read_hub as read_hub
+from ._files import write_forecasts as write_forecasts
+from ._files import write_hub as write_hub
 from ._markets import CostFunction as CostFunction
 from ._markets import Market as Market
 from ._plugins import hookimpl as hookimpl
@@ -38,7 +42,3 @@ from ._plugins import register as register
 from ._simulation import Scenario as Scenario
 from ._simulation import Trader as Trader
 from ._simulation import simulate as simulate
-from . import hindsight as hindsight
-from ._engine.stream import Stream as Stream
-from ._files import write_forecasts as write_forecasts
-from ._files import write_hub as write_hub

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marketmix._arrays import Floats, Integers
+from marketmix._arrays import Array, Floats, Integers
 from marketmix._engine.backtest import Backtest
 
 LEVEL = 0.05
@@ -78,7 +78,7 @@ def lead(losses: Floats, rival: Floats, steps: Steps) -> Lead:
     return Lead(size, student_tails(abs(size) / error, cosines) if error else 0.0)
 
 
-def _cosine_sums(values: Floats, cosines: int) -> Floats:
+def _cosine_sums(values: Array, cosines: int) -> Floats:
     """Σ values·cos(πj(t + ½)/T) for j = 1 to `cosines`."""
     # Slow cosines are flat across a short block, so a long series is summed in blocks first.
     blocks = min(len(values), _MOST_BLOCKS)

@@ -103,7 +103,8 @@ def _row(board: Scoreboard, score: Score) -> list[str]:
         )
     bound = ("~" if run.bound_is_estimate else "") + figure(score.bound, 3)
     means = [figure(run.mean_loss), figure(run.total_loss)]
-    return [repr(run.rule), *means, versus, figure(score.regret, 3), bound]
+    is_moot = run.infinite_losses and score.regret == 0  # both infinite, which is no success
+    return [repr(run.rule), *means, versus, figure(None if is_moot else score.regret, 3), bound]
 
 
 def _p(lead: Lead) -> str:

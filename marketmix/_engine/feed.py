@@ -94,4 +94,5 @@ class Feed:
         times = np.array(
             [(entry.time, entry.resolved) for entry in entries], self.timing.time.dtype
         )
-        return Timing(*times.reshape(-1, 2).T, self.timing.delay, self.timing.sequential)
+        time, resolved = times.reshape(-1, 2).T
+        return Timing(time, resolved, self.timing.delay, self.timing.sequential)

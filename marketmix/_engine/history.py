@@ -7,14 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Ids, Integers, Matrix, Vector
-from marketmix._contracts.loss import BoundLoss
+from marketmix._arrays import Array, Floats, Integers, Matrix
 from marketmix._contracts.rule import Guarantee
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.standings import Scoresheet, expert_in, score_round
 from marketmix._engine.timing import as_times
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel, window
+from marketmix._native import kernel
 from marketmix._native.stretches import stretches
 from marketmix._plots.canvas import Axes
 from marketmix._plots.timeline import Timeline
@@ -71,44 +71,21 @@ def _largest_regrets(
     backtest: Backtest, order: Integers, losses: Floats
 ) -> tuple[Floats, Integers]:
     """Each learner's largest regret after each round in `order`, and the expert that it is to."""
-    forecasts, pool = backtest.forecasts, len(backtest.forecasts.experts)
-    totals, scratch = np.zeros((len(losses), pool)), np.empty(pool)
+    sheet = Scoresheet(backtest.forecasts, backtest.bound_loss, losses)
+    totals = np.zeros((len(losses), len(backtest.forecasts.experts)))
     ranked = np.full_like(totals, -np.inf)
     paths, rivals = np.empty((2, len(losses), len(order)))
     for first, last in stretches(len(order)):
-        _follow(
-            backtest.bound_loss,
-            forecasts.offsets,
-            np.empty(0, np.uint32) if forecasts.is_dense else forecasts.expert_ids,
-            forecasts.values,
-            np.empty(0) if forecasts.confidence is None else forecasts.confidence,
-            forecasts.observed,
-            losses,
-            order,
-            first,
-            last,
-            scratch,
-            totals,
-            ranked,
-            paths,
-            rivals,
-        )
+        _follow(sheet, order, first, last, totals, ranked, paths, rivals)
     return paths, rivals.astype(np.int64)
 
 
 @kernel
 def _follow(
-    loss: BoundLoss,
-    offsets: Integers,
-    experts: Ids,
-    forecasts: Matrix,
-    confidence: Vector,
-    observed: Vector,
-    learners: Matrix,
+    sheet: Scoresheet,
     order: Integers,
     first: int,
     last: int,
-    scratch: Vector,
     totals: Matrix,
     ranked: Matrix,
     paths: Matrix,
@@ -116,18 +93,18 @@ def _follow(
 ) -> None:
     """`ranked` is `totals`, but minus infinity for an expert who has yet to forecast."""
     for step in range(first, last):
-        index = order[step]
-        start, size = offsets[index], offsets[index + 1] - offsets[index]
-        if size:
-            loss.score(window(forecasts, start, size), observed[index], window(scratch, 0, size))
-        for learner in range(len(learners)):
-            total, regret = totals[learner], ranked[learner]
+        start, size = score_round(sheet, order[step])
+        for learner in range(len(totals)):
+            total, regret, own_loss = (
+                totals[learner],
+                ranked[learner],
+                sheet.learners[learner, order[step]],
+            )
             rival = int(rivals[learner, step - 1]) if step else 0
             leader, before = rival, regret[rival]
             for row in range(size):
-                expert = int(experts[start + row]) if len(experts) else row
-                trust = confidence[start + row] if len(confidence) else 1.0
-                total[expert] += trust * (learners[learner, index] - scratch[row])
+                expert, confidence = expert_in(sheet, start, row)
+                total[expert] += confidence * (own_loss - sheet.losses[row])
                 regret[expert] = total[expert]
                 if regret[expert] > regret[rival]:
                     rival = expert

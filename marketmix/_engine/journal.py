@@ -123,7 +123,7 @@ class Journal:
 def moments(times: Any) -> list[Moment]:
     """An array of times as a list of moments, with None for a missing one."""
     texts = np.datetime_as_string(times, "us") if times.dtype.kind == "M" else times
-    return list(np.where(np.isnan(times), None, texts))  # type: ignore[call-overload]
+    return list(np.where(np.isnan(times), None, texts))
 
 
 def _later(one: Moment, other: Moment) -> Moment:

@@ -15,13 +15,13 @@ from marketmix._display.text import counted
 from marketmix._engine import saving
 from marketmix._engine.advice import have_labels, read_advice
 from marketmix._engine.desk import Desk, OpenRound, learn, predict_inbox
-from marketmix._engine.setup import DEFAULT_RULE, guarantee, promised_range, set_up
+from marketmix._engine.setup import DEFAULT_RULE, Guaranteed, guarantee, promised_range, set_up
 from marketmix._errors import MarketmixError, unknown
 from marketmix._native import unchecked
 from marketmix._plugins import resolve
 
 
-class Learner:
+class Learner(Guaranteed):
     """Combines forecasts as they come. It issues what `replay` would, from the same loop.
 
     `experts` and `outcomes` are names or counts. Without `outcomes` the forecasts are numbers,
@@ -54,6 +54,8 @@ class Learner:
         self._filed: dict[Hashable, tuple[OpenRound, int]] = {}
         self._on_desk = False  # whether the round without a key is open, and not filed
         self._stale = self._outside = 0
+        self._has_inherited = False
+        self._lost_bound: str | None = None
         self._files = saving.Files()
 
     def __repr__(self) -> str:
@@ -90,16 +92,9 @@ class Learner:
 
     @property
     def guarantee(self) -> Guarantee:
+        if self._lost_bound:
+            return Guarantee(reason=self._lost_bound)
         return guarantee(self.rule, self.game, self._stale, self._outside)
-
-    @property
-    def bound(self) -> Floats | None:
-        """Theorem 2's limit on the regret to each expert so far; None if none applies."""
-        return self.guarantee.bound
-
-    @property
-    def no_bound_reason(self) -> str | None:
-        return self.guarantee.reason
 
     def predict(self, forecasts: Any, *, key: Hashable = None, confidence: Any = None) -> Any:
         """The combined forecast: a float for numbers, otherwise an array.
@@ -156,11 +151,10 @@ class Learner:
         prior = np.full(len(experts), 1 / len(experts))
         if not self.game.is_uniform:
             prior[: len(self.experts)] = self.game.prior * len(self.experts) / len(experts)
-        game = attrs.evolve(
-            self.game, prior=prior, has_grown=self.game.has_grown or self.rounds > 0
-        )
+        has_history = self.rounds > 0 or self._has_inherited
+        game = attrs.evolve(self.game, prior=prior, has_grown=has_history)
         state = self.rule.bind(game)
-        if self.rounds:
+        if has_history:
             state.restore(self.state.snapshot(), has_grown=True)
         self._clear_desk()
         fallback = self._desk.fallback
@@ -196,6 +190,7 @@ class Learner:
             "state": self.state.snapshot(),
             "fallback": self._desk.fallback,
             "counts": {"rounds": self.rounds, "stale": self._stale, "outside": self._outside},
+            "inherited": {"no_bound_reason": self._lost_bound} if self._has_inherited else None,
             "open": [
                 {"key": saving.pack_label(key), "learnt_before": before, **round._asdict()}
                 for key, (round, before) in self._filed.items()
@@ -212,10 +207,16 @@ class Learner:
         learner._desk.fallback[:] = np.array(record["fallback"], float).reshape(game.space.width)
         counts = (int(record["counts"][name]) for name in ("rounds", "stale", "outside"))
         learner.rounds, learner._stale, learner._outside = counts
+        if record["inherited"]:
+            learner.inherit(record["inherited"]["no_bound_reason"])
         for entry in record["open"]:
             round = learner._desk.check(entry)
             learner._filed[saving.unpack_label(entry["key"])] = round, int(entry["learnt_before"])
         return learner
+
+    def inherit(self, no_bound_reason: str | None) -> None:
+        """Take note that `state` was set from outside, perhaps in a way that voids the bound."""
+        self._has_inherited, self._lost_bound = True, no_bound_reason
 
     def issue(self, key: Hashable, experts: Ids, forecasts: Floats, confidence: Any) -> Floats:
         """`predict` for rows of a `Forecasts`, which need no checking, in order of expert."""

@@ -29,7 +29,7 @@ class Piece:
         ids = np.array([positions[name] for name in forecasts.experts], np.uint32)[
             forecasts.expert_ids
         ]
-        order = np.lexsort([ids, forecasts.round_ids])
+        order = np.argsort(forecasts.round_ids * len(pool) + ids, kind="stable")
         values = np.zeros((len(ids), space.width))
         values[:, self.columns] = forecasts.values[order]
         self._ids, self._values = ids[order], loss.prepare(values)

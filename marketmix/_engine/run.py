@@ -15,7 +15,7 @@ from marketmix._display.text import counted, figure
 from marketmix._engine import history
 from marketmix._engine.backtest import Backtest, Issued
 from marketmix._engine.forecasts import Forecasts
-from marketmix._engine.setup import guarantee, promised_range
+from marketmix._engine.setup import Guaranteed, guarantee, promised_range
 from marketmix._engine.standings import Standings, standings
 from marketmix._plots import calibration, captions, totals, weights
 from marketmix._plots.canvas import Axes
@@ -24,7 +24,7 @@ from marketmix._plugins import resolve
 _EXPERTS_SHOWN = 12
 
 
-class Run(Result):
+class Run(Result, Guaranteed):
     """A rule's predictions, and how they fared. Arrays have a row per round, in the input's order.
 
     Everything but the predictions is worked out when first read.
@@ -95,26 +95,13 @@ class Run(Result):
 
     @cached_property
     def guarantee(self) -> Guarantee:
+        """With series, the bound is the sum of theirs."""
         low, high = promised_range(self.loss)
         outside = int(((self.forecasts.observed < low) | (self.forecasts.observed > high)).sum())
         each = guarantee(self.rule, self.backtest.game, self.backtest.stale, outside)
         if each.bound is None:
             return each
         return attrs.evolve(each, bound=each.bound * len(self.backtest.series))
-
-    @property
-    def bound(self) -> Floats | None:
-        """(experts,): Theorem 2's limit on `regret`, summed over series; None if none applies."""
-        return self.guarantee.bound
-
-    @property
-    def no_bound_reason(self) -> str | None:
-        return self.guarantee.reason
-
-    @property
-    def bound_is_estimate(self) -> bool:
-        """Whether the bound rests on a mixability constant that was found numerically."""
-        return self.guarantee.is_estimate
 
     @cached_property
     def by_series(self) -> dict[Hashable, "Run"]:

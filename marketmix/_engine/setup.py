@@ -75,3 +75,25 @@ def guarantee(rule: Rule, game: Game, stale: int, outside: int) -> Guarantee:
             reason=f"{counted(outside, 'outcome')} fell outside the range of {game.loss}"
         )
     return claimed
+
+
+class Guaranteed:
+    """The parts of a `guarantee`, as a run and a learner show them."""
+
+    @property
+    def guarantee(self) -> Guarantee:
+        raise NotImplementedError
+
+    @property
+    def bound(self) -> Floats | None:
+        """(experts,): Theorem 2's limit on the regret to each; None if none applies."""
+        return self.guarantee.bound
+
+    @property
+    def no_bound_reason(self) -> str | None:
+        return self.guarantee.reason
+
+    @property
+    def bound_is_estimate(self) -> bool:
+        """Whether the bound rests on a mixability constant that was found numerically."""
+        return self.guarantee.is_estimate

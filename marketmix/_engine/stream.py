@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Hashable, Iterable
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from marketmix._engine.journal import Journal
 from marketmix._engine.learner import Learner
 from marketmix._engine.piece import Piece
 from marketmix._engine.setup import DEFAULT_RULE
-from marketmix._engine.timing import as_delay, spell_delay
+from marketmix._engine.timing import Delay, as_delay, spell_delay
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 
@@ -54,15 +53,21 @@ class Stream:
         delay: Any = None,
         window: int = DEFAULT_WINDOW,
     ) -> None:
-        if not isinstance(window, Integral) or window < 1:
+        if not isinstance(window, int | np.integer) or window < 1:
             raise MarketmixError(f"The window must be 1 or more rounds, not {window!r}.")
         self.rule: Rule = resolve(rule, "rule")
         self.loss: Loss | None = None if loss is None else resolve(loss, "loss")
-        self.declared = (*experts, *(prior if hasattr(prior, "items") else ()))
-        self.sequential, self.delay, self.window = sequential, as_delay(delay), window
+        self.declared: tuple[Hashable, ...] = (
+            *experts,
+            *(prior.keys() if hasattr(prior, "keys") else ()),
+        )
+        self.sequential: bool = bool(sequential)
+        self.delay: Delay | None = as_delay(delay)
+        self.window: int = int(window)
         self.learners: dict[Hashable, Learner] = {}  # by series; the key is None without series
         self._journals: dict[Hashable, Journal] = {}
-        self._prior, self._files = prior, saving.Files()
+        self._prior: Any = prior
+        self._files: saving.Files = saving.Files()
         self._clock: str | None = None
 
     def feed(self, forecasts: Forecasts) -> Combined:
@@ -115,7 +120,7 @@ class Stream:
         model = next(iter(self.learners.values()))
         held = dict(zip(model.experts, model.game.prior, strict=True))
         ours = np.array([held.get(name, np.nan) for name in other._prior])
-        theirs = np.array([*other._prior.values()], float)
+        theirs = np.array([*other._prior.values()], np.float64)
         return np.allclose(ours * theirs.sum(), theirs * ours.sum(), rtol=1e-9, atol=0)
 
     def save(self, path: FilePath) -> None:

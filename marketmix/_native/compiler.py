@@ -106,10 +106,11 @@ def _standalone(kernel: Kernel, *, for_python: bool) -> Any:
     )
 
 
-def entry_point(kernel: Kernel) -> Any:
+def entry_point(kernel: Kernel) -> Callable[..., Any]:
     """The compiled function as Python calls it, without Numba's dispatch on argument types."""
     (compiled,) = _standalone(kernel, for_python=True).overloads.values()
-    return compiled.entry_point
+    function: Callable[..., Any] = compiled.entry_point
+    return function
 
 
 @cache

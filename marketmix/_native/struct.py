@@ -94,7 +94,8 @@ class _LazyLayout:
     """Annotations may name later classes, so a layout waits until it is first needed."""
 
     def __get__(self, instance: object, owner: "type[Struct]") -> Layout:
-        return _layout_of(owner)
+        key: type = owner
+        return _layout_of(key)
 
 
 # Kept outside the class: a class sent to another process must not take its pointers along.

@@ -10,6 +10,7 @@ from typing import Any, Union, get_args, get_origin
 
 import attrs
 
+from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.plugin import Plugin, parameters
 from marketmix._errors import MarketmixError, unknown
 from marketmix._plugins.registry import FAMILIES, REGISTRY
@@ -65,6 +66,12 @@ def meanings(spec: object) -> list[Plugin]:
     if not found:
         raise errors[0]
     return found
+
+
+def as_entropy(spec: str | Entropy) -> Entropy:
+    """An attrs converter for a plugin's `entropy` parameter."""
+    entropy: Entropy = resolve(spec, "entropy")
+    return entropy
 
 
 def _parse(spec: str) -> ast.expr:

@@ -22,6 +22,7 @@ Outcomes = int | Iterable[Hashable] | None
 
 # Below this a weight has lost digits to underflow, and no longer tells its dual coordinate.
 SMALLEST_WEIGHT = sys.float_info.min
+_UNDERFLOW = "a starting weight is too small for a double to hold"
 
 
 def is_steep(entropy: Entropy, size: int) -> bool:
@@ -104,7 +105,6 @@ def learner_at(
     step, top = dual_step(learner)[0], dual.argmax()
     origin = np.where(dual > -np.inf, step.origin - step.origin[top], 0.0)
     step.regret[:] = (dual - dual[top] - origin) / step.eta
-    learner.rounds = int(is_zero.any())  # a learner without a history would not keep the regret
-    if is_underflow.any():  # the bound would be that of the raised prior, and so too small
-        learner._stale = 1
+    if is_zero.any():  # the bound from a raised prior would be too small
+        learner.inherit(_UNDERFLOW if is_underflow.any() else None)
     return learner

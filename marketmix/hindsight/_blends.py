@@ -39,7 +39,7 @@ def best_linear(forecasts: Forecasts | Backtest, loss: object = None) -> Referen
         )
     if isinstance(blends.loss, _PIECEWISE_LINEAR):
         return blends.reference("best linear blend", blends.programme())
-    weights = np.linalg.lstsq(blends.table.to_array(), blends.table.observed)[0]
+    weights = np.linalg.lstsq(blends.table.to_array(), blends.table.observed)[0].astype(float)
     is_solved = isinstance(blends.loss, Square)
     return blends.reference("best linear blend", weights if is_solved else blends.descend(weights))
 
@@ -83,7 +83,7 @@ class _Blends:
         counts = np.isfinite(opening)  # no blend can save a round in which all said zero
         scale = np.abs(opening[counts]).sum() or 1.0
 
-        def objective(weights: Floats) -> tuple[float, Floats]:
+        def objective(weights: Floats) -> tuple[float, Any]:
             predictions, mass = self.predict(weights)
             slopes = np.empty_like(predictions)
             _slopes(loss, predictions, observed, slopes)

@@ -8,15 +8,9 @@ from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
 from marketmix._convex.potential import Potential
 from marketmix._native import kernel
-from marketmix._plugins import resolve
+from marketmix._plugins.spec import as_entropy
 from marketmix.entropies import Shannon
 from marketmix.losses._log import keep_possible
-
-
-def _as_entropy(spec: str | Entropy) -> Entropy:
-    """An attrs converter, so that a parameter may be given as a spec."""
-    entropy: Entropy = resolve(spec, "entropy")
-    return entropy
 
 
 @attrs.frozen
@@ -28,7 +22,7 @@ class Proper(ProbabilityLoss):
     """
 
     name = "proper"
-    entropy: Entropy = attrs.field(default=Shannon(), converter=_as_entropy)
+    entropy: Entropy = attrs.field(default=Shannon(), converter=as_entropy)
 
     def value(self, probabilities: Floats) -> Floats:
         return self.entropy.proper_loss(probabilities)

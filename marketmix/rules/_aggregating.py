@@ -10,7 +10,7 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Estimate, number
 from marketmix._contracts.rule import Game, Guarantee, Rule, RuleState
 from marketmix._errors import MarketmixError
-from marketmix._plugins import resolve
+from marketmix._plugins.spec import as_entropy
 from marketmix.entropies import Shannon, Tsallis
 from marketmix.losses import Log
 from marketmix.rules._dual_step import DualStep, GreedyStep, LikelihoodStep
@@ -117,11 +117,6 @@ class AA(Aggregating):
         return Recipe(Shannon(), game.loss, self._rate(game, Shannon(), self.eta))
 
 
-def _as_entropy(spec: str | Entropy) -> Entropy:
-    entropy: Entropy = resolve(spec, "entropy")
-    return entropy
-
-
 @attrs.frozen
 class GAA(Aggregating):
     """The generalised aggregating algorithm. `eta` defaults to the largest safe rate.
@@ -131,7 +126,7 @@ class GAA(Aggregating):
     """
 
     name = "gaa"
-    entropy: Entropy = attrs.field(default=Tsallis(alpha=0.5), converter=_as_entropy)
+    entropy: Entropy = attrs.field(default=Tsallis(alpha=0.5), converter=as_entropy)
     eta: float = attrs.field(default=None, validator=number(above=0))
     greedy: bool = False
 

@@ -128,7 +128,7 @@ source.Source.write = lambda *arguments: "nowhere"
 
 def combine(rounds):
     source._demo = lambda *arguments: source.Source(demo.select(range(rounds)), "demo")
-    main(["combine", "--demo", "-o", "out.csv", "--state", str(state), "--json"], standalone_mode=False)
+    main(f"combine --demo -o out.csv --state {state} --json".split(), standalone_mode=False)
 
 def child(kill_after):
     started = time.perf_counter()

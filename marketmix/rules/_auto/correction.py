@@ -1,6 +1,7 @@
 """Corrects what all the experts get wrong together, which no weighting of them can."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _STEP, _STRETCH, _SHIFT, _ERROR, _REACH, _PREDICTIONS = range(6)
 class _Corrected(Wrapper):
     """A chair weighs the inner prediction against a corrected one, so a bad one costs little."""
 
-    learnt = ("inner", "chair", "stretch", "updates")
+    learnt: ClassVar[tuple[str, ...]] = ("inner", "chair", "stretch", "updates")
     chair: RuleState
     stretch: Coefficient
     updates: float
