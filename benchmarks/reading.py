@@ -67,4 +67,6 @@ def measure():
             yield Ratio(f"read {ROWS:,} rows, {form}", "`polars.read_csv`", ours, parse, None, True)
             whole, _ = race(lambda: repr(mm.compare(mm.read_forecasts(path))), lambda: None, 2)
             allowed = 2 * parse + rules_time(mm.read_forecasts(path))
-            yield Ratio("`compare` on those rows", "twice that, and the rules", whole, allowed, 1, True)
+            yield Ratio(
+                "`compare` on those rows", "twice that, and the rules", whole, allowed, 1, True
+            )

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import marketmix
@@ -28,12 +27,16 @@ def measure():
             return lambda: subprocess.run([sys.executable, *words], **options)
 
         numpy, demo = python("-c", "import numpy"), python("-m", "marketmix", "compare", "--demo")
-        started = time.perf_counter()
-        assert b"Compiling" in demo().stderr
-        first = time.perf_counter() - started
+
+        def first_demo():
+            for cached in package.rglob("*.nb[ci]"):
+                cached.unlink()
+            assert b"Compiling" in demo().stderr
+
         yield Ratio(
             "`marketmix --help`", NUMPY, *race(python("-m", "marketmix", "--help"), numpy), 3, True
         )
-        later, theirs = race(demo, numpy)
-        yield Ratio("`compare --demo`", NUMPY, later, theirs, 15, True)
-        yield Ratio("the first `compare --demo`", "a later one", first, later, 10, True)
+        yield Ratio(
+            "the first `compare --demo`", "a later one", *race(first_demo, demo, 3), 10, True
+        )
+        yield Ratio("`compare --demo`", NUMPY, *race(demo, numpy), 15, True)

@@ -2,7 +2,7 @@
 
 from marketmix._arrays import Ids, Integers, Matrix, Vector
 from marketmix._contracts.loss import BoundLoss, loss_of
-from marketmix._contracts.rule import Round, RuleState, blend
+from marketmix._contracts.rule import Round, RuleState
 from marketmix._convex.potential import Potential
 from marketmix._convex.simplex import exponentiate, normalise, project, softmax
 from marketmix._convex.vectors import largest
@@ -19,7 +19,6 @@ __all__ = [
     "Struct",
     "Vector",
     "as_rows",
-    "blend",
     "exponentiate",
     "kernel",
     "largest",

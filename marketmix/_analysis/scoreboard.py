@@ -84,6 +84,8 @@ class Scoreboard:
 
     def beside(self, reference: Reference) -> list[float]:
         """Each rule's mean loss on the rounds that a reference has."""
+        if reference.rounds == self.average.resolved_rounds:
+            return [run.mean_loss for run in self.runs]
         shared = ~np.isnan(reference.losses)
         return [_mean(run.losses[shared]) for run in self.runs]
 

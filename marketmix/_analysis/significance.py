@@ -67,9 +67,12 @@ def lead(losses: Floats, rival: Floats, steps: Steps) -> Lead:
         size = float(gains.mean()) if len(gains) else math.nan
     if not math.isfinite(size):
         return Lead(size, math.nan)
-    if np.abs(gains).max() <= _ROUNDING * np.abs(rival).max():
+    if max(gains.max(), -gains.min()) <= _ROUNDING * max(rival.max(), -rival.min()):
         return Lead(0.0, 1.0)
-    sums = np.bincount(steps.of_round, gains - size)[np.bincount(steps.of_round) > 0]
+    gains -= size
+    sums: Array = gains
+    if not (steps.of_round[1:] > steps.of_round[:-1]).all():
+        sums = np.bincount(steps.of_round, gains)[np.bincount(steps.of_round) > 0]
     count = len(sums)
     cosines = int(min(0.4 * count ** (2 / 3), count / (2 * steps.overlap), _MOST_COSINES))
     if cosines < 2:

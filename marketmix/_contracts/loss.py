@@ -196,9 +196,9 @@ def loss_of(loss: BoundLoss, forecast: Vector, outcome: float) -> float:
 def score_each(
     loss: BoundLoss, forecasts: Floats, observed: Floats, offsets: Integers | None = None
 ) -> Floats:
-    """The loss of each forecast, NaN where the outcome is. Round t has rows `offsets[t:t + 2]`."""
+    """The loss of each forecast, NaN where the outcome is. `offsets` groups them in rounds."""
     losses = np.empty(len(forecasts))
-    offsets = np.arange(len(observed) + 1) if offsets is None else offsets
+    offsets = np.empty(0, np.int64) if offsets is None else offsets
     _score_rounds(loss, offsets, forecasts, observed, losses)
     return losses
 
@@ -208,7 +208,7 @@ def _score_rounds(
     loss: BoundLoss, offsets: Integers, forecasts: Matrix, observed: Vector, losses: Vector
 ) -> None:
     for index in range(len(observed)):
-        first, last = offsets[index], offsets[index + 1]
+        first, last = (offsets[index], offsets[index + 1]) if len(offsets) else (index, index + 1)
         if math.isnan(observed[index]):
             for row in range(first, last):
                 losses[row] = math.nan

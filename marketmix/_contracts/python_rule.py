@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, Ids, Matrix, Vector
 from marketmix._contracts.loss import BoundLoss, score_each
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend, copy_into_corner
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, copy_into_corner
 from marketmix._errors import MarketmixError
 from marketmix._native import kernel, slot
 
@@ -105,7 +105,7 @@ class _Adapter(RuleState):
     @kernel
     def predict(self, round: Round) -> None:
         self.weigh(round.experts, round.forecasts, round.confidence, round.weights)
-        blend(round)
+        round.blend()
         self.revise(
             round.experts, round.forecasts, round.confidence, round.weights, round.prediction
         )

@@ -59,6 +59,32 @@ class Round(Struct):
     memo: Vector
     outcome: float
 
+    @kernel
+    def blend(self) -> None:
+        """Turn `weights` into shares of the total, by confidence, and predict their mean.
+
+        If none is positive, the experts present share equally.
+        """
+        weights, confidence = self.weights, self.confidence
+        forecasts, prediction = self.forecasts, self.prediction
+        total, moment = _moments(weights, confidence, as_vector(forecasts))
+        if not total > 0:
+            for row in range(len(weights)):
+                weights[row] = 1.0
+            total, moment = _moments(weights, confidence, as_vector(forecasts))
+        for row in range(len(weights)):
+            weights[row] = weights[row] * confidence[row] / total
+        if len(prediction) == 1 and len(weights) > 1:  # the next step need not wait for the weights
+            prediction[0] = moment / total
+            return
+        for column in range(
+            len(prediction)
+        ):  # in one order for all, so that quantiles cannot cross
+            mean = 0.0
+            for row in range(len(weights)):
+                mean += weights[row] * forecasts[row, column]
+            prediction[column] = mean
+
 
 class Learning(Struct):
     """Something that learns. `learnt` names the fields that a saved state holds.
@@ -150,31 +176,6 @@ def gather(by_expert: Vector, round: Round, by_row: Vector) -> None:
     is_everyone = len(experts) == len(by_expert)  # which spares the look-up, and vectorises
     for row in range(len(experts)):
         by_row[row] = by_expert[row if is_everyone else experts[row]]
-
-
-@kernel
-def blend(round: Round) -> None:
-    """Turn `round.weights` into shares of the total, by confidence, and predict their mean.
-
-    If none is positive, the experts present share equally.
-    """
-    weights, confidence = round.weights, round.confidence
-    forecasts, prediction = round.forecasts, round.prediction
-    total, moment = _moments(weights, confidence, as_vector(forecasts))
-    if not total > 0:
-        for row in range(len(weights)):
-            weights[row] = 1.0
-        total, moment = _moments(weights, confidence, as_vector(forecasts))
-    for row in range(len(weights)):
-        weights[row] = weights[row] * confidence[row] / total
-    if len(prediction) == 1 and len(weights) > 1:  # the next step need not wait for the weights
-        prediction[0] = moment / total
-        return
-    for column in range(len(prediction)):  # in one order for all, so that quantiles cannot cross
-        mean = 0.0
-        for row in range(len(weights)):
-            mean += weights[row] * forecasts[row, column]
-        prediction[column] = mean
 
 
 @kernel(inline=True, reorder=True)

@@ -66,20 +66,21 @@ class Run(Result, Guaranteed):
         rows, observed = self._issued.predictions, self.forecasts.observed
         return score_each(self.backtest.bound_loss, rows, observed)
 
-    @property
+    @cached_property
     def resolved_rounds(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.forecasts.observed)))
 
-    @property
+    @cached_property
     def total_loss(self) -> float:
-        return float(self.losses.sum(where=~np.isnan(self.forecasts.observed)))
+        is_whole = self.resolved_rounds == len(self.losses)
+        return float(self.losses.sum() if is_whole else np.nansum(self.losses))
 
     @property
     def mean_loss(self) -> float:
         """The mean over resolved rounds; NaN if there are none."""
         return self.total_loss / self.resolved_rounds if self.resolved_rounds else np.nan
 
-    @property
+    @cached_property
     def infinite_losses(self) -> int:
         """How many predictions gave the observed outcome no chance."""
         return int(np.isinf(self.losses).sum())

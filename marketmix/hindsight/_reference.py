@@ -1,5 +1,7 @@
 """`Reference`: anything with a loss per round that a rule can be held against."""
 
+from functools import cached_property
+
 import attrs
 import numpy as np
 
@@ -24,11 +26,11 @@ class Reference:
     path: Integers | None = attrs.field(default=None, repr=False)
     mean_loss_by_switches: Floats | None = attrs.field(default=None, repr=False)
 
-    @property
+    @cached_property
     def rounds(self) -> int:
         return int(np.count_nonzero(~np.isnan(self.losses)))
 
-    @property
+    @cached_property
     def mean_loss(self) -> float:
         return float(np.nansum(self.losses)) / self.rounds if self.rounds else np.nan
 

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix._native import kernel, window
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
@@ -37,7 +37,7 @@ class Hedging(RegretState):
     @kernel
     def predict(self, round: Round) -> None:
         _weigh(self, round, round.weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -3,7 +3,7 @@
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend, gather
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, gather
 from marketmix._native import kernel
 
 
@@ -23,7 +23,7 @@ class _Fixed(RuleState):
     @kernel
     def predict(self, round: Round) -> None:
         gather(self.prior, round, round.weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix._native import kernel
 from marketmix._native.intrinsics import larger
@@ -57,7 +57,7 @@ class _State(RegretState):
                 weights[row] *= prior[expert] * rate[expert]
         else:
             _weigh_with_unrated(self, round)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from marketmix._arrays import Matrix, Vector
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import BoundLoss, Loss, loss_of
-from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._convex.potential import Potential, shares_costing
 from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import largest, smallest
@@ -80,7 +80,7 @@ class DualStep(RuleState):
                 mix_loss[extreme] = self.mix_some(round, points[0], prices[0], level, extreme)
         for row in range(len(experts)):
             weights[row] = prices[0, experts[row] if size > len(experts) else row]
-        blend(round)
+        round.blend()
         if smallest(mix_loss) < math.inf:  # otherwise the weighted mean will do as well as any
             self.loss.substitute(mix_loss, round.prediction)
 
@@ -123,7 +123,7 @@ class LikelihoodStep(DualStep):
         weights = round.weights
         if _write_dual(self, round, weights) and _is_fully_confident(round):
             exponentiate(weights)
-            blend(round)
+            round.blend()
             if smallest(round.prediction) > _SMALLEST_MEAN:
                 return
         self.predict_from_mix_loss(round)

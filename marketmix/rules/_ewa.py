@@ -6,7 +6,7 @@ import attrs
 
 from marketmix._arrays import Vector
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, RuleState, blend, gather
+from marketmix._contracts.rule import Game, Round, RuleState, gather
 from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import decay, dot, largest, total_of
 from marketmix._native import kernel
@@ -98,7 +98,7 @@ class _Exponential(_Rated):
             expert = row if is_everyone else experts[row]
             weights[row] = log_prior[expert] + rate * regret[expert]
         exponentiate(weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:
@@ -117,7 +117,7 @@ class _Sharing(_Rated):
     @kernel
     def predict(self, round: Round) -> None:
         gather(self.weight, round, round.weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -5,7 +5,7 @@ import math
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix._native import kernel
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
@@ -36,7 +36,7 @@ class _State(RegretState):
             rate = math.sqrt(complexity / variance[expert]) if variance[expert] > 0 else 0.0
             weights[row] = self.log_prior[expert] + rate * regret[expert]
         exponentiate(weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -3,7 +3,7 @@
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._native import kernel
 from marketmix._native.intrinsics import larger
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
@@ -35,7 +35,7 @@ class _Polynomial(RegretState):
         for row in range(len(experts)):
             expert = row if is_everyone else experts[row]
             weights[row] = max(regret[expert], 0.0) / (variance[expert] + floor)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -5,7 +5,7 @@ import math
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend
+from marketmix._contracts.rule import Game, Round, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix._native import kernel
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
@@ -42,7 +42,7 @@ class _State(RegretState):
         for row in range(len(experts)):
             weights[row] = self.score[experts[row]] + math.log(_rate(self, experts[row]))
         exponentiate(weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

@@ -6,7 +6,7 @@ import attrs
 
 from marketmix._arrays import Vector
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, blend, gather
+from marketmix._contracts.rule import Game, Round, Rule, RuleState, gather
 from marketmix._convex.simplex import project
 from marketmix._native import kernel
 from marketmix.rules._regret import RegretState, regrets_in
@@ -33,7 +33,7 @@ class _State(RegretState):
     @kernel
     def predict(self, round: Round) -> None:
         gather(self.weight, round, round.weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:

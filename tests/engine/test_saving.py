@@ -134,3 +134,30 @@ def test_states_forged_with_a_valid_checksum_give_only_clear_errors(rule, kind, 
         except mm.MarketmixError:
             refused += 1
     assert refused > 200
+
+
+def sample_game(kind):
+    """What the samples were made from: they have been fed the first six of these rounds."""
+    predictions = np.sin(np.arange(8 * 2 * 3) * 1.7).reshape(8, 2, 3) + 1.1
+    if kind == "numbers":
+        predictions = predictions[..., 0]
+    predictions = (
+        predictions / predictions.sum(-1, keepdims=True) if kind == "probabilities" else predictions
+    )
+    time = np.datetime64("2025-01-04") + 7 * np.arange(8)
+    return forecasts_of(kind, predictions, np.arange(8) % 3, time=time, experts=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "sample",
+    sorted(SAMPLES.glob("state-*/*.json")),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_every_saved_sample_carries_on_as_one_run(sample):
+    rule, kind = sample.stem.split("-")
+    whole = sample_game(kind)
+    expected = mm.replay(whole, rule, LOSSES[kind]).predictions[6:]
+    assert mm.Stream.load(sample).feed(whole).predictions[-2:] == pytest.approx(expected, rel=1e-9)
+    assert mm.Learner.load(sample).predict(whole.to_array()[6]) == pytest.approx(
+        expected[0], rel=1e-9
+    )

@@ -7,7 +7,7 @@ import pytest
 PLUGIN_FILE = """
 from __future__ import annotations
 import attrs, marketmix as mm
-from marketmix.kernels import Round, RuleState, Vector, blend, kernel
+from marketmix.kernels import Round, RuleState, Vector, kernel
 
 @attrs.frozen
 class Root(mm.Entropy):
@@ -22,7 +22,7 @@ class Counting(RuleState):
     def predict(self, round: Round) -> None:
         for row in range(len(round.experts)):
             round.weights[row] = self.wins[round.experts[row]]
-        blend(round)
+        round.blend()
     @kernel
     def update(self, round: Round) -> None:
         for row in range(len(round.experts)):

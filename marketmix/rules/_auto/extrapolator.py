@@ -3,7 +3,7 @@
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, blend, gather
+from marketmix._contracts.rule import Game, Round, RuleState, gather
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import dot, largest
 from marketmix._native import as_vector, kernel, window
@@ -35,7 +35,7 @@ class Extrapolator(RuleState):
     def predict(self, round: Round) -> None:
         weights = round.weights
         gather(self.prior, round, weights)
-        blend(round)
+        round.blend()
         mean = round.memo[0] = round.prediction[0]
         extrapolated = mean + _lean(self, round, 1.0)
         is_count = mean >= 0 and not self.has_seen_negative

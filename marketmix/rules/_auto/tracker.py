@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, blend
+from marketmix._contracts.rule import Game, Round
 from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import total_of
 from marketmix._native import kernel, window
@@ -55,7 +55,7 @@ class Tracker(RegretState):
             lead = regret[expert] / math.sqrt(spreads[row] + typical)
             weights[row] = log_prior[expert] + boldness * lead
         exponentiate(weights)
-        blend(round)
+        round.blend()
 
     @kernel
     def update(self, round: Round) -> None:
