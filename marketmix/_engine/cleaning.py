@@ -1,11 +1,12 @@
 """Checks experts' forecasts, and says what is wrong with one that fails."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Matrix, Vector
+from marketmix._arrays import Array, Floats, Integers, Matrix, Vector
 from marketmix._contracts.space import LARGEST_VALUE, Space
 from marketmix._errors import MarketmixError
 from marketmix._native import as_vector, kernel, window
@@ -22,33 +23,41 @@ _BLOCK = 512
 
 
 @kernel(inline=True)
-def _copy_within(source: Vector, target: Vector, low: float, high: float) -> bool:
-    sound = True
-    for cell in range(len(source)):
-        target[cell] = source[cell]
-        sound &= (low <= source[cell]) & (source[cell] <= high)
+def _normalise_rows(source: Vector, target: Vector, rows: int, width: int) -> bool:
+    sound, slack = True, min(_ROUNDING_PER_OUTCOME * width, _MOST_ROUNDING)
+    for row in range(rows):
+        given, kept, total = (
+            window(source, row * width, width),
+            window(target, row * width, width),
+            0.0,
+        )
+        for column in range(width):
+            total += given[column]
+            sound &= given[column] >= 0
+        sound &= abs(total - 1) <= slack
+        divisor = 1.0 if abs(total - 1) <= _FLOAT_ROUNDING else total
+        for column in range(width):
+            kept[column] = given[column] / divisor
     return sound
 
 
 @kernel
 def _copy_block(source: Matrix, target: Matrix, are_probabilities: bool) -> bool:
-    low, width = 0.0 if are_probabilities else -LARGEST_VALUE, source.shape[1]
-    sound = _copy_within(as_vector(source), as_vector(target), low, LARGEST_VALUE)
+    given, kept, (rows, width) = as_vector(source), as_vector(target), source.shape
     if are_probabilities:
-        slack = min(_ROUNDING_PER_OUTCOME * width, _MOST_ROUNDING)
-        cells, total, row_end = as_vector(target), 0.0, width
-        for cell in range(len(cells)):  # one flat loop, as a row is too short to repay its own
-            total += cells[cell]
-            if cell + 1 == row_end:
-                if not abs(total - 1) <= _FLOAT_ROUNDING:
-                    sound &= abs(total - 1) <= slack
-                    for part in range(row_end - width, row_end):
-                        cells[part] /= total
-                total, row_end = 0.0, row_end + width
-    else:
-        for row in range(len(source) if width > 1 else 0):
-            for column in range(1, width):
-                sound &= source[row, column] >= source[row, column - 1]
+        # Rows this short vectorise only if the compiler knows their length.
+        if width == 2:
+            return _normalise_rows(given, kept, rows, 2)
+        if width == 3:
+            return _normalise_rows(given, kept, rows, 3)
+        return _normalise_rows(given, kept, rows, width)
+    sound = True
+    for cell in range(len(given)):
+        kept[cell] = given[cell]
+        sound &= abs(given[cell]) <= LARGEST_VALUE
+    for row in range(rows if width > 1 else 0):
+        for column in range(1, width):
+            sound &= source[row, column] >= source[row, column - 1]
     return sound
 
 
@@ -86,27 +95,46 @@ def clean(
 
     A row of NaN, or one at confidence 0, is absent. `locate` names a row's round and expert.
     """
-    are_probabilities = space.kind == "probabilities"
-    if confidence is None:
-        values = np.empty_like(rows)
-        if copy_checked(rows, values, are_probabilities) < 0:
-            return values, None
-    present = ~np.isnan(rows[:, 0])
-    for column in range(1, rows.shape[1]):
-        present |= ~np.isnan(rows[:, column])
-    if confidence is not None:
-        if (wrong := present & ~((confidence >= 0) & (confidence <= 1))).any():
-            row = int(wrong.argmax())
-            raise MarketmixError(
-                f"{locate(row)}: the confidence must be between 0 and 1, not {confidence[row]:g}."
-            )
-        present &= confidence > 0
-    kept = np.flatnonzero(present)
-    rows = rows.take(kept, axis=0)
-    values = np.empty_like(rows)
-    if (row := copy_checked(rows, values, are_probabilities)) >= 0:
-        raise MarketmixError(f"{locate(int(kept[row]))}: {_fault(rows[row], space)}")
-    return values, kept
+    are_probabilities, values = space.kind == "probabilities", np.empty_like(rows)
+    if confidence is None and copy_checked(rows, values, are_probabilities) < 0:
+        return values, None
+    kept, trust = np.empty(len(rows), np.int64), np.empty(0) if confidence is None else confidence
+    count = _copy_present(rows, trust, values, kept, are_probabilities)
+    if count < 0:
+        row = -count - 1
+        if len(trust) and not 0 <= trust[row] <= 1:
+            fault = f"the confidence must be between 0 and 1, not {trust[row]:g}."
+        else:
+            fault = _fault(rows[row], space)
+        raise MarketmixError(f"{locate(row)}: {fault}")
+    # A view would hold on to the room that was set aside for the absent.
+    return values[:count].copy() if 2 * count < len(rows) else values[:count], kept[:count]
+
+
+@kernel
+def _copy_present(
+    source: Matrix, confidence: Vector, target: Matrix, kept: Integers, are_probabilities: bool
+) -> int:
+    """Copy each run of rows that are present, and return their count, or −1 − the row at fault."""
+    count = run = 0
+    for row in range(len(source) + 1):
+        is_present = False
+        for column in range(source.shape[1] if row < len(source) else 0):
+            is_present |= not math.isnan(source[row, column])
+        if is_present and len(confidence):
+            if not 0 <= confidence[row] <= 1:
+                return -1 - row
+            is_present = confidence[row] > 0
+        if is_present:
+            kept[count + run] = row
+            run += 1
+        elif run:
+            given, room = window(source, row - run, run), window(target, count, run)
+            fault = copy_checked(given, room, are_probabilities)
+            if fault >= 0:
+                return -1 - (row - run + fault)
+            count, run = count + run, 0
+    return count
 
 
 def _fault(forecast: Floats, space: Space) -> str:
