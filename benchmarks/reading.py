@@ -50,11 +50,12 @@ def wide_table(generator):
 
 
 def rules_time(forecasts):
-    """What the default rules take to issue their predictions, and nothing else."""
+    """What the default rules take on their own: a replay of each, and its total loss."""
     runs, started = mm.compare(forecasts).runs, time.perf_counter()
-    for run in runs:
-        run.backtest.play(run.rule)
-    return time.perf_counter() - started
+    totals = [mm.replay(forecasts, run.rule, run.loss).total_loss for run in runs]
+    elapsed = time.perf_counter() - started
+    assert totals == [run.total_loss for run in runs]
+    return elapsed
 
 
 def measure():
