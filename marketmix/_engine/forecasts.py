@@ -50,6 +50,7 @@ class Forecasts:
     benchmarks: dict[str, Floats]
     kept: dict[str, Array]
     notes: tuple[str, ...]
+    has_round_names: bool  # a selection keeps its rounds' positions, but those name nothing
     _rounds: Array | Callable[[], ArrayLike] | None
 
     def __init__(
@@ -162,10 +163,6 @@ class Forecasts:
         return np.arange(len(self)) if self._rounds is None else self._rounds
 
     @property
-    def has_round_names(self) -> bool:
-        return self._rounds is not None
-
-    @property
     def is_dense(self) -> bool:
         """Whether every expert is present in every round."""
         return len(self.values) == len(self) * len(self.experts)
@@ -260,6 +257,7 @@ class Forecasts:
         notes: Iterable[str] = (),
     ) -> None:
         self.space, self.experts, self._count = space, experts, count
+        self.has_round_names = rounds is not None
         # A reader may put off making millions of names, which a backtest never looks at.
         self._rounds = (
             rounds if rounds is None or callable(rounds) else self._per_round(rounds, "rounds")
