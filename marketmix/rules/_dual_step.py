@@ -19,6 +19,8 @@ from marketmix._native import as_rows, kernel, slot, window
 
 # Below this, a weighted mean of probabilities may have lost terms to underflow.
 _SMALLEST_MEAN = 1e-280
+# At a rate so low that potentials differ by less, their difference has too few digits.
+_SMALLEST_DIFFERENCE = 1e-5
 # A zero weight stands this far past the edge. Rounding could else lift it, by much if Φ is flat.
 _EDGE_MARGIN = 1e-14
 
@@ -72,9 +74,10 @@ class DualStep(RuleState):
         rows = len(self.levels)
         points, prices = as_rows(self.points, rows, size), as_rows(self.prices, rows, size)
         _stand(self, round, points[0])
-        if size == len(experts) and _is_fully_confident(round):
+        is_plain = size == len(experts) and _is_fully_confident(round)
+        if is_plain:
             _mix_everyone(self, round, points, prices)
-        else:
+        if not is_plain or self.eta * largest(mix_loss) < _SMALLEST_DIFFERENCE:
             level = self.potential.evaluate(points[0], prices[0])
             for extreme in range(len(mix_loss)):
                 mix_loss[extreme] = self.mix_some(round, points[0], prices[0], level, extreme)

@@ -145,3 +145,10 @@ def test_open_rounds_do_not_void_the_bound():
 def test_a_game_that_a_rule_cannot_play_is_refused(kind, rule, message):
     with pytest.raises(mm.MarketmixError, match=message):
         mm.replay(mm.Forecasts(*arrays(kind)), rule)
+
+
+@pytest.mark.parametrize("entropy", ["shannon", "tsallis", "product"])
+def test_at_a_vanishing_rate_the_brier_prediction_is_the_mean(entropy):
+    predictions, observed = arrays("probabilities", rounds=5)
+    run = mm.replay(mm.Forecasts(predictions, observed), f"gaa({entropy}, eta=1e-20)", "brier")
+    assert run.predictions == pytest.approx(predictions.mean(1), abs=1e-9)
