@@ -28,7 +28,7 @@ _BLOCK_BYTES = 2**24
 def load(sources: Iterable[Any], options: Options) -> Table:
     """The rows of all the sources, one after another, with columns matched by name."""
     frames: list[pl.DataFrame] = []
-    notes: list[str] = []
+    notes, keys = list[str](), list[str]()
     origins, offset, has_semicolons = [], 0, False
     spelling: dict[str, str] = {}
     for source in sources:
@@ -40,13 +40,12 @@ def load(sources: Iterable[Any], options: Options) -> Table:
         origins.append((offset, sheet.origin))
         offset += sheet.above + frame.height
         notes += sheet.notes
+        keys += sheet.keys
         has_semicolons |= sheet.has_semicolons
     if not frames:
         raise MarketmixError("There is no file to read.")
-    table = Table(
-        pl.concat(frames, how="diagonal_relaxed"), options, origins, has_semicolons, notes
-    )
-    return _without_blank_rows(table)
+    cells = pl.concat(frames, how="diagonal_relaxed")
+    return _without_blank_rows(Table(cells, options, origins, has_semicolons, notes, keys))
 
 
 def _sheet(source: Any, options: Options) -> Sheet:
@@ -129,12 +128,17 @@ def _top(book: Any, title: str) -> list[list[str]]:
 
 def _from_pandas(frame: Any) -> Sheet:
     """Column by column, because Polars' own conversion needs PyArrow and pure columns."""
-    if frame.index.dtype.kind == "M" or hasattr(frame.index, "to_timestamp"):
-        frame = frame.rename_axis(frame.index.name or "date")
+    width, index = len(frame.columns), frame.index
+    if index.inferred_type in ("date", "datetime", "datetime64", "period"):
+        frame = frame.rename_axis(index.name or "date")
+    elif index.inferred_type == "string":
+        frame = frame.rename_axis(index.name or "index")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
+        frame = frame.reset_index(allow_duplicates=True)
     columns = {}
-    for index, (_, column) in enumerate(frame.items()):
+    for position, (_, column) in enumerate(frame.items()):
+        if hasattr(column.dtype, "freq"):
+            column = column.dt.start_time
         if getattr(column.dtype, "tz", None):
             column = column.dt.tz_convert(None)
         if column.dtype.kind == "M":
@@ -146,12 +150,12 @@ def _from_pandas(frame: Any) -> Sheet:
         else:
             codes, distinct = column.astype("string").factorize()
             cells = pl.Series([*distinct, None], dtype=pl.String).gather(codes)  # -1 is missing
-        columns[str(index)] = cells
+        columns[str(position)] = cells
     headings = [
         "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
         for name in frame.columns
     ]
-    return Sheet(headings, pl.DataFrame(columns), "Row")
+    return Sheet(headings, pl.DataFrame(columns), "Row", keys=headings[: len(headings) - width])
 
 
 def _named(sheet: Sheet) -> pl.DataFrame:

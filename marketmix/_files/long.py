@@ -154,7 +154,8 @@ class _Layout:
         return np.where(np.isnan(confidence), 1.0, confidence)
 
     def _levels(self, column: str) -> tuple[Space, Array]:
-        given = numbers(self.table, column).round(_LEVEL_DECIMALS)
+        is_coarse = self.table.frame[column].dtype == pl.Float32
+        given = numbers(self.table, column).round(7 if is_coarse else _LEVEL_DECIMALS)
         if (wrong := ~((given > 0) & (given < 1))).any():
             raise self.table.fault(column, int(wrong.argmax()), "is not a level between 0 and 1.")
         levels = np.unique(given)
@@ -165,8 +166,14 @@ class _Layout:
         codes, labels = _coded(self.table, column, "outcome", MOST_PARTS)
         seen, stated = set(labels), self.table.options.outcomes
         self._check_width("outcome", len(stated or seen))
-        if len(seen) == 1 and (answer(only := min(seen)) == "yes" or stated[:1] == (only,)):
-            return None, None
+        if len(seen) == 1 and len(stated) < 3:
+            if answer(only := min(seen)) == "yes" or stated[:1] == (only,):
+                return None, None
+            if not stated:
+                raise MarketmixError(
+                    f"The column {column!r} holds only {only!r}. List every outcome, as in "
+                    f"--outcomes {only},other."
+                )
         spellings = {plain(label): label for label in sorted(seen)}
         outcomes = stated or tuple(in_natural_order(spellings.values()))
         found = positions(labels, outcomes)

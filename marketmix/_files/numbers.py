@@ -32,7 +32,7 @@ def holds_numbers(table: Table, column: str) -> bool:
     if (sample := table.sample(column)) and all(map(_DIGITS.fullmatch, sample)):
         return True
     text = _first_given(cells.head(_ROWS_THAT_SHOW_A_KIND))
-    text = (text if len(text) else _first_given(cells)).str.strip_chars("$€£%() ")
+    text = (text if len(text) else _first_given(cells)).str.strip_chars("%() ")
     return 2 * parsed(text, "point").fill_null(parsed(text, "comma")).count() >= len(text) > 0
 
 

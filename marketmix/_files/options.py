@@ -22,14 +22,17 @@ USUAL_NAMES = {
         "value": "value forecast prediction predicted estimate pred yhat y_pred",
         "quantile": "quantile quantile_level",
         "confidence": "confidence",
-        "time": "time forecast_time forecast_date reference_date origin_date issued cutoff date "
-        "datetime timestamp ds target_date",
-        "resolved": "resolved resolved_at resolution_date target_end_date target_date ds",
+        "time": "time forecast_time forecast_date reference_date origin_date issued issued_at "
+        "issue_date issue_time made_on cutoff date datetime timestamp ds target_date",
+        "resolved": "resolved resolved_at resolved_on resolved_date resolution_date "
+        "resolution_time target_end_date target_date target_time valid_date valid_time ds date",
         "series": "series series_id unique_id",
         "round": "round round_id question question_id event event_id match match_id game game_id "
         "id t step period day week month quarter year",
     }.items()
 }
+# From coarse to fine. Each but the first starts again, so alone it does not order the rounds.
+CALENDAR = ("year", "quarter", "month", "week", "day")
 HUB_OPTIONS = ("target", "output_type", "horizon", "reference_date", "model_id")
 _CHOICES = {
     "kind": ("probabilities", "numbers"),
@@ -60,11 +63,13 @@ def _padded(digits: re.Match[str]) -> str:
     return digits[0].zfill(20)
 
 
-def matching(what: str, patterns: Iterable[str], names: Sequence[str]) -> list[str]:
-    """The names that fit any of the patterns, in any case. Each pattern must fit one."""
+def matching(
+    what: str, patterns: Iterable[str], names: Sequence[str], partial: bool = False
+) -> list[str]:
+    """The names that fit any of the patterns, in any case. Each must fit one, unless `partial`."""
     chosen: set[str] = set()
     for pattern in patterns:
-        if not (found := _fitting(pattern, names)):
+        if not (found := _fitting(pattern, names)) and not partial:
             raise unknown(what, pattern, names)
         chosen.update(found)
     return [name for name in names if name in chosen]
@@ -109,6 +114,7 @@ class Options:
     experts: tuple[str, ...] = attrs.field(default=None, converter=_names)
     exclude: tuple[str, ...] = attrs.field(default=None, converter=_names)
     benchmark: tuple[str, ...] = attrs.field(default=None, converter=_names)
+    partial: bool = False
 
     outcomes: tuple[str, ...] = attrs.field(default=None, converter=_names)
     odds: tuple[str, ...] = attrs.field(default=None, converter=_names)

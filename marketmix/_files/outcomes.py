@@ -104,7 +104,10 @@ def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
         is_given = np.array([(label or "").casefold() not in MISSING for label in labels])
         if (wrong := (np.isnan(found) & is_given)[ids]).any():
             head = int(wrong.argmax())
-            raise rounds.fault(head, str(unknown("observed outcome", labels[ids[head]], outcomes)))
+            error, hint = unknown("observed outcome", labels[ids[head]], outcomes), ""
+            if outcomes == ["yes", "no"] and holds_numbers(table, columns[0]):
+                hint = " For point forecasts, give --kind numbers."
+            raise rounds.fault(head, f"{error}{hint}")
         codes = found[ids]
     codes = rounds.agreed(codes)
     if space.codes.get(0) == 0:

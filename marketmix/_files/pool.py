@@ -31,9 +31,9 @@ class Pool:
     def choose(cls, names: Sequence[str], options: Options, usual: Sequence[str]) -> "Pool":
         """Choose among `names` as the options say. Without `experts`, the `usual` are pooled."""
         wanted = options.experts or tuple(each for each in options.odds if each != "*")
-        chosen = matching("expert", wanted, names) if wanted else usual
-        benchmarks = matching("benchmark", options.benchmark, names)
-        unpooled = {*benchmarks, *matching("expert", options.exclude, names)}
+        chosen = matching("expert", wanted, names, options.partial) if wanted else usual
+        benchmarks = matching("benchmark", options.benchmark, names, options.partial)
+        unpooled = {*benchmarks, *matching("expert", options.exclude, names, options.partial)}
         experts = [name for name in chosen if name not in unpooled]
         if not experts:
             raise MarketmixError(f"No expert is left to combine, out of {some(names)}.")
@@ -66,7 +66,7 @@ class Entries:
         options, notes = self.rounds.heads.options, self.rounds.heads.notes
         values = self.values
         if space and not space.outcomes:
-            options.refuse(["odds", "percent", "outcomes"], f"forecasts of {space.kind}")
+            options.refuse(["odds", "outcomes"], f"forecasts of {space.kind}")
         if options.odds:
             values = self._from_odds()
         elif space is None or space.outcomes:

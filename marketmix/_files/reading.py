@@ -21,9 +21,10 @@ def read_forecasts(source: Any, **options: Any) -> Forecasts:
     `outcome`, `probability`, `value`, `quantile`, `confidence`, `observed`, `time`, `resolved`
     and `series`.
 
-    `experts`, `exclude`, `benchmark` and `keep` take names or patterns. `outcomes`, `odds`,
-    `percent` and `kind` say what the numbers mean; `date_order`, `decimal`, `encoding` and `sheet`
-    settle what a file leaves unclear. For a hub's keywords, see `read_hub`.
+    `experts`, `exclude`, `benchmark` and `keep` take names or patterns; `partial` allows for
+    experts who are missing from one piece of a stream. `outcomes`, `odds`, `percent` and `kind`
+    say what the numbers mean; `date_order`, `decimal`, `encoding` and `sheet` settle what a file
+    leaves unclear. For a hub's keywords, see `read_hub`.
 
     >>> import polars as pl
     >>> read_forecasts(pl.DataFrame({"observed": [1, 0], "ann": [0.9, 0.2], "bob": [0.6, 0.5]}))

@@ -4,7 +4,7 @@ import attrs
 
 from marketmix._errors import MarketmixError
 from marketmix._files.numbers import has_fractions, holds_numbers
-from marketmix._files.options import USUAL_NAMES, folded, matching
+from marketmix._files.options import CALENDAR, USUAL_NAMES, folded, matching
 from marketmix._files.table import Table, some
 from marketmix._files.times import holds_clock_times, holds_dates
 
@@ -46,7 +46,7 @@ def find_roles(table: Table) -> Roles:
         if role in stated or (role in _LONG_ONLY[1:] and "expert" not in found):
             continue
         for name in filter(None, map(table.find, usual)):
-            if name not in taken and _suits(table, role, name):
+            if name not in taken and _suits(table, role, name, found):
                 found[role] = [name]
                 taken.add(name)
                 break
@@ -56,7 +56,7 @@ def find_roles(table: Table) -> Roles:
     if "observed" not in found:
         raise _no_observed(table)
     said = [
-        f"{' and '.join(names)} as {role}"
+        f"{' + '.join(names)} as {role}"
         for role, names in found.items()
         if folded(names[0]) != role and role not in stated
     ]
@@ -69,21 +69,26 @@ def _named(table: Table, role: str, given: str) -> list[str]:
     return [table.require(name) for name in ([given] if is_one else given.split(","))]
 
 
-def _suits(table: Table, role: str, name: str) -> bool:
-    if role == "observed" and folded(name) == "target":  # in a hub, the name of what is forecast
-        return not table.find("output_type_id")
+def _suits(table: Table, role: str, name: str, found: dict[str, list[str]]) -> bool:
+    if role == "observed":  # in a hub, "target" is the name of what is forecast
+        return not (folded(name) == "target" and table.find("output_type_id"))
+    if not (table.sample(name) or table.labels(name).count()):
+        return False
     if role == "time":
         return not holds_clock_times(table, name)
     if role == "expert":  # in a wide table, "model" may be one of the experts
         if not holds_numbers(table, name):
             return True
         numbers = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
+        numbers = ["probability", "value"] if folded(name) == "model" else numbers
         is_long = table.options.probability or table.options.value or any(map(table.find, numbers))
-        return bool(is_long) and folded(name) != "model" and not has_fractions(table, name)
+        return bool(is_long) and not has_fractions(table, name)
     if role == "round" and folded(name) != role:
         return not (holds_numbers(table, name) and has_fractions(table, name))
     if role == "resolved" and folded(name) != role:
-        return holds_dates(table, name)
+        # Beside a forecast_date, a plain date is the day that was forecast.
+        time = found.get("time", ["time"])[0]
+        return holds_dates(table, name) and not (folded(name) == "date" and folded(time) == "time")
     return True
 
 
@@ -113,14 +118,24 @@ def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, 
             found["time"] = dated
     if "round" not in found or "round" in stated or folded(name := found["round"][0]) == "round":
         return
-    keys = table.frame.select(name, *found.get("series", []))
-    if "expert" in found:
-        is_calendar = folded(name) in ("day", "week", "month", "quarter", "year")
-        is_mistaken = "time" in found and (is_calendar or keys.n_unique() == len(table))
-    else:
-        is_mistaken = keys.n_unique() < len(table)
-    if is_mistaken:
+    if folded(name) in CALENDAR:
+        parts = filter(None, map(table.find, CALENDAR))
+        found["round"] = [part for part in parts if _suits(table, "round", part, found)]
+    if not _tells_rounds_apart(table, Roles(found, []), folded(name)):
         del found["round"]
+
+
+def _tells_rounds_apart(table: Table, roles: Roles, name: str) -> bool:
+    def count(*others: str) -> int:
+        return table.frame.n_unique(roles.of("round", "series", *others))
+
+    if "time" in roles and name in CALENDAR:
+        # The time says it better, unless experts forecast the same week on different days.
+        is_staggered = "expert" in roles and count("time") > count()
+        return is_staggered and count("expert", "outcome", "quantile") == len(table)
+    if "expert" in roles:  # a bare id may be the row's own
+        return not ("time" in roles and name == "id" and count() == len(table))
+    return count() == len(table)
 
 
 def _no_observed(table: Table) -> MarketmixError:

@@ -10,13 +10,13 @@ import polars as pl
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._display.text import counted
 from marketmix._errors import MarketmixError
-from marketmix._files.options import folded
+from marketmix._files.options import CALENDAR, folded
 from marketmix._files.roles import Roles
 from marketmix._files.table import Table, as_labels, without_invisibles
 from marketmix._files.times import times
 
 # Under other names, such as `match_id`, a number identifies a round without placing it in time.
-_COUNTING_NAMES = ("round", "t", "step", "period", "day", "week", "month", "quarter", "year")
+_COUNTING_NAMES = ("round", "t", "step", "period", *CALENDAR)
 _ROW = " row"
 APART = "If these are different rounds, tell them apart with --round or --series."
 
@@ -105,11 +105,11 @@ class Rounds:
         is_mixed = experts is not None and self._is_mixed(experts)
         named = self.roles.of("round")
         is_dated_by_label = bool(named) and self.roles.of("time") == named
-        counts = len(named) == 1 and folded(named[0]) in _COUNTING_NAMES
+        counts = bool(named) and all(folded(name) in _COUNTING_NAMES for name in named)
         if not (is_mixed or is_dated_by_label or (counts and "time" not in self.roles)):
             return
         labels = self._by_round(self._labels)
-        count = _counted_by(labels)
+        count = self._count(named) if counts else _counted_by(labels)
         keys = [labels if count is None else count]
         if "time" in self.roles:
             keys.insert(0, pl.Series(self._latest("time", quietly=True)))
@@ -118,7 +118,7 @@ class Rounds:
                 "The order of the rounds is unclear: the experts list them differently, and their "
                 "labels do not count up. Sort the rows by round, or add a `time` column."
             )
-        elif count is None:
+        elif count is None or (not is_mixed and self._wraps(named, count)):
             return
         if not is_mixed and self._rises(keys[0]):
             return
@@ -127,11 +127,29 @@ class Rounds:
         order = frame.with_row_index().sort(frame.columns, maintain_order=True)["index"].to_numpy()
         if (order[1:] < order[:-1]).any():
             self.first, self.ids = self.first[order], np.argsort(order)[self.ids]
-            by = self.roles["time" if "time" in self.roles else "round"]
+            by = " and ".join(self.roles.of("time") or named)
             self.heads.notes.append(f"The rows were out of order, so rounds were sorted by {by}.")
 
     def _by_round(self, cells: pl.Series) -> pl.Series:
         return cells if self.ids is self.first else cells.gather(self.first)
+
+    def _count(self, columns: list[str]) -> pl.Series | None:
+        """A number that orders the rounds by these columns, as by year and then month."""
+        counts = [_counted_by(self._by_round(self.heads.labels(name))) for name in columns]
+        if len(counts) == 1 or any(count is None for count in counts):
+            return counts[0] if len(counts) == 1 else None
+        parts = pl.DataFrame({str(index): count for index, count in enumerate(counts)})
+        return parts.to_struct().rank("dense")
+
+    def _wraps(self, columns: list[str], count: pl.Series) -> bool:
+        """Whether each series merely runs on into another year, as weeks 51, 52, 1, 2 do."""
+        if folded(columns[0]) not in CALENDAR[1:]:
+            return False
+        series = None if self._series is None else self._by_round(self._series)
+        key = pl.col("key")
+        runs_on = (key < key.shift().fill_null(key.last())).sum() <= 1
+        rounds = pl.DataFrame({"key": count, "series": series})
+        return bool(rounds.select(runs_on.over("series").all()).item())
 
     def _rises(self, key: pl.Series) -> bool:
         """Whether each series has its rounds in order of this key."""

@@ -15,7 +15,10 @@ MOST_LINES_ABOVE = 50
 
 
 class Sheet(NamedTuple):
-    """Cells under their headings. The first row is on line `above + 1` of `origin`."""
+    """Cells under their headings. The first row is on line `above + 1` of `origin`.
+
+    `keys` are the headings that came from a pandas index, and so name rows.
+    """
 
     headings: Sequence[str]
     cells: pl.DataFrame
@@ -23,6 +26,7 @@ class Sheet(NamedTuple):
     above: int = 0
     has_semicolons: bool = False
     notes: Sequence[str] = ()
+    keys: Sequence[str] = ()
 
 
 def find_header(rows: list[list[str]], name: str, options: Options) -> int:

@@ -13,8 +13,8 @@ _PATTERNS = {
 
 
 def tidied(cells: pl.Series) -> pl.Series:
-    """Trimmed and in lower case, with plain digits, spaces and minus signs."""
-    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    """Trimmed and in lower case, with plain digits, spaces and minus signs, and no currency."""
+    text = cells.str.normalize("NFKC").str.replace("[$€£]", "").str.strip_chars().str.to_lowercase()
     return text.str.replace("−", "-", literal=True).str.replace(r"^\((\d.*)\)$", "-$1")
 
 

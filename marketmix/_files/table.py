@@ -30,6 +30,7 @@ class Table:
     origins: Sequence[tuple[int, str]] = ((0, "Row"),)
     has_semicolons: bool = False
     notes: list[str] = attrs.Factory(list)
+    keys: Sequence[str] = ()
 
     def __len__(self) -> int:
         return self.frame.height

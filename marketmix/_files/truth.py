@@ -43,7 +43,9 @@ def read_truth(hub: Path) -> pl.DataFrame | None:
 
 def _part(path: Path, folder: Path, column: str) -> pl.DataFrame:
     table = load([path], Options(decimal="point"))
-    values = pl.Series(numbers(table, table.require(column)), nan_to_null=True)
+    if (found := table.find(column) or table.find("value")) is None:
+        raise MarketmixError(f"{path} has no column {column}, which should say what happened.")
+    values = pl.Series(numbers(table, found), nan_to_null=True)
     partitions = (part.partition("=") for part in path.relative_to(folder).parent.parts)
     return as_text(table, table.columns).with_columns(
         **{name: pl.lit(unquote(value)) for name, is_pair, value in partitions if is_pair},

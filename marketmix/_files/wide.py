@@ -27,11 +27,14 @@ _ID_NAME = re.compile(
 _PLACES = {
     *map(folded, [name for role in ("round", "time", "resolved") for name in USUAL_NAMES[role]]),
     *("#", "idx", "row", "hour", "minute", "weekday", "season", "horizon", "lead", "leadtime"),
-    *("fips", "zip"),
+    *("fips", "zip", "store", "shop", "sku", "item", "product", "region", "site", "location"),
 }
 # A second column of outcomes would be an expert who sees the future. But y goes with x and z.
 _NEVER_EXPERTS = {*map(folded, USUAL_NAMES["observed"]), "confidence", "quantile"} - {"y"}
+_ERROR_NAME = re.compile(r"(.*[\W_])?(errors?|residuals?|m?ape)", re.IGNORECASE)
 _SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|average|mean):?", re.IGNORECASE)
+# The most that a forecast's rounded probabilities may be off 1.
+_SUM_SLACK = 0.05
 # A shorter run of 1, 2, 3 could be someone's forecasts, unless it is the first column.
 _ROWS_THAT_PROVE_A_COUNTER = 20
 
@@ -41,7 +44,7 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
     table = _without_summary(table)
     rounds = Rounds(table, roles)
     rounds.put_in_order()
-    used = roles.of(*roles.columns)
+    used = {*roles.of(*roles.columns), *table.keys}
     free = [name for name in table.columns if name not in used]
     outcomes = table.options.outcomes or _outcomes_in_header(rounds, free)
     columns = _by_expert(free, outcomes)
@@ -52,7 +55,7 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
     else:
         space = None if is_yes_or_no(rounds, False) else Space()
         columns = {name: [name] for name in free}
-        usual = [name for name in roles.others(table) if _could_be_expert(table, name)]
+        usual = [name for name in free if name not in roles.kept and _could_be_expert(table, name)]
     if not usual and not table.options.experts:
         raise MarketmixError(
             f"No column holds an expert's forecasts, out of {some(table.columns)}. Name those "
@@ -69,6 +72,9 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
     table.note_ignored([name for name in roles.others(table) if name not in read])
     given = [numbers(table, name) for expert in pool.names for name in columns[expert]]
     values = np.column_stack(given)
+    if space == Space() and not table.options.kind and observed_labels(rounds) == []:
+        # Until something has happened, only the numbers themselves say what they are.
+        space = space if ((values < 0) | (values > 1)).any() else None
     values = values if rounds.ids is rounds.first else values[rounds.first]
     entries = values.reshape(len(rounds) * len(pool.names), -1)
     return Entries(rounds, pool, entries).forecasts(space)
@@ -85,7 +91,9 @@ def _without_summary(table: Table) -> Table:
 
 
 def _could_be_expert(table: Table, column: str) -> bool:
-    if folded(column) in _NEVER_EXPERTS or not holds_numbers(table, column):
+    if folded(column) in _NEVER_EXPERTS or _ERROR_NAME.fullmatch(column):
+        return False
+    if not holds_numbers(table, column):
         return False
     if has_fractions(table, column):
         return True
@@ -126,8 +134,10 @@ def _by_expert(names: Sequence[str], outcomes: Sequence[str]) -> dict[str, list[
 def _outcomes_in_header(rounds: Rounds, names: Sequence[str]) -> Sequence[str]:
     """The outcomes that the columns are named for, including any that has not yet happened."""
     seen = observed_labels(rounds)
-    if not seen or rounds.heads.options.kind == "numbers":
+    if seen is None or rounds.heads.options.kind == "numbers":
         return ()
+    if not seen:
+        return _parts_of_one(rounds.heads, names)
     seen = list({plain(label): label for label in seen}.values())
     are_numbers = holds_numbers(rounds.heads, rounds.roles["observed"])
     for step in (1, -1):  # read backwards, win_elo has its outcome at the end too
@@ -138,6 +148,22 @@ def _outcomes_in_header(rounds: Rounds, names: Sequence[str]) -> Sequence[str]:
         if len(covering) > are_numbers:
             return min(covering, key=lambda each: (len(each), each))
     return () if are_numbers else seen
+
+
+def _parts_of_one(table: Table, names: Sequence[str]) -> Sequence[str]:
+    """With nothing observed yet, outcomes are known by their probabilities' summing to 1."""
+    names = [name for name in names if holds_numbers(table, name)]
+    for step in (1, -1):
+        spelt = [name[::step] for name in names]
+        last_words = list({re.split(_GAP, name)[-1] for name in spelt})
+        for endings in sorted({*map(tuple, _endings(spelt, last_words))}):
+            outcomes = [ending[::step] for ending in endings]
+            experts = [each for each in _by_expert(names, outcomes).values() if all(each)]
+            sums = np.ravel([sum(numbers(table, name) for name in each) for each in experts])
+            sums = sums[~np.isnan(sums)] / (100 if table.options.percent else 1)
+            if len(sums) and (abs(sums - 1) <= _SUM_SLACK).all():
+                return outcomes
+    return ()
 
 
 def _endings(names: Sequence[str], known: Sequence[str]) -> list[list[str]]:

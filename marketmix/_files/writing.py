@@ -103,7 +103,9 @@ def _column(cells: Array) -> pl.Series:
             days if ((days == cells) | np.isnat(cells)).all() else cells.astype("M8[us]")
         )
     if cells.dtype.kind in "biuf":
-        return pl.Series(cells, nan_to_null=True)
+        column = pl.Series(cells, nan_to_null=True)
+        whole = column.cast(pl.Int64, strict=False) if cells.dtype.kind == "f" else column
+        return whole if whole.eq_missing(column).all() else column
     return pl.Series(
         [None if cell is None else str(cell) for cell in cells.tolist()], dtype=pl.String
     )

@@ -157,3 +157,11 @@ def test_an_id_in_the_wrong_column_is_refused(column):
     cells = {"round": rows, "expert": "a", "outcome": "x", "probability": 1.0, "observed": "x"}
     with pytest.raises(mm.MarketmixError, match=f"100,000 different values.*--{column}"):
         mm.read_forecasts(pl.DataFrame(cells | {column: rows}))
+
+
+def test_models_may_be_numbered(read):
+    assert read("round,model,value,observed\n1,1,3,3\n1,2,4,3\n").experts == ("1", "2")
+
+
+def test_a_lone_outcome_label_asks_for_the_others(refusal):
+    assert "--outcomes rain," in refusal("round,expert,outcome,p,y\n1,a,rain,.3,dry\n")

@@ -67,3 +67,28 @@ def test_a_repeated_round_is_refused_unless_series_differ(read, refusal):
     text = "shop,round,y,a\nA,1,2,3\nB,1,2,3\n"
     assert "--series" in refusal(text)
     assert list(read(text, series="shop").series) == ["A", "B"]
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+def test_months_are_ordered_within_their_years(read, order):
+    labels = np.array(["2023,11", "2023,12", "2024,1"])[order]
+    assert list(read(wide("year,month", labels)).rounds) == ["2023 11", "2023 12", "2024 1"]
+
+
+def test_weeks_may_run_on_into_the_next_year(read):
+    assert list(read(wide("week", [51, 52, 1, 2])).rounds) == ["51", "52", "1", "2"]
+    assert list(read(wide("week", [1, 3, 2, 4])).rounds) == ["1", "2", "3", "4"]
+
+
+def test_a_date_beside_a_forecast_date_is_when_the_outcome_is_known(read):
+    forecasts = read(wide("forecast_date,date", ["2024-01-01,2024-01-09"]))
+    assert forecasts.resolved == np.datetime64("2024-01-09")
+
+
+def test_experts_may_forecast_one_week_on_different_days(read):
+    forecasts = read("week,date,model,value,y\n1,2024-01-01,a,1,2\n1,2024-01-02,b,1,2\n")
+    assert list(forecasts.rounds) == ["1"]
+
+
+def test_one_expert_may_answer_two_questions_a_day(read):
+    assert len(read("question,date,model,value,y\np,2024-01-01,a,1,2\nq,2024-01-01,a,1,3\n")) == 2

@@ -1,6 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+
+import marketmix as mm
 
 
 def test_experts_keep_their_column_order_and_the_date_is_the_time(read):
@@ -99,3 +102,30 @@ def test_a_row_of_totals_is_not_a_round(read):
 def test_options_that_do_not_apply_are_refused(refusal):
     assert "--horizon does not apply" in refusal("y,a\n2,3\n", horizon=0)
     assert "Did you mean 'observed'" in refusal("y,a\n2,3\n", observe="y")
+
+
+def test_before_any_outcome_probabilities_are_known_by_their_numbers(read):
+    assert read("y,a,b\n,.9,.2\n").outcomes == ("yes", "no")
+    assert read("y,a,b\n,.9,2\n").kind == read("y,a\n,.9\n", kind="numbers").kind == "numbers"
+    forecasts = read("y,a_win,a_no_win,b_win,b_no_win\n,.9,.1,.2,.8\n")
+    assert (forecasts.experts, forecasts.outcomes) == (("a", "b"), ("win", "no_win"))
+    assert len(read("y,a_old,a_new,b_old,b_new\n,9,1,2,8\n").experts) == 4
+
+
+def test_empty_optional_columns_and_errors_play_no_part(read):
+    forecasts = read("time,series,y,a,a_error\n,,2,3.5,1.5\n")
+    assert (forecasts.experts, forecasts.time, forecasts.series) == (("a",), None, None)
+
+
+def test_amounts_may_carry_their_unit(read):
+    assert_array_equal(read('y,a,b\n$3.50,"$1,200.00",-$2\n').to_array(), [[1200, -2]])
+    assert_array_equal(read("y,a\n3.1%,2.5%\n", percent=True).to_array(), [[2.5]])
+
+
+def test_a_pandas_index_names_rounds_and_is_no_expert():
+    frame = pd.DataFrame({"y": [2.5, 3.5], "a": [1.5, 2.5]})
+    weeks = pd.period_range("2024-01-01", periods=2, freq="W")
+    for index in (weeks, weeks.start_time.date, [[7, 9], weeks.rename("date")]):
+        forecasts = mm.read_forecasts(frame.set_axis(index))
+        assert forecasts.experts == ("a",)
+        assert_array_equal(forecasts.time, np.array(["2024-01-01", "2024-01-08"], "datetime64"))
