@@ -97,7 +97,7 @@ def _row(board: Scoreboard, score: Score) -> list[str]:
         versus = (
             ""
             if math.isnan(change)
-            else f"{change:+.2%}{mark}"
+            else f"{change:+z.2%}{mark}"
             if abs(change) < 10
             else f"{1 + change:.3g}×{mark}"
         )
@@ -116,13 +116,15 @@ def _notes(board: Scoreboard) -> Iterator[str]:
         yield f"* More than noise, by a paired test at the {LEVEL:.0%} level."
     if any(run.bound_is_estimate for run in board.runs):
         yield "~ An estimate: its rate was found numerically."
-    reasons = defaultdict(list)
+    reasons, twins = defaultdict(list), defaultdict(list)
     for score in board.scores:
         name = short_name(board, score.run)
         if score.same_as:
-            yield f"{name} is identical to {short_name(board, score.same_as)} here."
+            twins[short_name(board, score.same_as)].append(name)
         if score.run.bound is None and score.run.rule.has_theorem:
             reasons[score.run.no_bound_reason].append(name)
+    for first, names in twins.items():
+        yield f"{listed(names)} {'are' if names[1:] else 'is'} identical to {first} here."
     for reason, names in reasons.items():
         yield f"No bound for {listed(names)}: {reason}."
     yield from _infinite_losses(board)

@@ -96,7 +96,8 @@ def reads_forecasts(body: "Callable[..., Result]") -> "Callable[..., Result]":
     def run(files: tuple[str, ...], demo: bool, **options: Any) -> "Result":
         reading = {name: options.pop(name) for name in (key.replace("-", "_") for key in _OPTIONS)}
         given = {name: value for name, value in reading.items() if value not in (None, False)}
-        source = _demo(files, given) if demo else _read(files, given, options.get("output"))
+        output, state = options.get("output"), options.get("state")
+        source = _demo(files, given) if demo else _read(files, given, output, state)
         return body(source=source, **options)
 
     # Click lists parameters in reverse, and these belong after the command's own.
@@ -121,7 +122,9 @@ def _demo(files: tuple[str, ...], options: dict[str, Any]) -> Source:
     return Source(demo_forecasts(), "Seattle rain (demo)")
 
 
-def _read(files: tuple[str, ...], options: dict[str, Any], output: str | None) -> Source:
+def _read(
+    files: tuple[str, ...], options: dict[str, Any], output: str | None, state: str | None = None
+) -> Source:
     if not files:
         raise MarketmixError("Give a file of forecasts, a hub's folder, or --demo.")
     from marketmix._files import read_forecasts
@@ -134,4 +137,27 @@ def _read(files: tuple[str, ...], options: dict[str, Any], output: str | None) -
             options = {"model_id": path.name} | options
     name = "standard input" if files[0] == "-" else os.path.basename(os.path.abspath(files[0]))
     name += f" and {len(files) - 1} more" if len(files) > 1 else ""
-    return Source(read_forecasts(files, **options), name, files, options.get("model_id"))
+    is_piece = state is not None and os.path.exists(state) and not _is_hub(files)
+    implied = _implied_by(state, options) if state and is_piece else {}
+    try:
+        forecasts = read_forecasts(files, **implied, **options)
+    except MarketmixError as error:
+        if "outcomes" not in implied or "outcome" not in str(error):
+            raise
+        raise MarketmixError(
+            f"{error} The outcomes were fixed when {state} was started; to change them, start a "
+            "new state with --outcomes or --kind."
+        ) from None
+    return Source(forecasts, name, files, options.get("model_id"))
+
+
+def _implied_by(state: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that read a piece as the earlier ones were: a few rows may look otherwise."""
+    from marketmix._engine.saving import saved_space
+
+    space, implied = saved_space(state), dict[str, Any](partial=True)
+    if space.kind == "numbers" and not {"kind", "outcomes", "odds"} & {*options}:
+        implied["kind"] = "numbers"
+    if space.outcomes and "outcomes" not in options and options.get("kind") != "numbers":
+        implied["outcomes"] = space.outcomes
+    return implied

@@ -40,6 +40,11 @@ def have_labels(forecasts: Iterable[Any]) -> bool:
 
 
 def _by_name(given: Any, experts: Collection[Hashable], what: str) -> dict[Hashable, Any]:
+    if hasattr(given, "iloc"):  # pandas names experts along either axis, or merely counts them
+        if given.ndim == 2 and not any(name in experts for name in given.columns):
+            given = given.T
+        if list(given.keys()) == list(range(len(given.keys()))) and 0 not in experts:
+            given = [forecast for _, forecast in given.items()]
     if hasattr(given, "items"):
         return dict(given.items())
     is_sequence = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0

@@ -19,7 +19,8 @@ class Combined(Result):
     """`predictions` has a row for each round of `forecasts`, which lacks any that were skipped.
 
     `new` rounds were predicted now and `repeated` ones before. `skipped` ones were too old to
-    place. `revisions` pairs a round with what differs from when it was first fed.
+    place. `waiting` outcomes are held until a forecast comes that may use them. `revisions` pairs
+    a round with what differs from when it was first fed.
     """
 
     forecasts: Forecasts
@@ -29,6 +30,7 @@ class Combined(Result):
     timing: str
     new: int
     learnt: int
+    waiting: int = 0
     repeated: int = 0
     skipped: int = 0
     revisions: list[tuple[str, str]] = attrs.Factory(list)
@@ -57,6 +59,8 @@ class Combined(Result):
             f"Combined {counted(len(self.forecasts), 'round')} with {self.rule}{where}.",
             f"{self.open:,} still open; learnt from {counted(self.learnt, 'outcome')}.",
         ]
+        if self.waiting:
+            account.append(f"Kept {counted(self.waiting, 'outcome')} for later forecasts.")
         if self.repeated:
             account.append(f"{counted(self.repeated, 'round')} had been fed before.")
         if self.skipped:

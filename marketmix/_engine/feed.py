@@ -8,8 +8,10 @@ import numpy as np
 from marketmix._arrays import Floats
 from marketmix._engine.journal import Entry, Journal, moments
 from marketmix._engine.learner import Learner
-from marketmix._engine.piece import Piece
+from marketmix._engine.piece import Advice, Piece, digest
+from marketmix._engine.recognition import recognised
 from marketmix._engine.timing import Timing
+from marketmix._errors import MarketmixError
 
 
 class Feed:
@@ -18,12 +20,14 @@ class Feed:
     def __init__(self, piece: Piece, learner: Learner, journal: Journal, timing: Timing) -> None:
         self.piece, self.learner, self.journal, self.timing = piece, learner, journal, timing
         self.new: dict[Hashable, int] = {}
+        self.changed: dict[Hashable, tuple[int, Advice]] = {}  # open rounds to predict again
         self.predictions: dict[int, Floats] = {}  # by the round's position in the piece
         self.revisions: list[tuple[int, str]] = []
 
     def sort(self, rounds: list[int]) -> None:
         """Recognise the rounds that were fed before, and take any outcomes that they now have."""
-        piece, journal, keys = self.piece, self.journal, self.piece.keys(rounds)
+        piece, journal = self.piece, self.journal
+        keys = recognised(piece, rounds, journal)
         # Without times, what precedes a round of the window is older, if any was forgotten.
         in_window = [turn for turn, key in enumerate(keys) if key in journal.recent]
         is_blind = piece.forecasts.time is None and journal.forgotten_names
@@ -41,19 +45,38 @@ class Feed:
     def _revisit(self, key: Hashable, round: int) -> None:
         piece, is_open = self.piece, key in self.journal.open
         entry = self.journal.open[key] if is_open else self.journal.recent[key]
-        outcome, digest = piece.outcomes[round], piece.digest(round)
-        if digest not in (None, entry.digest):
-            if self.learner.is_current(key):  # nothing rests on the old prediction yet
-                entry.digest = digest
-                entry.prediction = self.learner.issue(key, *piece.advice(round))
+        outcome, time = piece.outcomes[round], piece.times[round]
+        advice = piece.advice(round, self.learner.advice(key) if is_open else None)
+        is_later = time is not None and time > entry.time
+        if is_later and not entry.is_resolved:
+            entry.time = time
+        if digest(advice) not in (None, entry.digest):
+            if is_later and entry.is_resolved:
+                raise MarketmixError(
+                    f"{piece.forecasts.locate(round)} was resolved in the state, and now has a "
+                    "later time and other forecasts. If it is another round, name rounds by "
+                    "several columns with --round, or by their times with --round ''."
+                )
+            if self._may_predict_again(key, entry, outcome):
+                self.changed[key], entry.digest = (round, advice), digest(advice)
             else:
                 self.revisions.append((round, "the forecasts"))
-        if is_open and not math.isnan(outcome):
-            entry.outcome, entry.resolved = outcome, piece.resolved[round]
-        elif not math.isnan(outcome) and outcome != entry.outcome:
+        if entry.is_resolved and not math.isnan(outcome) and outcome != entry.outcome:
             was, now = map(self.learner.game.space.decode, (entry.outcome, outcome))
             self.revisions.append((round, f"the outcome, from {was!r} to {now!r}"))
+        elif is_open and not math.isnan(outcome):
+            entry.outcome, entry.resolved = outcome, piece.resolved[round]
         self.predictions[round] = entry.prediction
+
+    def _may_predict_again(self, key: Hashable, entry: Entry, outcome: float) -> bool:
+        """Whether a round awaited its outcome, and nothing has been learnt from its future."""
+        if entry.is_resolved:
+            return False
+        if self.learner.is_current(key):
+            return True
+        if entry.time is None:
+            return math.isnan(outcome) or entry.digest is None
+        return not self.journal.is_too_old(key, entry.time, self.timing.sequential)
 
     def play(self, window: int, advance: Callable[[int], None]) -> None:
         """Take the steps that one run over all the rounds would, as far as they are settled."""
@@ -85,8 +108,12 @@ class Feed:
                     key, *piece.advice(round)
                 )
                 advance(1)
+            elif key in self.changed:
+                round, advice = self.changed[key]
+                entry.prediction = self.predictions[round] = learner.issue(key, *advice)
         for key in self.new.keys() & {*journal.open, *journal.recent}:
-            (journal.open.get(key) or journal.recent[key]).digest = piece.digest(self.new[key])
+            entry = journal.open.get(key) or journal.recent[key]
+            entry.digest = digest(piece.advice(self.new[key]))
 
     def _timing_of(self, entries: list[Entry]) -> Timing:
         if self.timing.time is None:

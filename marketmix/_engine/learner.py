@@ -225,6 +225,11 @@ class Learner(Guaranteed):
         round, _ = self._filed[key] = self._desk.put_away(), self.rounds
         return round.prediction
 
+    def advice(self, key: Hashable) -> tuple[Ids, Floats, Floats]:
+        """What an open round was predicted from, as `issue` took it."""
+        round, _ = self._filed[key]
+        return round.experts, round.forecasts, round.confidence
+
     def is_current(self, key: Hashable) -> bool:
         """Whether nothing has been learnt since this open round was predicted."""
         return key in self._filed and self._filed[key][1] == self.rounds

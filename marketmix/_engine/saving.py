@@ -129,6 +129,12 @@ def game_from(record: dict[str, Any]) -> tuple[tuple[Hashable, ...], Rule, Game]
     return experts, resolve(record["rule"], "rule"), game
 
 
+def saved_space(path: FilePath) -> Space:
+    """What the forecasts of a saved state look like."""
+    with reading_document(path, KIND, VERSION) as body:
+        return game_from(body["learners"][0])[2].space
+
+
 def space_arguments(space: Space) -> dict[str, Any]:
     """The keywords that give a learner this space."""
     return {"outcomes": space.outcomes or None, "quantiles": space.levels or None}

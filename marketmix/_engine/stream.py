@@ -17,7 +17,7 @@ from marketmix._engine.feed import Feed
 from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.journal import Journal
 from marketmix._engine.learner import Learner
-from marketmix._engine.piece import Piece
+from marketmix._engine.piece import Piece, columns_in
 from marketmix._engine.setup import DEFAULT_RULE
 from marketmix._engine.timing import Delay, as_delay, spell_delay
 from marketmix._errors import MarketmixError
@@ -75,6 +75,8 @@ class Stream:
 
         If this raises, the stream is as it was.
         """
+        if self.learners and isinstance(forecasts, Forecasts):  # before the loss can object
+            columns_in(forecasts.space, next(iter(self.learners.values())).game.space)
         backtest = Backtest.of(forecasts, self.loss, None, self.sequential, self.delay)
         forecasts = forecasts.with_absentees(self.declared)
         self._check(forecasts)
@@ -105,6 +107,9 @@ class Stream:
             str(backtest.timing),
             new=new,
             learnt=learnt,
+            waiting=sum(
+                entry.is_resolved for each in journals.values() for entry in each.open.values()
+            ),
             repeated=len(issued) - new,
             skipped=len(forecasts) - len(issued),
             revisions=[

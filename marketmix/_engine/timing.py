@@ -48,7 +48,7 @@ def as_times(given: Any, what: str) -> Array:
 
 
 def _in_utc(moment: Any) -> Any:
-    if moment is None or moment != moment or moment == "":
+    if moment is None or str(moment) in ("", "<NA>") or moment != moment:
         return None
     if isinstance(moment, str):
         moment = datetime.datetime.fromisoformat(moment)

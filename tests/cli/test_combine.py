@@ -161,3 +161,28 @@ def test_killed_a_hundred_times_the_state_is_old_or_new(tmp_path):
         [sys.executable, "-c", KILLER], cwd=tmp_path, capture_output=True, text=True
     )
     assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("header", "pieces", "options"),
+    [
+        ("round,y,a,b", ["1,,.9,.2", "1,1,.9,.2", "2,,.8,.3"], []),
+        ("round,y,a,b", ["1,3,.9,2", "2,1,.8,.3", "3,,.5,.1"], []),
+        ("round,y,a_w,a_l,b_w,b_l", ["1,,.9,.1,.2,.8", "1,l,.9,.1,.2,.8", "2,,.8,.2,.3,.7"], []),
+        ("date,week,y,a,b", ["2024-01-01,1,3,1,2", "2024-01-02,1,4,5,3", "2025-01-01,1,,5,6"], []),
+        ("round,expert,outcome,p,y", ["1,a,x,.5,x 1,a,w,.3,x 1,a,z,.2,x", "2,a,w,1,z"], []),
+        ("round,expert,value,y", ["1,a,1,2 1,b,4,2", "2,a,3,"], ["--exclude", "b"]),
+    ],
+    ids=["yes or no", "counts", "named columns", "weeks", "unlisted outcomes", "no one to exclude"],
+)
+def test_a_small_piece_is_read_as_the_whole_file_is(cli, tmp_path, header, pieces, options):
+    def last_row(rows, *state):
+        (tmp_path / "in.csv").write_text("\n".join([header, *rows]))
+        result = cli("combine", tmp_path / "in.csv", "-o", "-", *options, *state)
+        assert result.exit_code == 0, result.output
+        return pl.read_csv(result.stdout.encode()).row(-1, named=True)
+
+    issued = [last_row(piece.split(), "--state", tmp_path / "state.json") for piece in pieces]
+    rows = " ".join(pieces).split()
+    whole = last_row(rows[1:] if ",," in rows[0] else rows)
+    assert issued[-1] == pytest.approx(whole)

@@ -112,3 +112,13 @@ def test_a_learner_survives_pickling_with_a_round_open():
     for each in (learner, twin):
         each.update(3)
     assert twin.predict([2, 5]) == learner.predict([2, 5]) > 3.5
+
+
+def test_pandas_forecasts_are_matched_by_label_or_else_by_position():
+    learner = mm.Learner(["a", "b"], rule="average", prior=[3, 1])
+    assert (
+        learner.predict(pd.Series([0.0, 4.0])) == learner.predict(pd.Series({"b": 4, "a": 0})) == 1
+    )
+    learner = mm.Learner(["a", "b"], ["yes", "no"], rule="average")
+    rows = pd.DataFrame({"no": [0.1, 0.3], "yes": [0.9, 0.7]}, index=["a", "b"])
+    assert learner.predict(rows) == pytest.approx([0.8, 0.2])

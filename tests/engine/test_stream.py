@@ -164,7 +164,7 @@ def test_a_feed_that_fails_changes_nothing(tmp_path):
         (mm.Forecasts([[1, 2]], [1], time=[3]), "have numbers for times, but the state has no"),
         (mm.Forecasts([[1, 2]], [1], rounds=[2], series=["x"]), "have series, or neither"),
         (mm.Forecasts([[1, 2]] * 2, [1, 1], rounds=[2, 2]), "Two rounds are named 2"),
-        (mm.Forecasts([[[1, 0]]], [1], rounds=[2]), "these forecasts are probabilities"),
+        (mm.Forecasts([[[1, 0]]], [1], rounds=[2]), "but the state is for numbers"),
     ],
 )
 def test_a_piece_that_does_not_fit_is_refused(piece, message):
@@ -172,3 +172,60 @@ def test_a_piece_that_does_not_fit_is_refused(piece, message):
     stream.feed(mm.Forecasts([[1, 2]], [1], rounds=[1]))
     with pytest.raises(mm.MarketmixError, match=message):
         stream.feed(piece)
+
+
+@pytest.mark.parametrize("overlap", [0, 2, 60])
+def test_nameless_rounds_that_share_a_time_may_be_cut_anywhere(overlap):
+    predictions, observed = arrays("probabilities")
+    time, stream, issued = np.arange(60) // 5, mm.Stream(), []
+    for first in range(0, 60, 4):
+        rows = slice(max(first - overlap, 0), first + 4)
+        combined = stream.feed(mm.Forecasts(predictions[rows], observed[rows], time=time[rows]))
+        assert (combined.new, combined.revisions) == (4, [])
+        issued.append(combined.predictions[-4:])
+    whole = mm.replay(mm.Forecasts(predictions, observed, time=time))
+    assert np.array_equal(np.concatenate(issued), whole.predictions)
+
+
+def test_a_nameless_round_gets_its_own_outcome_in_any_order():
+    rows, stream = [[1, 2], [200, 100]], mm.Stream("mlpol")
+    stream.feed(mm.Forecasts(rows, [None, None], time=[1, 1]))
+    again = stream.feed(mm.Forecasts(rows[1:], [100], time=[1]))
+    assert (again.new, again.predictions.tolist(), again.waiting) == (0, [150], 1)
+    assert stream.feed(mm.Forecasts([[5, 7]], [None], time=[2])).predictions == [7]
+    assert len(stream.learners[None].open_rounds) == 2
+
+
+@pytest.mark.parametrize("name", ["time", "rounds"])
+def test_rows_laid_out_ahead_are_predicted_once_they_are_filled_in(name):
+    predictions, observed = arrays("numbers", rounds=8)
+    weeks, stream = np.arange(8), mm.Stream()
+    for week in weeks:
+        so_far = np.where(weeks[:, None] <= week, predictions, np.nan)
+        known = np.where(weeks < week, observed, np.nan)
+        combined = stream.feed(mm.Forecasts(so_far, known, **{name: weeks}))
+    whole = mm.replay(mm.Forecasts(predictions, observed, **{name: weeks}))
+    assert np.array_equal(combined.predictions, whole.predictions)
+
+
+def test_an_open_round_keeps_the_forecasts_that_a_later_piece_leaves_out():
+    stream = mm.Stream("average")
+    stream.feed(mm.Forecasts([[1]], [None], experts=["a"], rounds=["May"]))
+    assert stream.feed(mm.Forecasts([[3]], [None], experts=["b"], rounds=["May"])).predictions == [
+        2
+    ]
+    closed = stream.feed(mm.Forecasts([[1]], [5], experts=["a"], rounds=["May"]))
+    assert (closed.predictions.tolist(), closed.revisions) == ([2], [])
+
+
+def test_a_revision_is_reported_even_while_its_outcome_waits():
+    stream = mm.Stream()
+    stream.feed(mm.Forecasts([[1, 2]], [1], time=[1]))
+    assert "from 1.0 to 2.0" in stream.feed(mm.Forecasts([[1, 2]], [2], time=[1])).revisions[0][1]
+
+
+def test_a_name_that_is_used_again_later_is_refused():
+    stream = mm.Stream()
+    stream.feed(mm.Forecasts([[1, 2]], [1], rounds=["final"], time=[2024]))
+    with pytest.raises(mm.MarketmixError, match="now has a later time"):
+        stream.feed(mm.Forecasts([[3, 4]], [None], rounds=["final"], time=[2025]))
