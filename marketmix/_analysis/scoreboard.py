@@ -76,7 +76,7 @@ class Scoreboard:
             self._add(partial(hindsight.best_linear, self.backtest))
 
     def add_sequence(self, switches: int) -> None:
-        self.references.append(hindsight.best_sequence(self.backtest, switches=switches))
+        self._add(partial(hindsight.best_sequence, self.backtest, switches=switches))
 
     @property
     def winner(self) -> Score:

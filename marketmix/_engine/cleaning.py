@@ -77,10 +77,12 @@ def copy_checked(source: Matrix, target: Matrix, are_probabilities: bool) -> int
 
 
 def as_floats(given: Any, what: str) -> Floats:
-    """A C-contiguous float array, in which None and masked entries are NaN."""
+    """A C-contiguous float array, in which None, NA and masked entries are NaN."""
     try:
         if np.ma.isMaskedArray(given):
             given = np.ma.filled(given.astype(float), np.nan)
+        if hasattr(given, "isna"):  # pandas, whose NA NumPy cannot convert
+            given = given.to_numpy(float, na_value=np.nan)
         if np.iscomplexobj(given):
             raise ValueError("some are complex")
         return np.asarray(given, float, order="C")

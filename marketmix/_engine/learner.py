@@ -248,7 +248,7 @@ class Learner(Guaranteed):
         self._predict, self._learn = unchecked(predict_inbox), unchecked(learn)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: held for name, held in vars(self).items() if not callable(held)}
+        return vars(self) | {"_predict": None, "_learn": None}  # entry points stay in one process
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _predict=unchecked(predict_inbox), _learn=unchecked(learn))

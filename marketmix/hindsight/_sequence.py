@@ -38,13 +38,13 @@ def best_sequence(
             if table.time is not None:
                 rounds = rounds[np.argsort(table.time[rounds], kind="stable")]
             totals += _trace(table, row_losses, rounds, allowed, rows)
+    limit = f"{switches:,} switch{'' if switches == 1 else 'es'}"
     if totals[-1] == math.inf:
         raise MarketmixError(
-            f"Every sequence with at most {switches:,} switches follows an absent expert or has "
-            "an infinite loss. Allow more switches."
+            f"Every sequence with at most {limit} follows an absent expert or has infinite loss."
         )
     return Reference(
-        f"best with {switches:,} switch{'' if switches == 1 else 'es'}",
+        f"best with {limit}",
         np.where(is_played, row_losses[rows], np.nan),
         path=np.where(is_played, table.expert_ids[rows].astype(np.int64), -1),
         mean_loss_by_switches=totals / is_played.sum(),

@@ -66,7 +66,7 @@ def test_impossible_yardsticks_say_why():
     for find, message in [
         (mm.hindsight.best_expert, "80%"),
         (mm.hindsight.best_linear, "every expert in every round"),
-        (lambda each: mm.hindsight.best_sequence(each, switches=0), "Allow more switches"),
+        (lambda each: mm.hindsight.best_sequence(each, switches=0), "follows an absent expert"),
     ]:
         with pytest.raises(mm.MarketmixError, match=message):
             find(forecasts)

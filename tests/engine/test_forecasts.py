@@ -84,7 +84,8 @@ def test_the_arrays_are_copied():
 def test_masked_entries_and_zero_confidence_are_absences():
     masked = mm.Forecasts(np.ma.array([[1.0, 9.0]], mask=[[0, 1]]), [1])
     doubted = mm.Forecasts([[1.0, 9.0]], [1], confidence=[[0.5, 0]])
-    assert masked.values.tolist() == doubted.values.tolist() == [[1]]
+    nullable = mm.Forecasts(pd.DataFrame({"a": [1], "b": [None]}, dtype="Float64"), [1])
+    assert masked.values.tolist() == doubted.values.tolist() == nullable.values.tolist() == [[1]]
 
 
 def test_rows_in_any_order_make_the_same_table():
