@@ -14,6 +14,8 @@ from marketmix._native import Struct, kernel
 _ROUNDING = 4e-16
 # A price is reached when its log-odds miss by this share of the move, or of 1 if that is less.
 _ODDS_TOLERANCE = 1e-12
+# What `Curve.refine` is asked: the cost of given shares, or the shares for an amount or a price.
+COST, SHARES_FOR, SHARES_TO = range(3)
 
 
 class Curve(Struct):
@@ -67,6 +69,11 @@ class Curve(Struct):
     def shares_to(self, outcome: int, price: float) -> float:
         return shares_to_price(self, only(self.direction, outcome), price)
 
+    @kernel
+    def refine(self, question: int, direction: Vector, given: float, answer: float) -> float:
+        """A subclass's chance to improve on an answer that the general route found."""
+        return answer
+
 
 @kernel
 def leader(curve: Curve) -> int:
@@ -105,7 +112,8 @@ def bundle_cost(curve: Curve, bundle: Vector, multiple: float) -> float:
     scaled, liquidity = curve.bundle, curve.liquidity
     for index in range(len(scaled)):
         scaled[index] = multiple * bundle[index] / liquidity
-    return liquidity * curve.potential.cost(curve.point, curve.prices, curve.level, scaled)
+    cost = liquidity * curve.potential.cost(curve.point, curve.prices, curve.level, scaled)
+    return curve.refine(COST, bundle, multiple, cost)
 
 
 @kernel
@@ -122,9 +130,10 @@ def shares_for_event(curve: Curve, event: Vector, amount: float) -> float:
     refresh(curve)
     spent, point, prices = amount / curve.liquidity, curve.point, curve.prices
     guess = min(spent / _split(curve, prices, event)[0], spent + 1)
-    return curve.liquidity * shares_costing(
+    shares = curve.liquidity * shares_costing(
         curve.potential, point, prices, curve.level, curve.nothing, event, spent, guess
     )
+    return curve.refine(SHARES_FOR, event, amount, shares)
 
 
 @kernel
@@ -141,14 +150,14 @@ def shares_to_price(curve: Curve, event: Vector, price: float) -> float:
     tolerance = _ROUNDING + _ODDS_TOLERANCE * min(abs(excess), 1.0)
     for step in range(MOST_STEPS):
         if abs(excess) <= tolerance:
-            return curve.liquidity * guess
+            return curve.refine(SHARES_TO, event, price, curve.liquidity * guess)
         previous, previous_excess = guess, excess
         guess, low, high = next_guess(guess, excess, slope, low, high, step)
         guess = max(guess, lowest)
         if not math.isfinite(guess):
             break
         if abs(guess - previous) <= _ROUNDING * abs(guess):
-            return curve.liquidity * guess
+            return curve.refine(SHARES_TO, event, price, curve.liquidity * guess)
         for index in range(len(point)):
             trial[index] = point[index] + guess * event[index]
         curve.potential.evaluate(trial, trial_prices)

@@ -15,8 +15,9 @@ from marketmix._convex.vectors import largest
 from marketmix._errors import ConvergenceError
 from marketmix._native import Kernel, Struct, kernel, slot
 
-# A difference of potentials is trusted down to this share of their size, which leaves 11 digits.
-_TRUSTED_DIFFERENCE = 2e-5
+# A difference of potentials is trusted down to this share of their size, which leaves 11 digits,
+# or in a hurry 6.
+_TRUSTED_DIFFERENCE, _HURRIED_DIFFERENCE = 2e-5, 2e-10
 # The integral's first tolerance, and its growth at each rejected panel, which lets the rule settle
 # at the prices' own noise. That noise is rounding in a closed form, and far more from a solver.
 _EXACT_INTEGRAL, _NOISY_INTEGRAL = (1e-12, 1.05), (1e-9, 3.0)
@@ -37,13 +38,15 @@ class Potential(Struct):
 
     shortcuts: ClassVar[Any] = None  # a `Curve` subclass that trades one security faster
     is_exact: bool  # whether prices are right to rounding; by default, if `evaluate` is compiled
+    is_hurried: bool  # whether speed matters more than the last digits of a tiny cost
+    unit: float  # the size of the numbers that `evaluate` rounds, however small the point is
     after: Vector  # the prices after the bundle last passed to `cost`
     trial: Vector
     trial_prices: Vector
     trial_bundle: Vector
 
     def __init__(self, size: int, **fields: object) -> None:
-        self.is_exact = isinstance(type(self).evaluate, Kernel)
+        self.is_exact, self.unit = isinstance(type(self).evaluate, Kernel), 1.0
         super().__init__(**fields)
         self.after, self.trial, self.trial_prices, self.trial_bundle = np.zeros((4, size))
 
@@ -76,8 +79,9 @@ class Potential(Struct):
             if bundle[index] == -math.inf:
                 return difference
             turnover += min(prices[index], after[index]) * abs(bundle[index])
-        magnitude = 1 + abs(level) + abs(largest(point))
-        if max(abs(difference), turnover) > _TRUSTED_DIFFERENCE * magnitude:
+        magnitude = self.unit + abs(level) + abs(largest(point))
+        trusted = _HURRIED_DIFFERENCE if self.is_hurried and self.is_exact else _TRUSTED_DIFFERENCE
+        if max(abs(difference), turnover) > trusted * magnitude:
             return difference
         return _integrate_prices(self, point, prices, bundle, turnover)
 
@@ -98,7 +102,8 @@ def _integrate_prices(
 ) -> float:
     """The cost as ∫ ⟨prices, bundle⟩ along the trade, which keeps the digits of a tiny cost."""
     size = len(point)
-    tolerance, easing = _EXACT_INTEGRAL if potential.is_exact else _NOISY_INTEGRAL
+    is_fine = potential.is_exact and not potential.is_hurried
+    tolerance, easing = _EXACT_INTEGRAL if is_fine else _NOISY_INTEGRAL
     first, first_gross = _worth(prices, bundle)
     last, last_gross = _worth(potential.after[:size], bundle)
     if last - first <= tolerance * turnover:  # by convexity, these bracket the cost

@@ -12,6 +12,9 @@ from marketmix._errors import ConvergenceError
 from marketmix._native import unchecked
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
+# Long steps that each seem to help can go round in a circle. After this many steps, only one in
+# each run may be longer than 1.
+_PATIENCE, _DAMPED_RUN = 40, 10
 # For exact slopes and for differences: the step that measures curvature, and the error to leave.
 _PROBE = {True: 5e-8, False: 1e-5}
 _TOLERANCE = {True: 2e-13, False: 1e-11}
@@ -91,6 +94,11 @@ class Newton:
                 guesses, row = self.endings[nearest]
                 with suppress(ConvergenceError):
                     prices = self._search(duals, guesses.take(np.full(len(duals), row)))
+        if prices is None and self.shape.is_rank_one:
+            with suppress(ConvergenceError):
+                prices = self._search(duals, self._first_guesses(duals))
+            if prices is None:  # two rows can be blind to the rest, so measure them all from now on
+                self.shape = self.shape._replace(is_rank_one=False)
         if prices is None:
             prices = self._search(duals, self._first_guesses(duals))
         self.places = places
@@ -110,9 +118,11 @@ class Newton:
     def _search(self, duals: Floats, guesses: _Guesses) -> Floats:
         prices, rows, self.endings = np.empty_like(duals), np.arange(len(duals)), {}
         probe, tolerance = _PROBE[self.formula.is_exact], _TOLERANCE[self.formula.is_exact]
-        for _ in range(_MOST_STEPS):
+        for count in range(_MOST_STEPS):
             steps, misfits = np.empty_like(duals), np.empty(len(duals))
             unchecked(propose)(self.stepper, *guesses[:3], duals, steps, misfits)
+            if count > _PATIENCE and count % _DAMPED_RUN:
+                steps = steps.clip(-1.0, 1.0)
             trial, sizes = self._moved(guesses.weights, steps, duals), np.abs(steps).max(-1)
             drift = guesses.drift + sizes
             is_done = sizes * (drift + probe) <= tolerance

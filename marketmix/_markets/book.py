@@ -80,7 +80,9 @@ def fill(
     shortest, buys = book.shortest[account], False
     for index in range(first, last):
         leg = shares * book.order[index] if outcome == BUNDLE else shares
-        leg = legs[index] = -position[index] if _clears(position[index], leg) else leg
+        if not spends and _clears(position[index], leg):
+            leg = -position[index]
+        legs[index] = leg
         standing = curve.base[index] + curve.sold[index]
         if standing + leg < curve.floor and leg < 0 and not _clears(standing - curve.floor, leg):
             return BELOW_FLOOR, shares, 0.0, 0.0
@@ -102,7 +104,9 @@ def fill(
     if cash + shortest + book.credit[account] < 0:
         shortest = _shortest_after(book, position, first, last)
         if cash + shortest < 0:
-            if not _clears(book.cash[account] + shortest, -paid):
+            # Complete sets make `paid` as large as one likes, so it cannot set the scale alone.
+            means = max(book.cash[account] + book.shortest[account], 0.0) + curve.liquidity
+            if -(cash + shortest) > _CLEARING_TOLERANCE * min(abs(paid), means):
                 return OVER_BUDGET, shares, cost, paid
             paid, cash = book.cash[account] + shortest, 0.0 - shortest
     if commits:

@@ -14,13 +14,16 @@ from marketmix._errors import MarketmixError
 class CostFunction(Plugin):
     """A convex C(q) at unit liquidity, whose prices need not sum to 1. A market uses b·C(q/b).
 
-    Supply `evaluate`, or `bind` for a compiled one.
+    Supply `corners`, and `evaluate` or for a compiled one `bind`.
 
     >>> from marketmix import Market
     >>> class Marked(CostFunction):
     ...     def evaluate(self, shares):  # the LMSR with 1% added to each price
     ...         total = np.logaddexp.reduce(shares)
     ...         return total + 0.01 * shares.sum(), np.exp(shares - total) + 0.01
+    ...
+    ...     def corners(self, size):  # C(q) is at least the largest q
+    ...         return np.zeros(size)
     >>> Market(2, Marked()).prices
     array([0.51, 0.51])
     """
@@ -38,7 +41,10 @@ class CostFunction(Plugin):
 
     def corners(self, size: int) -> Floats:
         """For each θ, a bound on q_θ − C(q) over every allowed q. It gives the worst case."""
-        return np.zeros(size)
+        raise MarketmixError(
+            f"The maker {self.name} must define corners(size), or its worst case is unknown: for "
+            "each outcome, the most that q − C(q) can be. Zeros will do if C(q) ≥ max q."
+        )
 
     def bind(self, size: int) -> Potential:
         """C on `size` coordinates, as kernels call it."""

@@ -211,7 +211,10 @@ class Counter:
         self, trader: Hashable, index: int, size: float, spends: bool, limit: float, quote: bool
     ) -> Fill:
         ledger = self.ledger
-        account = ledger.number(trader)
+        try:  # spares a regular the cost of a call
+            account, is_new = ledger.numbers[trader], False
+        except (KeyError, TypeError):
+            account, is_new = ledger.number(trader), True
         result, shares, cost, paid = _FILL.unchecked(
             self._book, account, index, size, spends, limit, not quote
         )
@@ -220,7 +223,7 @@ class Counter:
             return self._fill(trader, index, size, spends, limit, quote)
         if result:
             raise self._refusal(result, trader, paid, limit)
-        if account == len(ledger.deposits) and not quote:
+        if is_new and not quote:
             ledger.enrol(trader, None)
         filled = Fill(paid)
         filled.shares, filled.cost = shares, cost

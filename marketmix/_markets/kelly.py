@@ -21,6 +21,8 @@ _FINAL_EDGE = 1e-11
 _MOST_BETS = 20_000
 # Stands in for no wealth at all, on which the bettor would set an infinite value.
 _LEAST_WEALTH = 1e-150
+# An outcome that is believed at no more than this share of its price is written off.
+_WRITTEN_OFF = 0.02
 
 
 def kelly_bundle(market: Market, belief: Any, wealth: Any) -> Floats:
@@ -38,8 +40,6 @@ def kelly_bundle(market: Market, belief: Any, wealth: Any) -> Floats:
     wealth = per_outcome([wealth] * space.width if np.isscalar(wealth) else wealth, "wealth", space)
     if wealth.min() < 0:
         raise MarketmixError(f"The wealth must not be negative, but is {wealth.min():g}.")
-    if 1 < np.count_nonzero(belief) < space.width:
-        raise MarketmixError("A Kelly bundle needs every belief above 0, or all but one at 0.")
     scratch = Market(space.width, market.entropy, market.liquidity, shares=market.shares)
     for _ in range(_MOST_BETS):
         outcome, shares = kelly_bet(
@@ -56,12 +56,12 @@ def kelly_bundle(market: Market, belief: Any, wealth: Any) -> Floats:
 def best_edge(book: Book, values: Vector, least: float) -> tuple[int, bool]:
     """The security furthest from its value, by over `least` after fees, and if it is cheap."""
     curve, kept = book.curve, 1 - book.fee
-    best, is_cheap = NO_EDGE, False
+    best, is_cheap, dust = NO_EDGE, False, least * curve.liquidity
     for outcome in range(len(values)):
         price = curve.price(outcome)
         if values[outcome] - price / kept > least and curve.base[outcome] > -math.inf:
             best, is_cheap, least = outcome, True, values[outcome] - price / kept
-        elif price * kept - values[outcome] > least and _saleable(curve, outcome) > 0:
+        elif price * kept - values[outcome] > least and _saleable(curve, outcome) > dust:
             best, is_cheap, least = outcome, False, price * kept - values[outcome]
     return best, is_cheap
 
@@ -74,33 +74,66 @@ def kelly_bet(
 
     With two outcomes that is the whole Kelly portfolio. With more, repeated bets converge on it.
     """
-    total = 0.0
-    for index in range(len(belief)):
-        values[index] = belief[index] / max(wealth[index], _LEAST_WEALTH)
-        total += values[index]
-    for index in range(len(belief)):
-        values[index] /= total
+    total = _value_securities(book, belief, wealth, values)
     outcome, is_cheap = best_edge(book, values, tolerance)
     if outcome == NO_EDGE:
         return NO_EDGE, 0.0
     curve, markup = book.curve, 1 / (1 - book.fee) if is_cheap else 1 - book.fee
     price, stake = markup * curve.price(outcome), max(wealth[outcome], _LEAST_WEALTH)
-    excess = _overpayment(belief, wealth, outcome, 0.0, 0.0, price)
+    resale = 0.0
+    for index in range(len(belief)):  # from here on, `values` holds the beliefs that count
+        is_sold = index != outcome and _is_written_off(curve, belief, index)
+        resale += total * curve.price(index) * (1 - book.fee) if is_sold else 0.0
+        values[index] = 0.0 if is_sold else belief[index]
+    excess = _overpayment(values, wealth, resale, outcome, 0.0, 0.0, price)
     # The slope if prices move as the LMSR's do, which is close enough to start from.
     slope = total * price * (1 - price) * (1 + stake / curve.liquidity)
     guess = affordable = 0.0
     low, high = _ruinous(wealth, outcome, price)
-    low = max(low, -_saleable(curve, outcome))
+    floor = -_saleable(curve, outcome)
     for step in range(MOST_STEPS):
         previous, previous_excess = guess, excess
         guess, low, high = next_guess(guess, excess, slope, low, high, step)
+        guess = max(guess, floor)
         if not abs(guess - previous) > tolerance * abs(guess):
             break
         paid = markup * curve.cost_of(outcome, guess)
-        excess = _overpayment(belief, wealth, outcome, guess, paid, markup * curve.price_after)
+        price = markup * curve.price_after
+        excess = _overpayment(values, wealth, resale, outcome, guess, paid, price)
         affordable = guess if math.isfinite(excess) else affordable
         slope = secant(excess - previous_excess, guess - previous)
     return outcome, affordable
+
+
+@kernel
+def _value_securities(book: Book, belief: Vector, wealth: Vector, values: Vector) -> float:
+    """Write what one more share of each is worth in cash, and return the utility of cash.
+
+    A bettor keeps next to no wealth in an outcome that is written off, and so could afford only a
+    sliver of any other. It therefore only sells, and values such wealth at what it will fetch.
+    """
+    curve, kept = book.curve, 1 - book.fee
+    total, rest, only_sells = 0.0, 1.0, False
+    for index in range(len(belief)):
+        values[index] = belief[index] / max(wealth[index], _LEAST_WEALTH)
+        if _is_written_off(curve, belief, index):
+            rest, only_sells = rest - kept * curve.price(index), True
+        else:
+            total += values[index]
+    total /= max(rest, _LEAST_WEALTH)
+    for index in range(len(belief)):
+        values[index] /= total
+        if only_sells:
+            price = kept * curve.price(index)
+            if _is_written_off(curve, belief, index):  # its edge is the wealth left to sell
+                values[index] = price - min(price * wealth[index] * total - belief[index], price)
+            values[index] = min(values[index], price)
+    return total
+
+
+@kernel(inline=True)
+def _is_written_off(curve: Curve, belief: Vector, outcome: int) -> bool:
+    return curve.sums_to_one and float(belief[outcome]) <= _WRITTEN_OFF * curve.price(outcome)
 
 
 @kernel(inline=True)
@@ -122,10 +155,16 @@ def _ruinous(wealth: Vector, outcome: int, price: float) -> tuple[float, float]:
 
 @kernel(inline=True)
 def _overpayment(
-    belief: Vector, wealth: Vector, outcome: int, shares: float, paid: float, price: float
+    belief: Vector,
+    wealth: Vector,
+    resale: float,
+    outcome: int,
+    shares: float,
+    paid: float,
+    price: float,
 ) -> float:
     """Minus the gain from one more share, times the wealth if it wins. Infinite past ruin."""
-    winning, losing = wealth[outcome] + shares - paid, 0.0
+    winning, losing = wealth[outcome] + shares - paid, resale
     if winning < 0 and shares:
         return math.copysign(math.inf, shares)
     for index in range(len(belief)):

@@ -44,8 +44,14 @@ def opening_curve(
             raise MarketmixError(f"{maker!r} risks nothing at this opening, so give a liquidity.")
         liquidity = scale(scale(subsidy, "subsidy") / risk, "The liquidity for this subsidy")
     curve = _curve(maker, liquidity, per_outcome(liquidity * point, "opening shares", space))
-    if prices is not None and not np.abs(curve.prices - prices).max() < _OPENING_PRICE_TOLERANCE:
-        raise MarketmixError(f"{maker!r} cannot be made to open at the prices {prices}.")
+    if prices is not None:
+        at = np.abs(curve.prices - prices).argmax()
+        if not abs(curve.prices[at] - prices[at]) < _OPENING_PRICE_TOLERANCE:
+            raise MarketmixError(
+                f"{maker!r} cannot be made to open at these prices: {space.outcomes[at]!r} gets "
+                f"{curve.prices[at]:.6g}, not {prices[at]:.6g}, because the entropy is too flat "
+                "there. Give more even prices, or choose another maker."
+            )
     return curve
 
 

@@ -117,6 +117,7 @@ def _play_runs(
 ) -> tuple[Matrix, Matrix, Matrix]:
     groups = [scenario.groups[number] for number in _group_numbers(scenario, world)]
     curve = opening_curve(maker, world.space, None, subsidy, scenario.prices, None)
+    curve.potential.is_hurried = True
     book = Book(curve, scenario.fee, scenario.tick or 0.0, len(groups))
     book.cash[:] = [group.cash for group in groups]
     pit = Pit(book=book, prior_weight=scenario.concentration * world.space.width)

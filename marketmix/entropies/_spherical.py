@@ -1,6 +1,7 @@
 """The spherical entropy, whose proper loss is the spherical score."""
 
 import math
+from decimal import Decimal
 
 import attrs
 import numpy as np
@@ -11,6 +12,7 @@ from marketmix._convex.potential import Potential
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import largest
 from marketmix._native import kernel
+from marketmix.entropies._edge import Edged, heights_above
 
 
 @attrs.frozen
@@ -39,7 +41,7 @@ class Spherical(Entropy):
         return _UnitLength(size)
 
 
-class _UnitLength(Potential):
+class _UnitLength(Edged):
     @kernel
     def evaluate(self, point: Vector, prices: Vector) -> float:
         top, depth = largest(point), 1.0
@@ -55,3 +57,8 @@ class _UnitLength(Potential):
             depth = lower
         normalise(prices)
         return top - depth
+
+    def evaluate_exactly(self, point: list[Decimal]) -> tuple[Decimal, list[Decimal]]:
+        level, heights = heights_above(point, Decimal(2))
+        total = sum(heights)
+        return level, [height / total for height in heights]

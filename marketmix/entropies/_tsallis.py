@@ -1,6 +1,7 @@
 """The Tsallis entropies, which pass through Shannon's at α = 1."""
 
 import math
+from decimal import Decimal
 
 import attrs
 import numpy as np
@@ -13,6 +14,7 @@ from marketmix._convex.roots import MOST_STEPS
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import largest, total_of
 from marketmix._native import kernel
+from marketmix.entropies._edge import LONGEST_FALL, Edged, power_prices
 from marketmix.entropies._shannon import LogSumExp
 
 # Prices are normalised afterwards, so this is their relative error.
@@ -45,7 +47,8 @@ class Tsallis(Entropy):
     def bind(self, size: int) -> Potential:
         if self.alpha in (0.5, 1):
             return LogSumExp(size) if self.alpha == 1 else _InverseSquares(size)
-        return (_Powers if self.alpha <= 2 else _Roots)(size, alpha=self.alpha)
+        kind = _Powers if self.alpha < 1 else _EdgedPowers if self.alpha <= 2 else _Roots
+        return kind(size, alpha=self.alpha)
 
     def _log(self, weights: Floats) -> Floats:
         """The deformed logarithm (μ^(α−1) − 1)/(α − 1), accurate as α nears 1."""
@@ -81,6 +84,15 @@ class _Powers(Potential):
             shift += step
         normalise(prices)
         return top + (alpha * shift + (powers - 1))
+
+
+class _EdgedPowers(_Powers, Edged):
+    """α > 1, where prices reach 0."""
+
+    def evaluate_exactly(self, point: list[Decimal]) -> tuple[Decimal, list[Decimal]]:
+        power = 1 / (Decimal(self.alpha) - 1)
+        level, prices = power_prices([each / (power + 1) for each in point], power)
+        return level * (power + 1), prices
 
 
 class _InverseSquares(Potential):
@@ -121,13 +133,11 @@ def _root_price(top: float, coordinate: float, offset: float) -> float:
     return 1 / (offset + (top - coordinate))  # kept from reordering, which would lose the offset
 
 
-class _Roots(Potential):
+class _Roots(_EdgedPowers):
     """α > 2: a price leaves 0 with infinite slope, so λ cannot resolve it.
 
     The unknown is instead the smallest positive price, from which the others follow stably.
     """
-
-    alpha: float
 
     @kernel
     def evaluate(self, point: Vector, prices: Vector) -> float:
@@ -136,9 +146,9 @@ class _Roots(Potential):
         for _ in range(MOST_STEPS):  # the sum is convex in this price, so Newton falls to the root
             total, slope = _prices_above(self, point, anchor, price, prices)
             lower = price - (total - 1) / slope
-            if not 0 < lower < price:
+            if not lower < price:
                 break
-            price = lower
+            price = max(lower, price / LONGEST_FALL)
         normalise(prices)
         level = anchor
         for index in range(len(point)):

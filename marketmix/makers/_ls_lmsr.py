@@ -34,8 +34,11 @@ class LiquiditySensitive(CostFunction):
     def opening_shares(self, size: int) -> Floats:
         return np.full(size, 1 / (self.alpha * size))
 
+    def corners(self, size: int) -> Floats:
+        return np.zeros(size)
+
     def bind(self, size: int) -> Potential:
-        return _GrowingLiquidity(size, alpha=self.alpha)
+        return _GrowingLiquidity(size, alpha=self.alpha, unit=0.0)  # C scales with q
 
 
 class _GrowingLiquidity(Potential):

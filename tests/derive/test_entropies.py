@@ -294,3 +294,17 @@ def test_the_flattest_pair_is_found_among_unequal_coordinates():
     scales[[7, 23]] = 0.25  # with all the weight on these two, Φ is a quarter of Shannon's
     rate = Written(lambda w: (scales * w * np.log(w)).sum(-1)).mixability(40)
     assert 0.25 * (1 - 1e-3) <= rate <= 0.25
+
+
+@pytest.mark.parametrize(
+    "dual",
+    [
+        [-35.185, -30.987, -17.583, -5.965, -27.53, 0, -37.412],
+        [-3.807, -3.385, 0, -2.111, -3.441, -3.1, -0.97],
+    ],
+)
+def test_a_coupling_that_skips_a_coordinate_is_solved(dual):
+    ranks = np.arange(7)
+    entropy = Written(lambda w: (w * np.log(w)).sum(-1) + (w @ ranks) ** 2 / 2)
+    prices = entropy.conjugate_gradient(dual)
+    assert prices == pytest.approx(softmax(dual - ranks * (prices @ ranks)), rel=1e-9)

@@ -61,7 +61,7 @@ def test_the_market_and_the_argmin_agree_with_any_entropy(entropy, loss):
     forecasts = game(ragged=True, confidence=confidence, series=np.arange(40) % 2)
     result = mm.equivalence(forecasts, entropy, loss, delay=2)
     assert not failures(result)
-    for identity in ("weights = prices", "mix loss = -cost", "weights = argmin from prior (15)"):
+    for identity in ("weights = prices", "mix loss = -cost", "weights = argmin from the prior"):
         assert verdicts(result)[identity]
 
 
@@ -81,7 +81,7 @@ def test_real_forecasts_agree(reference, name):
     result = mm.equivalence(forecasts.select(np.arange(min(len(forecasts), 1500))))
     assert not failures(result)
     assert verdicts(result)["weights = posterior"]
-    assert verdicts(result)["update = argmin (12)"]
+    assert verdicts(result)["update = one-step argmin"]
 
 
 def test_flares_agree_in_every_view_despite_absences_and_zeros(reference):
@@ -108,7 +108,7 @@ def test_the_argmin_and_the_dual_update_part_once_a_weight_is_zero():
     parted = next(check for check in result.checks if "from 0" in (check.identity or ""))
     assert (parted.equal, parted.round) == (None, 1)
     assert parted.largest_difference == pytest.approx(0.25)
-    assert verdicts(result)["greedy update = argmin (12)"]
+    assert verdicts(result)["greedy update = one-step argmin"]
     assert not result.failed
     assert result.largest_difference < 1e-6
 
@@ -168,7 +168,11 @@ def test_a_small_slip_in_the_engine_is_caught_by_every_other_view(monkeypatch):
     plant_in_update(monkeypatch, 6, 1e-4)
     result = mm.equivalence(game())
     assert result.failed
-    assert failures(result) >= {"weights = prices", "weights = posterior", "update = argmin (12)"}
+    assert failures(result) >= {
+        "weights = prices",
+        "weights = posterior",
+        "update = one-step argmin",
+    }
     assert verdicts(result)["prices = posterior"]
     assert np.flatnonzero(result.differences > 1e-8)[0] == 6
     assert repr(result).startswith("The views disagree")
@@ -187,7 +191,7 @@ def test_a_wrong_conjugate_that_engine_and_market_share_is_caught_by_the_argmin(
 
     result = mm.equivalence(game(), Mismatched())
     assert verdicts(result)["weights = prices"]
-    assert failures(result) >= {"update = argmin (12)", "weights = argmin from prior (15)"}
+    assert failures(result) >= {"update = one-step argmin", "weights = argmin from the prior"}
 
 
 def test_a_wrong_quote_is_caught(monkeypatch):

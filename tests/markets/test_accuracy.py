@@ -36,7 +36,7 @@ def tsallis(alpha):
             lifts = ((alpha - 1) / alpha * (each - level) for each in point)
             return [lift ** (1 / (alpha - 1)) if lift > 0 else 0 for lift in lifts]
 
-        ends = (max(point) - 3, max(point)) if alpha > 1 else (max(point) + 0.01, max(point) + 99)
+        ends = (max(point) - 9, max(point)) if alpha > 1 else (max(point) + 0.01, max(point) + 99)
         level = root(lambda level: 1 - sum(weights(level)), *ends)
         return conjugate(
             point, weights(level), lambda w: (sum(x**alpha for x in w) - 1) / (alpha - 1)
@@ -162,6 +162,27 @@ def test_shares_to_a_price_keep_nine_digits(spec, place):
             for moved in (shares - 1e-9 * abs(shares), shares + 1e-9 * abs(shares))
         )
         assert less < price * mp.mpf(1e-30) < more, price
+
+
+@pytest.mark.parametrize(
+    "spec", ["quadratic", "spherical", "tsallis(alpha=1.5)", "tsallis(alpha=3)"]
+)
+@pytest.mark.parametrize("prices", [[0, 0.3, 0.7], [1e-13, 0.45, 0.55], [1e-9, 2e-9, 1]], ids=str)
+def test_nine_digits_survive_where_a_price_leaves_zero(spec, prices):
+    market = mm.Market(3, spec, LIQUIDITY, prices=prices)
+    start = market.shares
+    for bundle in ([1e-13, 0, 0], [1e-7, 0, 0], [-5, 0, 0], [1e-9, -1e-9, 0]):
+        exact = float(exact_cost(spec, start, bundle))
+        assert market.cost(bundle) == pytest.approx(exact, rel=1e-9, abs=1e-70), bundle
+    shares, margins = market.shares_for(0, 1e-20), (1 - 1e-9, 1 + 1e-9)
+    less, more = (exact_cost(spec, start, [shares * each, 0, 0]) for each in margins)
+    assert less < 1e-20 < more
+    shares = market.shares_to(0, 1e-11)
+    prices = sorted(
+        exact_cost(spec, [mp.mpf(start[0]) + shares * each, *start[1:]], [1e-45, 0, 0]) / 1e-45
+        for each in margins
+    )
+    assert prices[0] < 1e-11 < prices[1]
 
 
 def test_a_tiny_cost_after_a_long_climb_keeps_nine_digits():

@@ -130,6 +130,9 @@ def test_an_interrupted_sequence_is_undone():
             total = np.logaddexp.reduce(shares)
             return total, np.exp(shares - total)
 
+        def corners(self, size):
+            return np.zeros(size)
+
     market = mm.Market(2, Interrupting(), liquidity=10)
     with contextlib.suppress(KeyboardInterrupt):
         market.trade_many([0] * 30, [1.0] * 30)
@@ -142,3 +145,30 @@ def test_an_interrupted_sequence_is_undone():
         0.5,
         0.5,
     ]
+
+
+@pytest.mark.parametrize("sets", [1e9, 1e12, 1e14])
+def test_complete_sets_do_not_hide_an_overdraft(sets):
+    market = mm.Market(2, liquidity=10)
+    market.open_account("broke", cash=0)
+    with pytest.raises(mm.MarketmixError, match="cannot afford"):
+        market.trade([sets * (1 + 9e-12), sets], "broke")
+    assert market.trade([sets, sets], "broke") == sets
+
+
+def test_a_spend_that_nearly_covers_a_short_gets_no_free_shares():
+    market = mm.Market(2, liquidity=10)
+    market.buy(0, 2e12, trader="long")
+    market.sell(0, 1e12, trader="short")
+    market.buy(0, amount=1e12 - 9, trader="short")
+    assert market.account("short").position[0] == pytest.approx(-9, abs=1e-3)
+
+
+def test_a_cost_function_without_corners_is_given_no_worst_case():
+    class Lowered(mm.CostFunction):
+        def evaluate(self, shares):
+            total = np.logaddexp.reduce(shares)
+            return total - 0.5, np.exp(shares - total)
+
+    with pytest.raises(mm.MarketmixError, match="lowered must define corners"):
+        mm.Market(2, Lowered())

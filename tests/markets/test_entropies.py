@@ -56,3 +56,10 @@ def test_product_weights_must_be_positive_and_match_the_outcomes():
         mm.Market(2, "product(weights=[1, 0])")
     with pytest.raises(mm.MarketmixError, match="2 weights, but needs one for each of 3"):
         mm.Market(3, "product(weights=[1, 2])")
+
+
+@pytest.mark.parametrize("alpha", [3, 7, 10])
+def test_a_price_at_the_very_edge_of_zero_is_found(alpha):
+    entropy, first = mm.entropies.Tsallis(alpha), np.random.default_rng(0).random(2000)
+    weights = np.column_stack([0 * first, first, 1 - first])
+    assert entropy.conjugate_gradient(entropy.gradient(weights)) == pytest.approx(weights, abs=1e-8)

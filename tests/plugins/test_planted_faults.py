@@ -52,6 +52,9 @@ class Maker(mm.CostFunction):
     def evaluate(self, shares):
         return np.logaddexp.reduce(shares), softmax(shares)
 
+    def corners(self, size):
+        return np.zeros(size)
+
 
 class Trader(mm.Trader):
     def order(self, turn):

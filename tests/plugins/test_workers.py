@@ -15,6 +15,11 @@ class Root(mm.Entropy):
     def term(self, weights):
         return -self.scale * weights**0.5
 
+@attrs.frozen
+class Dabbler(mm.Trader):
+    def order(self, turn):
+        return turn.random.random(len(turn.outcomes))
+
 class Counting(RuleState):
     learnt = ("wins",)
     wins: Vector
@@ -33,10 +38,17 @@ class Compiled(mm.Rule):
         return Counting(wins=game.prior.copy())
 """
 
+SCENARIO = """
+makers = ["kaniadakis", "root(scale=2)"]
+traders = ["dabbler", "kelly"]
+runs = 4
+"""
+
 # Run with -c, so that no worker can find `Leader` by importing the script again.
 SCRIPT = """
-import contextlib, json, os, sys
+import contextlib, io, json, os, sys
 import joblib, numpy as np, marketmix as mm
+from marketmix._cli import main
 from marketmix._parallel import spread
 from marketmix._plugins import REGISTRY
 
@@ -59,7 +71,11 @@ rules = ["gaa(kaniadakis)", "inverse_error", "gaa(root(scale=2))", "compiled", "
 def play(n_jobs):
     runs = [mm.replay(forecasts, rule, keep_weights=True, n_jobs=n_jobs) for rule in rules]
     runs += mm.compare(forecasts, rules, "brier", n_jobs=n_jobs).runs
-    return [[repr(run.rule), run.predictions.tolist(), run.weights.tolist()] for run in runs]
+    words = ["simulate", "crowd.toml", "--plugin", "draft.py", "--json", "--jobs", str(n_jobs)]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        main(words, standalone_mode=False)
+    played = [[repr(run.rule), run.predictions.tolist(), run.weights.tolist()] for run in runs]
+    return [*played, *json.loads(printed.getvalue())["results"]]
 
 with contextlib.ExitStack() as stack:
     if sys.argv[1] == "dask":
@@ -78,8 +94,9 @@ print(json.dumps({"apart": apart, "alone": play(1), "stayed_home": os.getpid() i
 @pytest.mark.parametrize("backend", ["default", "dask"])
 def test_results_do_not_depend_on_the_workers(python, tmp_path, backend):
     (tmp_path / "draft.py").write_text(PLUGIN_FILE)
+    (tmp_path / "crowd.toml").write_text(SCENARIO)
     found = json.loads(python("-c", SCRIPT, backend))
     assert not found["stayed_home"]
-    assert len(found["alone"]) == 11
+    assert len(found["alone"]) == 13
     for apart, alone in zip(found["apart"], found["alone"], strict=True):
         assert apart == alone

@@ -1,7 +1,7 @@
 import attrs
 import numpy as np
 import pytest
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 import marketmix as mm
 from marketmix._markets import kelly_bundle
@@ -42,6 +42,34 @@ def test_kelly_turns_converge_on_the_whole_portfolio():
     market.trade(kelly_bundle(market, belief, 100))
     _, turns = watch([mm.traders.Kelly(belief=belief)], outcomes=4, turns=20)
     assert turns[-1].prices == pytest.approx(market.prices, abs=1e-5)
+
+
+@pytest.mark.parametrize("maker", ["shannon", "quadratic", "product"])
+@pytest.mark.parametrize("belief", [[0.7, 0.3, 0], [0.6, 0, 0.3, 0.1, 0], [0.7, 0.299999, 1e-6]])
+def test_kelly_reaches_the_best_portfolio_when_outcomes_are_written_off(maker, belief):
+    size = len(belief)
+    market = mm.Market(size, maker, subsidy=100)
+    best = minimize(
+        lambda wealth: -np.log(wealth) @ belief,
+        np.full(size, 100.0),
+        method="SLSQP",
+        bounds=[(1e-12, None)] * size,
+        constraints={"type": "eq", "fun": lambda wealth: market.cost(wealth - 100)},
+        options={"ftol": 1e-14, "maxiter": 500},
+    )
+    bundle = kelly_bundle(market, belief, 100)
+    wealth = 100 + bundle - market.cost(bundle)
+    assert wealth.min() > -1e-9
+    assert wealth * belief == pytest.approx(best.x * belief, abs=0.01)
+    market.trade(bundle)
+    _, turns = watch([mm.traders.Kelly(belief=belief)], makers=maker, outcomes=size, turns=30)
+    assert turns[-1].prices == pytest.approx(market.prices, abs=1e-4)
+
+
+def test_nobody_sells_dust_to_a_maker_that_is_sold_out():
+    crowd = [{"kind": "kelly", "count": 10}]
+    result, _ = watch(crowd, makers="ls_lmsr", outcomes=10, concentration=0.3, runs=5)
+    assert result.trades.mean() < 500  # of the 800 that their turns allow
 
 
 def test_half_kelly_stakes_half_as_much_in_a_deep_market():

@@ -13,6 +13,7 @@ from marketmix._display.text import counted
 from marketmix.adapters._dual import SMALLEST_WEIGHT
 from marketmix.adapters._kelly import logarithm
 
+DIRECT = "The GAA and a direct solution"
 KELLY_BAYES = "Kelly bettors and Bayes's rule"
 
 # Far above rounding, and far below any difference that a wrong formula makes.
@@ -153,21 +154,21 @@ class Referee:
         engine = self.engine
         rounds = self._sample(engine.is_learnt)
         targets = self.origin - self.eta * self._charged_so_far()[rounds]
-        yield self._solved("weights = argmin from prior (15)", engine, rounds, targets)
+        yield self._solved("weights = argmin from the prior", engine, rounds, targets)
         is_zero = (engine.dual > -np.inf) & (engine.before < SMALLEST_WEIGHT)
         if greedy is None:  # a weight that has only underflowed matters only if it comes back
             is_zero &= engine.after > _EXACT_TOLERANCE
         from_zero = np.asarray(is_zero.any(-1))
-        yield self._one_step("update = argmin (12)", engine, engine.is_learnt & ~from_zero)
+        yield self._one_step("update = one-step argmin", engine, engine.is_learnt & ~from_zero)
         if greedy is None:
             return
-        yield self._one_step("greedy update = argmin (12)", greedy, greedy.is_learnt)
+        yield self._one_step("greedy update = one-step argmin", greedy, greedy.is_learnt)
         if from_zero.any():
             yield attrs.evolve(
-                self._one_step("update from 0 = argmin (12)", engine, from_zero),
+                self._one_step("update from 0 = one-step argmin", engine, from_zero),
                 tolerance=None,
                 reason=f"{counted(int(from_zero.sum()), 'round')} began with a weight at 0, whose "
-                "depth (12) forgets but the GAA and the market keep",
+                "depth the argmin forgets but the GAA and the market keep",
             )
 
     def _one_step(self, identity: str, view: EngineView, is_eligible: Array) -> Check:
@@ -222,9 +223,7 @@ class Referee:
             is_tied = (theirs <= ours + _SAME_OBJECTIVE) & np.isclose(tested.sum(-1), 1, 1e-12, 0)
             found[is_tied & (np.abs(tested - found).max(-1) > tolerance)] = np.nan
             solutions[rounds] = found
-        return self._check(
-            "The GAA and a direct solution", identity, differences(view.after, solutions), tolerance
-        )
+        return self._check(DIRECT, identity, differences(view.after, solutions), tolerance)
 
     def _bound(self, pair: str, identity: str, reference: Floats) -> Check:
         guarantee = self.engine.guarantee

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from marketmix._analysis.equivalence.identities import Check
+from marketmix._analysis.equivalence.identities import DIRECT, Check
 from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
@@ -32,6 +32,10 @@ _FIELDS = (
 # The greedy GAA is another rule, whose weights need not be these.
 _OVERLAID = {"gaa": "GAA", "market": "market", "bayes": "Bayes", "kelly": "Kelly bettors"}
 _VERDICTS = {True: "equal", False: "DIFFERS", None: "need not"}
+_ARGMIN = (
+    "An argmin is the weights that minimise eta × loss + divergence: from the prior on all losses "
+    "so far, or in one step from the last weights."
+)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -142,5 +146,7 @@ def _section(views: str, checks: list[Check]) -> Section:
         for check in checks
     ]
     notes = [f"{each.identity}: {each.reason}." for each in checks if each.reason]
+    if views == DIRECT:
+        notes.append(_ARGMIN)
     header = ["Identity", "Verdict", "Worst round", "Difference", "Rounds"]
     return Table(header, rows, views, notes, text_columns=3)
