@@ -121,7 +121,7 @@ class Counting(mm.kernels.RuleState):
     def predict(self, round: mm.kernels.Round) -> None:
         for row in range(len(round.weights)):
             round.weights[row] = round.forecasts[row, 0] ** self.rounds
-        mm.kernels.round.blend()
+        round.blend()
         round.prediction[0] += self.excess
 
     @mm.kernels.kernel
