@@ -39,7 +39,7 @@ def measure():
         )
 
     wide, narrow = sparse(5000), sparse(40)
-    for rule in ("aa", "mlpol", "boa", "auto"):
+    for rule in ("aa", "mlpol", "boa", "fixed_share(0.1, 0.01)", "auto"):
         ours, theirs = race(
             *(lambda each=each, rule=rule: mm.replay(each, rule) for each in (wide, narrow)),
             repeats=3,

@@ -72,14 +72,13 @@ class Round(Struct):
             for row in range(len(weights)):
                 weights[row] = 1.0
             total, moment = _moments(weights, confidence, as_vector(forecasts))
+        is_quick = len(prediction) == 1 and len(weights) > 1
+        if is_quick:  # first, since the next step waits for this and not for the weights
+            prediction[0] = moment / total
         for row in range(len(weights)):
             weights[row] = weights[row] * confidence[row] / total
-        if len(prediction) == 1 and len(weights) > 1:  # the next step need not wait for the weights
-            prediction[0] = moment / total
-            return
-        for column in range(
-            len(prediction)
-        ):  # in one order for all, so that quantiles cannot cross
+        # Every column is summed in one order, so that quantiles cannot cross.
+        for column in range(0 if is_quick else len(prediction)):
             mean = 0.0
             for row in range(len(weights)):
                 mean += weights[row] * forecasts[row, column]

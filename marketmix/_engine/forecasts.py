@@ -303,7 +303,8 @@ class Forecasts:
     def _encode(self, observed: Array) -> Floats:
         if observed.dtype.kind in "iuf":
             codes = observed.astype(float, copy=False)
-            if not self.outcomes and not (np.abs(codes) > LARGEST_VALUE).any():
+            extreme = max(np.fmax.reduce(codes, initial=0), -np.fmin.reduce(codes, initial=0))
+            if not self.outcomes and extreme <= LARGEST_VALUE:
                 return codes
             indices = range(len(self.outcomes))
             if self.outcomes and all(self.space.codes.get(index) == index for index in indices):

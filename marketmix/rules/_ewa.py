@@ -18,6 +18,8 @@ _RELATIVE_RATES = tuple(4.0**power for power in range(-5, 2))
 _SHARES = (0.0001, 0.001, 0.01, 0.1)
 # Below this, all the weights' products with their factors may have underflowed.
 _SMALLEST_SHARE = 1e-100
+# How much rounding may be magnified while the absent experts' weights are left implicit.
+_MOST_DRIFT = 1e5
 
 
 @attrs.frozen
@@ -51,7 +53,7 @@ def _bind(game: Game, gradient: bool, eta: float | None, alpha: float | None) ->
         fields = {"eta": rate, "is_relative": eta is None}
         if share < _SMALLEST_SHARE:
             return _Exponential(game, gradient, log_prior=log_prior(game), **fields)
-        return _Sharing(game, gradient, weight=game.prior.copy(), alpha=share, **fields)
+        return _Sharing(game, gradient, weight=game.prior.copy(), scale=1.0, alpha=share, **fields)
 
     states = [
         state(rate, share)
@@ -110,43 +112,78 @@ class _Exponential(_Rated):
 
 
 class _Sharing(_Rated):
-    learnt = ("weight", "squares", "observations")
+    """The weights are scale·weight + offset, so a round need not touch those who are absent."""
+
+    learnt = ("weight", "scale", "offset", "writes", "squares", "observations")
     weight: Vector
+    scale: float
+    offset: float
+    writes: int  # to single weights, since all were last written out
     alpha: float
 
     @kernel
     def predict(self, round: Round) -> None:
-        gather(self.weight, round, round.weights)
+        weights, scale, offset = round.weights, self.scale, self.offset
+        gather(self.weight, round, weights)
+        for row in range(len(weights) if self.writes else 0):
+            weights[row] = max(scale * weights[row] + offset, 0.0)
         round.blend()
 
     @kernel
     def update(self, round: Round) -> None:
         experts, factors, weight = round.experts, regrets_in(self, round), self.weight
         _note_scale(self, factors)
-        rate, is_everyone = _rate(self), len(experts) == len(weight)
-        for row in range(len(experts)):  # a zero in the prior must not set the scale
-            has_weight = weight[row if is_everyone else experts[row]] > 0
-            factors[row] = rate * factors[row] if has_weight else -math.inf
-        if is_everyone:
-            exponentiate(factors)
-            for row in range(len(weight)):
-                weight[row] *= factors[row]
-        else:
-            _reweigh_some(weight, round, factors)
-        total = total_of(weight)
-        kept, shared = (1 - self.alpha) / total, self.alpha / len(weight)
-        for expert in range(len(weight)):
-            weight[expert] = shared + kept * weight[expert] if total > 0 else 1 / len(weight)
+        rate = _rate(self)
+        if len(experts) < len(weight):
+            self.update_some(round, factors, rate)
+            return
+        if self.writes:
+            _write_out(self, 1.0)
+        for row in range(len(weight)):  # a zero in the prior must not set the scale
+            factors[row] = rate * factors[row] if weight[row] > 0 else -math.inf
+        exponentiate(factors)
+        for row in range(len(weight)):
+            weight[row] *= factors[row]
+        _share(weight, self.alpha)
+
+    @kernel(deferred=True)
+    def update_some(self, round: Round, regrets: Vector, rate: float) -> None:
+        experts, weight, scale, offset = round.experts, self.weight, self.scale, self.offset
+        top = max(rate * largest(regrets), 0.0)  # the absent have regret 0
+        absent_factor, absent_mass, moved = decay(-top), 1.0, regrets
+        for row in range(len(experts)):
+            held = max(scale * weight[experts[row]] + offset, 0.0)
+            absent_mass -= held
+            moved[row] = held * decay(rate * regrets[row] - top)
+        kept = (1 - self.alpha) / (absent_factor * absent_mass + total_of(moved))
+        self.writes += len(experts)
+        scale *= absent_factor * kept
+        is_accurate = absent_mass > 1 / _MOST_DRIFT and 1 / _MOST_DRIFT < scale < _MOST_DRIFT
+        if is_accurate and self.writes < len(weight):
+            shared = self.alpha / len(weight)
+            self.scale, self.offset = scale, offset * absent_factor * kept + shared
+            for row in range(len(experts)):
+                weight[experts[row]] = (kept * moved[row] + shared - self.offset) / self.scale
+            return
+        _write_out(self, absent_factor)
+        for row in range(len(experts)):
+            weight[experts[row]] = moved[row]
+        _share(weight, self.alpha)
 
 
 @kernel
-def _reweigh_some(weight: Vector, round: Round, exponents: Vector) -> None:
-    """Multiply by exp(exponent), which is 1 for the absent, scaled so as not to overflow."""
-    experts, top = round.experts, max(largest(exponents), 0.0)
-    for row in range(len(experts)):
-        exponents[row] = weight[experts[row]] * decay(exponents[row] - top)
-    absent_factor = decay(-top)
+def _write_out(state: _Sharing, factor: float) -> None:
+    """Store the weights themselves, times a factor."""
+    weight, scale, offset = state.weight, state.scale, state.offset
     for expert in range(len(weight)):
-        weight[expert] *= absent_factor
-    for row in range(len(experts)):
-        weight[experts[row]] = exponents[row]
+        weight[expert] = factor * max(scale * weight[expert] + offset, 0.0)
+    state.scale, state.offset, state.writes = 1.0, 0.0, 0
+
+
+@kernel(inline=True)
+def _share(weight: Vector, alpha: float) -> None:
+    """w ← α/K + (1 − α)·normalised(w)."""
+    total = total_of(weight)
+    kept, shared = (1 - alpha) / total, alpha / len(weight)
+    for expert in range(len(weight)):
+        weight[expert] = shared + kept * weight[expert] if total > 0 else 1 / len(weight)

@@ -167,3 +167,25 @@ def test_adahedge_follows_its_paper():
         assert engine == pytest.approx(weights, abs=1e-10)
         totals = totals + losses
         gap += weights @ losses - (mix(totals, eta)[1] - before)
+
+
+@pytest.mark.parametrize(("eta", "alpha"), [(0.1, 0.01), (5, 1e-4), (20, 0.3), (1, 1)])
+@pytest.mark.parametrize("gradient", [True, False])
+def test_fixed_share_in_a_sparse_pool_follows_its_definition(eta, alpha, gradient):
+    predictions, observed = arrays("numbers", rounds=400, experts=200, absent=0.95)
+    predictions[::97] = arrays("numbers", rounds=5, experts=200)[0]
+    run = mm.replay(
+        mm.Forecasts(predictions, observed), mm.rules.FixedShare(eta, alpha, gradient=gradient)
+    )
+    weights = np.full(200, 1 / 200)
+    for forecasts, outcome, issued, engine in zip(
+        predictions, observed, run.predictions, run.weights, strict=True
+    ):
+        played = weights * ~np.isnan(forecasts)
+        assert engine == pytest.approx(played / played.sum(), rel=1e-8)
+        regrets = (issued - outcome) ** 2 - (forecasts - outcome) ** 2
+        regrets = np.nan_to_num(
+            2 * (issued - outcome) * (issued - forecasts) if gradient else regrets
+        )
+        weights = weights * np.exp(eta * (regrets - regrets.max()))
+        weights = alpha / 200 + (1 - alpha) * weights / weights.sum()
