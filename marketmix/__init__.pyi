@@ -42,3 +42,5 @@ from ._plugins import register as register
 from ._simulation import Scenario as Scenario
 from ._simulation import Trader as Trader
 from ._simulation import simulate as simulate
+
+__version__: str
