@@ -60,7 +60,7 @@ class RegretState(RuleState):
             if len(slope) == 1:
                 steepness, centre, numbers = slope[0], prediction[0], as_vector(forecasts)
                 for row in range(len(regrets)):
-                    regrets[row] = confidence[row] * (steepness * (centre - numbers[row]))
+                    regrets[row] = steepness * (confidence[row] * (centre - numbers[row]))
             else:
                 for row in range(len(regrets)):
                     gain = 0.0
