@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from marketmix._arrays import Ids, Integers, Matrix, Vector
+from marketmix._arrays import Ids, Integers, Matrix, Vector, aligned_zeros
 from marketmix._contracts.rule import Round, RuleState
 from marketmix._contracts.space import Space
 from marketmix._native import Struct, kernel, unchecked, window
@@ -39,7 +39,7 @@ class Playback(Struct):
         self.round = Round()
         self.events = np.empty(0, np.int64)
         self.experts = np.arange(pool, dtype=np.uint32)
-        self.confidence, self.weights = np.ones(pool), np.zeros(pool)
+        self.confidence, self.weights = np.ones(pool), aligned_zeros(pool)
         self.predictions = np.empty((rounds, space.width))
         self.are_probabilities = space.kind == "probabilities"
 

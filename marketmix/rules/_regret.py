@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from marketmix._arrays import Vector
+from marketmix._arrays import Vector, aligned_zeros
 from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.rule import Game, Round, Rule, RuleState
 from marketmix._convex.vectors import dot
@@ -40,11 +40,11 @@ class RegretState(RuleState):
 
     def __init__(self, game: Game, gradient: bool, **fields: Any) -> None:
         self.loss, self.gradient = game.loss.bind(game.space), gradient
-        self.slope, self.regrets = np.zeros(game.space.width), np.zeros(game.experts)
+        self.slope, self.regrets = np.zeros(game.space.width), aligned_zeros(game.experts)
         super().__init__(**fields)
         for name in self.learnt:
             if not hasattr(self, name):
-                setattr(self, name, np.zeros(game.experts))
+                setattr(self, name, aligned_zeros(game.experts))
 
     @kernel
     def find_regrets(self, round: Round) -> None:
