@@ -65,7 +65,7 @@ class Scoreboard:
         self.scores = [self._score(position) for position in range(len(runs))]
         self.references: list[Reference] = []
         self.omissions: list[str] = []  # why something that was expected is not here
-        self.best_expert = self._add(partial(best_of, backtest, self.standings))
+        self._add(partial(best_of, backtest, self.standings))
         for name, predictions in backtest.forecasts.benchmarks.items():
             losses = losses_of(backtest, self.loss.prepare(predictions))
             self.references.append(Reference(f"benchmark: {name}", losses))
@@ -102,13 +102,11 @@ class Scoreboard:
             for resolved in [rounds[is_resolved[rounds]]]
         }
 
-    def _add(self, find: Callable[[], Reference]) -> Reference | None:
+    def _add(self, find: Callable[[], Reference]) -> None:
         try:
             self.references.append(find())
         except MarketmixError as error:
             self.omissions.append(str(error))
-            return None
-        return self.references[-1]
 
     def _score(self, position: int) -> Score:
         run = self.runs[position]

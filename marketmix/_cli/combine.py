@@ -111,6 +111,5 @@ def _open(state: str, declared: list[str], given: dict[str, Any]) -> "Stream":
 
 
 def _write(source: Source, output: str, combined: "Combined") -> "Combined":
-    rows = combined.predictions.reshape(-1, combined.forecasts.space.width)
-    combined.output = source.write(output, combined.forecasts, rows)
+    combined.output = source.write(output, combined.forecasts, combined.predictions)
     return combined

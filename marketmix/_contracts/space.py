@@ -19,6 +19,11 @@ LARGEST_VALUE = 1e60
 MOST_LABELS = 10_000_000
 
 
+def plain_label(label: Any) -> Any:
+    """A NumPy scalar as the Python value that it holds; any other label as it is."""
+    return label.item() if isinstance(label, np.generic) else label
+
+
 def labels(what: str, given: int | Iterable[Hashable]) -> tuple[Hashable, ...]:
     """Distinct labels from a list of them, or 0, 1, ... from a count."""
     if isinstance(given, Integral) and not isinstance(given, bool):
@@ -27,7 +32,7 @@ def labels(what: str, given: int | Iterable[Hashable]) -> tuple[Hashable, ...]:
         return tuple(range(given))
     if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
         raise MarketmixError(f"Give the {what} as a list of names or a count, not {given!r}.")
-    names = tuple(name.item() if isinstance(name, np.generic) else name for name in given)
+    names = tuple(map(plain_label, given))
     if not names or not all(isinstance(name, Hashable) for name in names):
         raise MarketmixError(f"Give the {what} as a list of one or more names.")
     if len(set(names)) < len(names):

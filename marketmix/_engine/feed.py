@@ -50,7 +50,7 @@ class Feed:
         is_later = time is not None and time > entry.time
         if is_later and not entry.is_resolved:
             entry.time = time
-        if digest(advice) not in (None, entry.digest):
+        if (fingerprint := digest(advice)) not in (None, entry.digest):
             if is_later and entry.is_resolved:
                 raise MarketmixError(
                     f"{piece.forecasts.locate(round)} was resolved in the state, and now has a "
@@ -58,7 +58,7 @@ class Feed:
                     "several columns with --round, or by their times with --round ''."
                 )
             if self._may_predict_again(key, entry, outcome):
-                self.changed[key], entry.digest = (round, advice), digest(advice)
+                self.changed[key], entry.digest = (round, advice), fingerprint
             else:
                 self.revisions.append((round, "the forecasts"))
         if entry.is_resolved and not math.isnan(outcome) and outcome != entry.outcome:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, Ids, Integers
-from marketmix._contracts.space import LARGEST_VALUE, Kind, Space, labels
+from marketmix._contracts.space import LARGEST_VALUE, Kind, Space, labels, plain_label
 from marketmix._display.text import counted
 from marketmix._engine.cleaning import as_floats, clean
 from marketmix._engine.timing import Delay, as_delay, as_times
@@ -179,9 +179,9 @@ class Forecasts:
 
     def locate(self, round: int, expert: int | None = None) -> str:
         """A round, and perhaps an expert, by name: how an error message starts."""
-        place = f"Round {_plain(round if self._rounds is None else self.rounds[round])!r}"
+        place = f"Round {plain_label(round if self._rounds is None else self.rounds[round])!r}"
         if self.series is not None:
-            place += f" of series {_plain(self.series[round])!r}"
+            place += f" of series {plain_label(self.series[round])!r}"
         return place if expert is None else f"{place}, expert {self.experts[expert]!r}"
 
     def spread(self, rows: Floats, absent: float = np.nan) -> Floats:
@@ -335,10 +335,6 @@ class Forecasts:
 
 _BY_ROW = ("values", "expert_ids", "confidence")
 _BY_ROUND = ("observed", "time", "resolved", "series")
-
-
-def _plain(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def _is_blank(cell: Any) -> bool:

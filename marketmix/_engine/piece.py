@@ -10,7 +10,7 @@ import numpy as np
 
 from marketmix._arrays import Floats, Ids
 from marketmix._contracts.loss import Loss
-from marketmix._contracts.space import Space
+from marketmix._contracts.space import Space, plain_label
 from marketmix._engine.forecasts import Forecasts
 from marketmix._engine.journal import Moment, moments
 from marketmix._errors import MarketmixError, unknown
@@ -63,8 +63,7 @@ class Piece:
     def keys(self, rounds: list[int]) -> list[Hashable]:
         """What tells one series' rounds apart between feeds: their names, or else their times."""
         if self.forecasts.has_round_names:
-            keys: list[Any] = list(self.forecasts.rounds[rounds])
-            keys = [key.item() if isinstance(key, np.generic) else key for key in keys]
+            keys: list[Any] = list(map(plain_label, self.forecasts.rounds[rounds]))
             if len(set(keys)) < len(keys):
                 twice = Counter(keys).most_common(1)[0][0]
                 raise MarketmixError(

@@ -10,20 +10,18 @@ from marketmix._native import Kernel, Struct
 
 def fresh_states(rule: Rule, game: Game) -> Iterator[RuleState]:
     """States before their first round. Taking the next one may reset the last."""
-    state = rule.bind(game)
-    yield state
+    yield rule.bind(game)  # most replays have one series, and so need no copy to rewind to
     state = rule.bind(game)
     parts = list(_parts(state, set()))
-    is_compiled = not any(map(_may_learn_in_python, parts))
-    memory = (
-        [(array, array.copy()) for part in parts for array in _memory(part)] if is_compiled else []
-    )
+    if any(map(_may_learn_in_python, parts)):
+        while True:
+            yield state
+            state = rule.bind(game)
+    memory = [(array, array.copy()) for part in parts for array in _memory(part)]
     while True:
         yield state
         for array, opening in memory:
             array[...] = opening
-        if not is_compiled:
-            state = rule.bind(game)
 
 
 def _parts(struct: Struct, seen: set[int]) -> Iterator[Struct]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from marketmix._atomic import FilePath
 from marketmix._contracts.rule import Game, Rule
-from marketmix._contracts.space import Space, labels
+from marketmix._contracts.space import Space, labels, plain_label
 from marketmix._engine.setup import set_up
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -78,8 +78,7 @@ def pack_label(label: Any) -> Any:
     """A name or key as JSON that reads back equal."""
     if isinstance(label, np.datetime64):
         return {"datetime64": str(label)}
-    if isinstance(label, np.generic):
-        label = label.item()
+    label = plain_label(label)
     if isinstance(label, tuple):
         return [pack_label(part) for part in label]
     if isinstance(label, datetime.date):

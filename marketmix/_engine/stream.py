@@ -207,9 +207,9 @@ class Stream:
         else:
             experts, game, prior = forecasts.experts, backtest.game, self._prior
         space = saving.space_arguments(game.space)
+        game.loss.bind(game.space)  # a loss may refuse outcomes whose order nobody stated
         for name in backtest.series:
             if name not in learners:
-                game.loss.bind(game.space)  # a loss may refuse outcomes whose order nobody stated
                 learners[name] = Learner(
                     experts, rule=self.rule, loss=game.loss, prior=prior, **space
                 )

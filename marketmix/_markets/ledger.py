@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Matrix
+from marketmix._contracts.space import plain_label
 from marketmix._display.result import Result, Section, Table
 from marketmix._display.text import counted, figure
 from marketmix._errors import MarketmixError
@@ -59,7 +60,7 @@ class Ledger(Result):
         if deposit is not None:
             book.cash[account], book.credit[account] = deposit, 0.0
         book.credit[account + 1] = math.inf
-        self.numbers[trader.item() if isinstance(trader, np.generic) else trader] = account
+        self.numbers[plain_label(trader)] = account
         self.deposits.append(deposit)
 
     def account(self, number: int) -> Account:
