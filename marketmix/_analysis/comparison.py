@@ -183,7 +183,7 @@ def compare(
     boards, steps = [], Steps.of(backtests[0])
     for backtest, (tasks, omissions) in zip(backtests, plans, strict=True):
         runs = [Run(*task, next(issued)) for task in tasks]
-        average = next(run for run in runs if isinstance(run.rule, Average))
+        average = next(run for run in runs if run.rule == Average())
         board = Scoreboard(backtest, runs, average, steps)
         board.omissions += omissions
         if hindsight:

@@ -49,11 +49,14 @@ class Files:
 
     def __init__(self) -> None:
         self._seen: dict[Path, str | None] = {}
+        self._streams: set[Path] = set()  # those that also say which rounds have been fed
 
     @contextlib.contextmanager
     def reading(self, path: FilePath) -> Iterator[dict[str, Any]]:
         self._seen[Path(path).resolve()] = _digest(path)
         with reading_document(path, KIND, VERSION) as body:
+            if "series" in body:
+                self._streams.add(Path(path).resolve())
             yield body
 
     def write(self, path: FilePath, body: dict[str, Any]) -> None:
@@ -63,6 +66,11 @@ class Files:
             raise MarketmixError(
                 f"Another writer has changed {path} since it was loaded. Load it again, or save "
                 "to another path."
+            )
+        if target in self._streams and "series" not in body:
+            raise MarketmixError(
+                f"{path} also records which rounds have been fed, and without that they would be "
+                "learnt again. Save the learner to another path."
             )
         write_document(path, KIND, VERSION, body)
         self._seen[target] = _digest(path)

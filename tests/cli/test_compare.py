@@ -129,3 +129,13 @@ def test_results_come_by_series_and_overall():
     assert north["mean_loss"]["boa"] == pytest.approx(alone.mean_loss)
     for phrase in ("south", "best convex blend", "best linear blend", "best with 2 switches"):
         assert phrase in str(comparison)
+
+
+def test_a_rule_derived_from_the_average_is_not_taken_for_it():
+    class Polynomial(mm.rules.Average):
+        def bind(self, game):
+            return mm.rules.MLPol().bind(game)
+
+    predictions, observed = arrays("numbers")
+    board = mm.compare(mm.Forecasts(predictions, observed), [Polynomial()]).boards[0]
+    assert board.average.predictions == pytest.approx(predictions.mean(1))

@@ -229,3 +229,13 @@ def test_a_name_that_is_used_again_later_is_refused():
     stream.feed(mm.Forecasts([[1, 2]], [1], rounds=["final"], time=[2024]))
     with pytest.raises(mm.MarketmixError, match="now has a later time"):
         stream.feed(mm.Forecasts([[3, 4]], [None], rounds=["final"], time=[2025]))
+
+
+def test_a_learner_cannot_erase_the_record_of_what_a_stream_was_fed(tmp_path):
+    whole = forecasts_of("numbers", *arrays("numbers"), time=np.arange(60))
+    feed_and_reload(mm.Stream(), whole, tmp_path / "state.json")
+    learner = mm.Learner.load(tmp_path / "state.json")
+    with pytest.raises(mm.MarketmixError, match="which rounds have been fed"):
+        learner.save(tmp_path / "state.json")
+    learner.save(tmp_path / "learner.json")
+    assert mm.Stream.load(tmp_path / "state.json").feed(whole).learnt == 0
