@@ -13,6 +13,7 @@ from ._analysis.equivalence import equivalence as equivalence
 from ._analysis.mixability import mixability as mixability
 from ._analysis.mixability import mixability_table as mixability_table
 from ._analysis.mixability import witness as witness
+from ._contracts.cost_function import CostFunction as CostFunction
 from ._contracts.entropy import Entropy as Entropy
 from ._contracts.loss import Loss as Loss
 from ._contracts.loss import PointLoss as PointLoss
@@ -23,24 +24,23 @@ from ._contracts.rule import Game as Game
 from ._contracts.rule import Guarantee as Guarantee
 from ._contracts.rule import Rule as Rule
 from ._contracts.space import Space as Space
-from ._engine.forecasts import Forecasts as Forecasts
-from ._engine.learner import Learner as Learner
+from ._contracts.trader import Trader as Trader
+from ._data.forecasts import Forecasts as Forecasts
 from ._engine.replay import replay as replay
 from ._engine.run import Run as Run
-from ._engine.stream import Stream as Stream
 from ._errors import ConvergenceError as ConvergenceError
 from ._errors import MarketmixError as MarketmixError
-from ._files import demo_forecasts as demo_forecasts
-from ._files import read_forecasts as read_forecasts
-from ._files import read_hub as read_hub
-from ._files import write_forecasts as write_forecasts
-from ._files import write_hub as write_hub
-from ._markets import CostFunction as CostFunction
-from ._markets import Market as Market
+from ._io import demo_forecasts as demo_forecasts
+from ._io import read_forecasts as read_forecasts
+from ._io import read_hub as read_hub
+from ._io import write_forecasts as write_forecasts
+from ._io import write_hub as write_hub
+from ._live.learner import Learner as Learner
+from ._live.stream import Stream as Stream
+from ._markets.market import Market as Market
 from ._plugins import hookimpl as hookimpl
 from ._plugins import register as register
-from ._simulation import Scenario as Scenario
-from ._simulation import Trader as Trader
-from ._simulation import simulate as simulate
+from ._simulation.scenario import Scenario as Scenario
+from ._simulation.simulate import simulate as simulate
 
 __version__: str

@@ -1,9 +1,11 @@
-"""Names for the array shapes that pass between Python and compiled code."""
+"""The arrays that pass between users, Python and compiled code."""
 
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from marketmix._errors import MarketmixError
 
 
 class ArrayKind(NamedTuple):
@@ -28,3 +30,17 @@ def aligned_zeros(size: int) -> Vector:
     """Zeros that start on a cache line. A load must wait for a store that straddles two."""
     room = np.zeros(size + _CACHE_LINE // 8)
     return room[-room.ctypes.data % _CACHE_LINE // 8 :][:size]
+
+
+def as_floats(given: Any, what: str) -> Floats:
+    """A C-contiguous float array, in which None, NA and masked entries are NaN."""
+    try:
+        if np.ma.isMaskedArray(given):
+            given = np.ma.filled(given.astype(float), np.nan)
+        if hasattr(given, "isna"):  # pandas, whose NA NumPy cannot convert
+            given = given.to_numpy(float, na_value=np.nan)
+        if np.iscomplexobj(given):
+            raise ValueError("some are complex")
+        return np.asarray(given, float, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MarketmixError(f"The {what} must be an array of numbers: {error}.") from None

@@ -8,9 +8,9 @@ from numbers import Integral
 from types import ModuleType
 from typing import Any, TypeVar, get_type_hints
 
+from marketmix._compiled import Kernel
+from marketmix._compiled.layout import is_struct
 from marketmix._errors import MarketmixError
-from marketmix._native import Kernel
-from marketmix._native.struct import is_struct
 from marketmix._plugins import REGISTRY
 
 Result = TypeVar("Result")

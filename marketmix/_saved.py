@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from marketmix._atomic import FilePath, replacing
-from marketmix._display.result import strict_json
 from marketmix._errors import MarketmixError
+from marketmix._report.strict_json import strict_json
 
 _ENVELOPE = ("format", "version", "sha256")
 
@@ -19,12 +19,17 @@ def checksum(body: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
-def write_document(path: FilePath, kind: str, version: int, body: Mapping[str, Any]) -> None:
-    """Save atomically. Arrays become lists, NaN null, and infinities text that `float` reads."""
+def document_text(kind: str, version: int, body: Mapping[str, Any]) -> bytes:
+    """A file's content. Arrays become lists, NaN null, and infinities text that `float` reads."""
     plain = strict_json(body)
     envelope = dict(zip(_ENVELOPE, (f"marketmix {kind}", version, checksum(plain)), strict=True))
+    return (json.dumps(envelope | plain, allow_nan=False) + "\n").encode()
+
+
+def write_document(path: FilePath, kind: str, version: int, body: Mapping[str, Any]) -> None:
+    """Save, replacing the file in one step."""
     with replacing(path) as temporary:
-        temporary.write_text(json.dumps(envelope | plain, allow_nan=False) + "\n", "utf-8")
+        temporary.write_bytes(document_text(kind, version, body))
 
 
 @contextlib.contextmanager

@@ -4,31 +4,25 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from marketmix._analysis import verdict
 from marketmix._analysis.scoreboard import Score, Scoreboard
 from marketmix._analysis.significance import Steps
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game, Rule
-from marketmix._display.result import Chart, Result, Section
-from marketmix._engine import history
-from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
+from marketmix._data.forecasts import Forecasts
+from marketmix._data.schedule import Schedule
+from marketmix._engine import plotting
+from marketmix._engine.backtest import Backtest, require_forecasts
 from marketmix._engine.run import Run
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread
-from marketmix._plots import captions, totals
-from marketmix._plots.canvas import Axes
 from marketmix._plugins import resolve
+from marketmix._report.plots import captions, totals
+from marketmix._report.plots.canvas import Axes
+from marketmix._report.result import Result
+from marketmix._report.sections import Chart, Section
 from marketmix.hindsight._reference import scored
 from marketmix.rules import Average
-
-_DEFAULT_RULES = {
-    "probabilities": ["bayes", "aa", "gaa", "auto"],
-    "numbers": ["auto", "mlpol", "boa", "fixed_share"],
-    "quantiles": ["auto", "mlpol"],
-}
 
 
 class Comparison(Result):
@@ -60,7 +54,7 @@ class Comparison(Result):
 
     def plot_loss(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
         """Plot each rule's and yardstick's running loss, less the plain average's."""
-        board, timeline = self._board(loss), history.resolved(self.forecasts)
+        board, timeline = self._board(loss), plotting.resolved(self.forecasts)
         rules = {key: run.losses for key, run in verdict.distinct_rules(board).items()}
         references = {each.name: each.losses for each in board.references}
         average = board.average.losses
@@ -70,9 +64,9 @@ class Comparison(Result):
         """Plot each rule's largest regret over time, and its bound if it has one."""
         board = self._board(loss)
         runs = verdict.distinct_rules(board) or {totals.Key("average"): board.average}
-        return history.plot_regret(ax, board.backtest, runs)
+        return plotting.plot_regret(ax, board.backtest, runs)
 
-    def charts(self) -> list[Chart]:
+    def _charts(self) -> list[Chart]:
         first, *others = self.boards
         best = min(
             verdict.distinct_rules(first).values(),
@@ -86,7 +80,7 @@ class Comparison(Result):
                 for each in others
             ),
             Chart(self.plot_regret, captions.REGRET),
-            Chart(best.plot_weights, captions.WEIGHTS),
+            *([Chart(best.plot_weights, captions.WEIGHTS)] if best.rule.weights_by else []),
             Chart(best.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
         ]
 
@@ -97,7 +91,7 @@ class Comparison(Result):
                 return board
         raise MarketmixError(f"{wanted} is not among the losses that were compared.")
 
-    def sections(self) -> list[Section]:
+    def _sections(self) -> list[Section]:
         facts = self.forecasts.notes or [f"{self.forecasts.summary()}."]
         return [
             verdict.headline(self.boards[0]),
@@ -105,7 +99,7 @@ class Comparison(Result):
             " ".join([*facts, f"Timing: {self.timing}."]),
         ]
 
-    def columns(self) -> dict[str, list[Any]]:
+    def _columns(self) -> dict[str, list[Any]]:
         rows = [score.to_json() for score in self.scores]
         return {name: [row[name] for row in rows] for name in rows[0]}
 
@@ -171,12 +165,12 @@ def compare(
     >>> round(compare(forecasts, ["bayes"], "log")["bayes"].total_loss, 4)
     0.9163
     """
-    if loss is None and getattr(forecasts, "kind", None) == "probabilities":
-        loss = ["log", "brier"]
+    require_forecasts(forecasts)
+    schedule = Schedule.of(forecasts, sequential, delay)
+    loss = forecasts.space.default_losses if loss is None else loss
     asked = None if rules is None else [resolve(rule, "rule") for rule in _as_list(rules)]
     backtests = [
-        scored(Backtest.of(forecasts, each, prior, sequential, delay), None)
-        for each in _as_list(loss) or [None]
+        scored(Backtest.on(schedule, each, prior), None) for each in _as_list(loss) or [None]
     ]
     plans = [_plan(backtest, asked) for backtest in backtests]
     issued = spread(Backtest.play, [task for tasks, _ in plans for task in tasks], n_jobs)
@@ -211,9 +205,9 @@ def _plan(
 
 
 def _defaults(game: Game) -> tuple[list[Rule], list[str]]:
-    has_range = game.space.kind == "numbers" and np.size(game.loss.extremes(game.space))
+    has_range = len(game.loss.extremes(game.space)) > 0
     rules, omissions = [], []
-    for name in _DEFAULT_RULES[game.space.kind] + (["aa", "gaa"] if has_range else []):
+    for name in dict.fromkeys([*game.space.default_rules, *["aa", "gaa"] * has_range]):
         rule = resolve(name, "rule")
         try:
             rule.bind(game)

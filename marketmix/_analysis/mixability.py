@@ -12,11 +12,12 @@ from marketmix._analysis.witnesses import Witness, find_witness
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Estimate, Plugin
-from marketmix._display.result import Result, Section, Table
-from marketmix._display.text import counted, figure, listed
 from marketmix._errors import MarketmixError
 from marketmix._plugins import REGISTRY, resolve
-from marketmix.rules._aggregating import safe_rate
+from marketmix._report.result import Result
+from marketmix._report.sections import Section, TextTable
+from marketmix._report.text import counted, figure, listed
+from marketmix.rules._gaa.recipes import safe_rate
 
 MOST_EXPERTS, MOST_OUTCOMES = 100_000, 1_000
 # A witness holds a forecast for each expert, and its search scores hundreds of them.
@@ -90,7 +91,7 @@ class MixabilityTable(Result):
         winners = {row.loss: row.entropy for row in reversed(self.rows) if row.is_smallest}
         return {row.loss: winners.get(row.loss) for row in self.rows}
 
-    def sections(self) -> list[Section]:
+    def _sections(self) -> list[Section]:
         has_choice = len(self.rows) > len(self.best)
         cells = [
             [
@@ -106,7 +107,10 @@ class MixabilityTable(Result):
         if any(row.is_estimate for row in self.rows):
             notes.append("~ marks a numerical estimate, which is not a proof.")
         header = ["Loss", "Entropy", "Safe rate", "Regret bound", ""]
-        return [self._answer(), Table(header, cells, "", [*notes, *self.left_out], text_columns=2)]
+        return [
+            self._answer(),
+            TextTable(header, cells, "", [*notes, *self.left_out], text_columns=2),
+        ]
 
     def _answer(self) -> str:
         losses: dict[str | None, list[str]] = {}
@@ -133,7 +137,7 @@ class MixabilityTable(Result):
         sizes = {"experts": self.experts, "outcomes": self.outcomes}
         return {**sizes, "results": results, "best": self.best, "left_out": self.left_out}
 
-    def columns(self) -> Mapping[str, Any]:
+    def _columns(self) -> Mapping[str, Any]:
         return {name: [getattr(row, name) for row in self.rows] for name in Pairing._fields}
 
 

@@ -11,13 +11,14 @@ import numpy as np
 from marketmix import hindsight
 from marketmix._analysis.significance import Lead, Steps, lead
 from marketmix._arrays import Floats
+from marketmix._contracts.space import Numbers
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.run import Run
 from marketmix._engine.standings import Standings, standings
 from marketmix._errors import MarketmixError
 from marketmix.hindsight import Reference
 from marketmix.hindsight._expert import best_of
-from marketmix.hindsight._reference import losses_of
+from marketmix.hindsight._reference import losses_of, prepared_by_round
 
 # Predictions this close, relative to their size, are the same up to rounding.
 _IDENTICAL = 1e-11
@@ -67,12 +68,12 @@ class Scoreboard:
         self.omissions: list[str] = []  # why something that was expected is not here
         self._add(partial(best_of, backtest, self.standings))
         for name, predictions in backtest.forecasts.benchmarks.items():
-            losses = losses_of(backtest, self.loss.prepare(predictions))
+            losses = losses_of(backtest, prepared_by_round(backtest, predictions))
             self.references.append(Reference(f"benchmark: {name}", losses))
 
     def add_blends(self) -> None:
         self._add(partial(hindsight.best_convex, self.backtest))
-        if self.backtest.forecasts.kind == "numbers":
+        if isinstance(self.backtest.game.space, Numbers):
             self._add(partial(hindsight.best_linear, self.backtest))
 
     def add_sequence(self, switches: int) -> None:
@@ -98,7 +99,7 @@ class Scoreboard:
         is_resolved = ~np.isnan(self.backtest.forecasts.observed)
         return {
             name: (len(resolved), [_mean(row) for row in losses[:, resolved]])
-            for name, rounds in self.backtest.series.items()
+            for name, rounds in self.backtest.schedule.series.items()
             for resolved in [rounds[is_resolved[rounds]]]
         }
 

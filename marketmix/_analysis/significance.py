@@ -41,7 +41,7 @@ class Steps(NamedTuple):
         waits = timing.delay if isinstance(timing.delay, int) else 0
         if timing.time is None:
             turns = np.empty(count, np.int64)
-            for rounds in backtest.series.values():
+            for rounds in backtest.schedule.series.values():
                 turns[rounds] = np.arange(len(rounds))
             return cls(turns, 1 + waits)
         times, turns = np.unique(timing.time, return_inverse=True)

@@ -8,10 +8,11 @@ import numpy as np
 
 from marketmix._analysis.scoreboard import Score, Scoreboard
 from marketmix._analysis.significance import LEVEL, Lead
-from marketmix._display.result import Table
-from marketmix._display.text import counted, figure, listed
+from marketmix._engine.bounds import has_theorem
 from marketmix._engine.run import Run
-from marketmix._plots.totals import Key
+from marketmix._report.plots.totals import Key
+from marketmix._report.sections import TextTable
+from marketmix._report.text import counted, figure, listed
 
 _SERIES_SHOWN = 20
 _COLUMNS_PER_TABLE = 5
@@ -52,7 +53,7 @@ def distinct_rules(board: Scoreboard) -> dict[Key, Run]:
     return {Key(" = ".join(twins), board.runs.index(run)): run for run, twins in names.items()}
 
 
-def tables(board: Scoreboard) -> Iterator[Table]:
+def tables(board: Scoreboard) -> Iterator[TextTable]:
     """The rules, then any yardsticks that have fewer rounds, then the series."""
     rounds = board.average.resolved_rounds
     rows = [_row(board, score) for score in board.scores]
@@ -62,7 +63,9 @@ def tables(board: Scoreboard) -> Iterator[Table]:
         if each.rounds == rounds
     ]
     header = ["Rule", "Mean loss", "Total loss", "vs average", "Regret", "Bound"]
-    yield Table(header, rows, f"{board.loss} loss, {counted(rounds, 'round')}", list(_notes(board)))
+    yield TextTable(
+        header, rows, f"{board.loss} loss, {counted(rounds, 'round')}", list(_notes(board))
+    )
     names = [short_name(board, run) for run in board.runs]
     partial = [
         [each.name, f"{each.rounds:,}", *map(figure, [each.mean_loss, *board.beside(each)])]
@@ -82,11 +85,11 @@ def tables(board: Scoreboard) -> Iterator[Table]:
     yield from _split(["Series", "Rounds", *names], series, title)
 
 
-def _split(header: list[str], rows: list[list[str]], title: str) -> Iterator[Table]:
+def _split(header: list[str], rows: list[list[str]], title: str) -> Iterator[TextTable]:
     """Tables that repeat the first two columns and share out the rest, so that each fits."""
     for first in range(2, len(header) if rows else 0, _COLUMNS_PER_TABLE + 1):
         head, *body = (row[:2] + row[first:][: _COLUMNS_PER_TABLE + 1] for row in [header, *rows])
-        yield Table(head, body, title)
+        yield TextTable(head, body, title)
 
 
 def _row(board: Scoreboard, score: Score) -> list[str]:
@@ -121,7 +124,7 @@ def _notes(board: Scoreboard) -> Iterator[str]:
         name = short_name(board, score.run)
         if score.same_as:
             twins[short_name(board, score.same_as)].append(name)
-        if score.run.bound is None and score.run.rule.has_theorem:
+        if score.run.bound is None and has_theorem(score.run.rule):
             reasons[score.run.no_bound_reason].append(name)
     for first, names in twins.items():
         yield f"{listed(names)} {'are' if names[1:] else 'is'} identical to {first} here."
@@ -142,12 +145,12 @@ def _infinite_losses(board: Scoreboard) -> Iterator[str]:
     for name, losses, rounds in ruined:
         finite = losses[np.isfinite(losses)]
         rest = f"; on the rest its mean is {figure(finite.mean())}" if len(finite) else ""
-        first = forecasts.locate(rounds[0]).removeprefix("Round ")
+        first = forecasts._locate(rounds[0]).removeprefix("Round ")
         yield f"{name} has infinite loss in {counted(len(rounds), 'round')}, first {first}{rest}."
     if experts := np.count_nonzero(board.standings.infinite_losses):
         times = counted(int(board.standings.infinite_losses.sum()), "forecast")
         yield f"{counted(int(experts), 'expert')} had infinite loss, in {times}."
-    if (ruined or experts) and forecasts.kind == "probabilities":
+    if (ruined or experts) and forecasts.space.outcomes:
         hopeless = int(np.isinf(board.average.losses).sum())
         cause = f", as every expert present did in {counted(hopeless, 'round')}" if hopeless else ""
         yield (

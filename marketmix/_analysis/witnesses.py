@@ -14,10 +14,12 @@ from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss, PointLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
+from marketmix._copying import ReadOnly
 from marketmix._derive import flattest, is_proper, sharpest
 from marketmix._derive.formula import normalised, scattered
-from marketmix._display.result import Result, Section, Table
 from marketmix._errors import ConvergenceError, MarketmixError
+from marketmix._report.result import Result
+from marketmix._report.sections import Section, TextTable
 
 # How far apart the experts are put, in log-odds. Small steps find rates that are barely too large.
 _SPREADS = (2.0, -2.0, 0.5, -0.5, 0.1, -0.1, 0.02, -0.02, 6.0, -6.0)
@@ -25,8 +27,8 @@ _SPREADS = (2.0, -2.0, 0.5, -0.5, 0.1, -0.1, 0.02, -0.02, 6.0, -6.0)
 _PLAIN, _ROUNDING = 1e-4, 1e-12
 
 
-@attrs.frozen(repr=False, eq=False)
-class Witness(Result):
+@attrs.frozen(repr=False, eq=False, slots=False)
+class Witness(Result, ReadOnly):
     """Every prediction loses at least `excess` more than the mix loss, on some outcome.
 
     `prediction` is the one that comes closest, and `losses` its loss on each of `outcomes`.
@@ -43,7 +45,7 @@ class Witness(Result):
     losses: Floats
     excess: float
 
-    def sections(self) -> list[Section]:
+    def _sections(self) -> list[Section]:
         experts = [
             [str(expert), _numbers(forecast), _numbers(self.weights[expert])]
             for expert, forecast in enumerate(self.forecasts)
@@ -56,8 +58,8 @@ class Witness(Result):
             f"eta={self.eta:g} is too large for {self.loss} loss with the {self.entropy} entropy: "
             f"in this round, every prediction loses at least {self.excess:.3g} more than the mix "
             "loss on some outcome.",
-            Table(["Expert", "Forecast", "Weight"], experts, text_columns=2),
-            Table(
+            TextTable(["Expert", "Forecast", "Weight"], experts, text_columns=2),
+            TextTable(
                 ["Outcome", "Mix loss", "Its loss", "Excess"],
                 outcomes,
                 title=f"The best prediction is {_numbers(self.prediction)}",
@@ -67,7 +69,7 @@ class Witness(Result):
     def to_json(self) -> dict[str, Any]:
         return attrs.asdict(self)
 
-    def columns(self) -> Mapping[str, Any]:
+    def _columns(self) -> Mapping[str, Any]:
         return {"weight": self.weights, "forecast": self.forecasts.tolist()}
 
 

@@ -9,7 +9,7 @@ import click
 from marketmix._cli.command import command
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 @command

@@ -11,8 +11,9 @@ from marketmix._cli.source import Source, reads_forecasts
 from marketmix._errors import MarketmixError
 
 if TYPE_CHECKING:
-    from marketmix._engine.combined import Combined
-    from marketmix._engine.stream import Stream
+    from marketmix._data.forecasts import Forecasts
+    from marketmix._live.combined import Combined
+    from marketmix._live.stream import Stream
 
 
 @command
@@ -64,27 +65,26 @@ def combine(
     declared = [name.strip() for name in declare.split(",") if name.strip()]
     if state is None:
         return _write(source, output, _replay(source, declared, jobs, given))
-    from marketmix._engine.saving import locked
+    from marketmix._live.saving import locked
 
     if os.path.realpath(state) == os.path.realpath(output):
         raise MarketmixError("--state and -o name the same file.")
     source.protect(state)
     with locked(state):
-        stream = _open(state, declared, given)
-        stream.window = window or stream.window
+        stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
-        combined = _write(source, output, stream.feed(source.forecasts))
-        stream.save_while_locked(state)
+        combined = _write(source, output, stream.feed(_batch(source, stream, state)))
+        stream._write(state)
     return combined
 
 
 def _replay(
     source: Source, declared: list[str], jobs: int | None, given: dict[str, Any]
 ) -> "Combined":
-    from marketmix._engine.combined import Combined
     from marketmix._engine.replay import replay
+    from marketmix._live.combined import Combined
 
-    forecasts = source.forecasts.with_absentees(declared) if declared else source.forecasts
+    forecasts = source.forecasts._with_absentees(declared) if declared else source.forecasts
     run = replay(forecasts, n_jobs=jobs, **given)
     facts = repr(run.rule), repr(run.loss), run.timing
     return Combined(
@@ -92,24 +92,43 @@ def _replay(
     )
 
 
-def _open(state: str, declared: list[str], given: dict[str, Any]) -> "Stream":
+def _open(state: str, declared: list[str], window: int | None, given: dict[str, Any]) -> "Stream":
     """A new stream, or the saved one if the options given agree with it."""
-    from marketmix._engine.stream import Stream
+    from marketmix._live.stream import Stream
 
-    asked = Stream(experts=declared, **given)
-    if not os.path.exists(state):
-        return asked
-    stream = Stream.load(state)
-    for name in given:
-        if not stream.agrees_with(asked, name):
+    stream = asked = Stream(experts=declared, **given)
+    if os.path.exists(state):
+        stream = Stream.load(state)
+        if differing := [name for name in given if not _agree(stream, asked, name)]:
             raise MarketmixError(
-                f"{state} was started with another --{name}. Leave the option out to carry on, or "
-                "start a new state."
+                f"{state} was started with another --{differing[0]}. Leave the option out to carry "
+                "on, or start a new state."
             )
-    stream.declared = asked.declared
+    record = stream._fed.record._replace(window=window or stream.window)
+    stream._declared, stream._fed = asked._declared, stream._fed._replace(record=record)
     return stream
 
 
+def _agree(saved: "Stream", asked: "Stream", setting: str) -> bool:
+    import numpy as np
+
+    if setting != "prior":
+        return repr(getattr(saved, setting)) == repr(getattr(asked, setting))
+    setup = saved._fed.setup
+    assert setup is not None
+    held = dict(zip(setup.experts, setup.game.prior, strict=True))
+    ours = np.array([held.get(name, np.nan) for name in asked._prior])
+    theirs = np.array([*asked._prior.values()], np.float64)
+    return np.allclose(ours * theirs.sum(), theirs * ours.sum(), rtol=1e-9, atol=0)
+
+
+def _batch(source: Source, stream: "Stream", state: str) -> "Forecasts":
+    setup = stream._fed.setup
+    return source.read_like(setup.game.space, state) if setup else source.forecasts
+
+
 def _write(source: Source, output: str, combined: "Combined") -> "Combined":
-    combined.output = source.write(output, combined.forecasts, combined.predictions)
-    return combined
+    import attrs
+
+    written = source.write(output, combined.forecasts, combined.predictions)
+    return attrs.evolve(combined, output=written)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from marketmix._display.text import printable
 from marketmix._errors import MarketmixError
+from marketmix._report.text import printable
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 class _BadInput(click.ClickException):
@@ -75,7 +75,8 @@ def _load(files: tuple[str, ...], are_listed: bool) -> None:
 
 
 def _print(result: "Result", as_json: bool) -> None:
-    from marketmix._display.result import WIDTH, show, strict_json
+    from marketmix._report.strict_json import strict_json
+    from marketmix._report.terminal import WIDTH, show
 
     if as_json:
         import json
@@ -88,4 +89,4 @@ def _print(result: "Result", as_json: bool) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(stderr=click.get_current_context().meta.get("prints_data", False))
     console.width = min(console.width, WIDTH) if console.is_terminal else WIDTH
-    show(result.sections(), console)
+    show(result._sections(), console)

@@ -10,7 +10,7 @@ from marketmix._cli.report import reports
 from marketmix._cli.source import Source, reads_forecasts
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 @command

@@ -8,7 +8,7 @@ from marketmix._cli.command import command
 from marketmix._errors import MarketmixError
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 @command

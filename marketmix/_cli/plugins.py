@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from marketmix._cli.command import command
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 @command

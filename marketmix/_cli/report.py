@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from marketmix._display.text import printable
+from marketmix._report.text import printable
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 def reports(body: "Callable[..., Result]") -> "Callable[..., Result]":
@@ -26,7 +26,7 @@ def reports(body: "Callable[..., Result]") -> "Callable[..., Result]":
     def run(report: str | None, **options: Any) -> "Result":
         if report is None:
             return body(**options)
-        from marketmix._display.report import require_destination
+        from marketmix._report.page import require_destination
 
         if report in ("", "-"):
             raise click.BadParameter("give a file, such as report.html.", param_hint="--report")

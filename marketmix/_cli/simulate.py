@@ -8,7 +8,7 @@ from marketmix._cli.command import command
 from marketmix._cli.report import reports
 
 if TYPE_CHECKING:
-    from marketmix._display.result import Result
+    from marketmix._report.result import Result
 
 
 @command
@@ -26,7 +26,7 @@ def simulate(scenario: str | None, jobs: int | None, **options: Any) -> "Result"
     Give a TOML file or a shipped scenario: basic (the default), sweep, manipulation or rain.
     Options replace the scenario's keys.
     """
-    from marketmix import _simulation
+    from marketmix._simulation.simulate import simulate as run
 
     keys = {key: value for key, value in options.items() if value not in (None, ())}
-    return _simulation.simulate(scenario, n_jobs=jobs, **keys)
+    return run(scenario, n_jobs=jobs, **keys)

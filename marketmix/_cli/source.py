@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,8 +13,9 @@ from marketmix._errors import MarketmixError
 
 if TYPE_CHECKING:
     from marketmix._arrays import Floats
-    from marketmix._display.result import Result
-    from marketmix._engine.forecasts import Forecasts
+    from marketmix._contracts.space import Space
+    from marketmix._data.forecasts import Forecasts
+    from marketmix._report.result import Result
 
 
 def _commas(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
@@ -59,26 +60,67 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
 _HUB_FILE = re.compile(r"(\d{4}-\d\d-\d\d)-([^-.]+-[^-.]+)\.\w+")
 
 
-class Source(NamedTuple):
-    """A command's forecasts, a name for titles, and the way to write their combination."""
+class Source:
+    """A command's files and reading options, and the way to write their combination."""
 
-    forecasts: "Forecasts"
-    name: str
-    files: tuple[str, ...] = ()
-    model_id: str | None = None
+    def __init__(self, files: tuple[str, ...], options: dict[str, Any]) -> None:
+        self.files, self.options = files, options
+
+    @property
+    def name(self) -> str:
+        """For a title."""
+        if not self.files:
+            return "Seattle rain (demo)"
+        first, more = self.files[0], len(self.files) - 1
+        name = "standard input" if first == "-" else os.path.basename(os.path.abspath(first))
+        return f"{name} and {more} more" if more else name
+
+    @functools.cached_property
+    def forecasts(self) -> "Forecasts":
+        from marketmix import _io
+
+        return (
+            _io.read_forecasts(self.files, **self.options) if self.files else _io.demo_forecasts()
+        )
+
+    def read_like(self, space: "Space", state: str) -> "Forecasts":
+        """Read a batch as a state's earlier ones were read: a few rows may look otherwise."""
+        from marketmix import _io
+
+        if not self.files or _is_hub(self.files):
+            return self.forecasts
+        implied = dict[str, Any](partial=True)
+        if not space.shape and not {"kind", "outcomes", "odds"} & {*self.options}:
+            implied["kind"] = "numbers"
+        is_open = "outcomes" not in self.options and self.options.get("kind") != "numbers"
+        if space.outcomes and not space.own_widths and is_open:
+            implied["outcomes"] = space.outcomes
+        try:
+            return _io.read_forecasts(self.files, **implied, **self.options)
+        except MarketmixError as error:
+            if "outcomes" not in implied or "outcome" not in str(error):
+                raise
+            raise MarketmixError(
+                f"{error} The outcomes were fixed when {state} was started; to change them, start "
+                "a new state with --outcomes or --kind."
+            ) from None
 
     def write(self, out: str | None, forecasts: "Forecasts", predictions: "Floats") -> str:
         """Write a table, or a hub's submission, and say where.
 
         Without `out`, a table goes to standard output and a submission to the current folder.
         """
-        from marketmix import _files
+        from marketmix import _io
 
         if not _is_hub(self.files):
             self.protect(out)
-            return _files.write_forecasts(out or "-", forecasts, predictions)
-        return _files.write_hub(
-            out or ".", forecasts, predictions, hub=self.files[0], model_id=self.model_id
+            return _io.write_forecasts(out or "-", forecasts, predictions)
+        return _io.write_hub(
+            out or ".",
+            forecasts,
+            predictions,
+            hub=self.files[0],
+            model_id=self.options.get("model_id"),
         )
 
     def protect(self, out: str | None) -> None:
@@ -96,8 +138,7 @@ def reads_forecasts(body: "Callable[..., Result]") -> "Callable[..., Result]":
     def run(files: tuple[str, ...], demo: bool, **options: Any) -> "Result":
         reading = {name: options.pop(name) for name in (key.replace("-", "_") for key in _OPTIONS)}
         given = {name: value for name, value in reading.items() if value not in (None, False)}
-        output, state = options.get("output"), options.get("state")
-        source = _demo(files, given) if demo else _read(files, given, output, state)
+        source = _demo(files, given) if demo else _read(files, given, options.get("output"))
         return body(source=source, **options)
 
     # Click lists parameters in reverse, and these belong after the command's own.
@@ -114,50 +155,19 @@ def _is_hub(files: tuple[str, ...]) -> bool:
 
 
 def _demo(files: tuple[str, ...], options: dict[str, Any]) -> Source:
-    from marketmix._files import demo_forecasts
-
     if files or options:
         extra = files[0] if files else f"--{next(iter(options)).replace('_', '-')}"
         raise MarketmixError(f"--demo brings its own data, so {extra} does not go with it.")
-    return Source(demo_forecasts(), "Seattle rain (demo)")
+    return Source((), {})
 
 
-def _read(
-    files: tuple[str, ...], options: dict[str, Any], output: str | None, state: str | None = None
-) -> Source:
+def _read(files: tuple[str, ...], options: dict[str, Any], output: str | None) -> Source:
     if not files:
         raise MarketmixError("Give a file of forecasts, a hub's folder, or --demo.")
-    from marketmix._files import read_forecasts
-
     if output and _is_hub(files):
         path = Path(output).absolute()
         if named := _HUB_FILE.fullmatch(path.name):
             options = {"reference_date": named[1], "model_id": named[2]} | options
         elif path.parent.name == "model-output":
             options = {"model_id": path.name} | options
-    name = "standard input" if files[0] == "-" else os.path.basename(os.path.abspath(files[0]))
-    name += f" and {len(files) - 1} more" if len(files) > 1 else ""
-    is_piece = state is not None and os.path.exists(state) and not _is_hub(files)
-    implied = _implied_by(state, options) if state and is_piece else {}
-    try:
-        forecasts = read_forecasts(files, **implied, **options)
-    except MarketmixError as error:
-        if "outcomes" not in implied or "outcome" not in str(error):
-            raise
-        raise MarketmixError(
-            f"{error} The outcomes were fixed when {state} was started; to change them, start a "
-            "new state with --outcomes or --kind."
-        ) from None
-    return Source(forecasts, name, files, options.get("model_id"))
-
-
-def _implied_by(state: str, options: dict[str, Any]) -> dict[str, Any]:
-    """The options that read a piece as the earlier ones were: a few rows may look otherwise."""
-    from marketmix._engine.saving import saved_space
-
-    space, implied = saved_space(state), dict[str, Any](partial=True)
-    if space.kind == "numbers" and not {"kind", "outcomes", "odds"} & {*options}:
-        implied["kind"] = "numbers"
-    if space.outcomes and "outcomes" not in options and options.get("kind") != "numbers":
-        implied["outcomes"] = space.outcomes
-    return implied
+    return Source(files, options)

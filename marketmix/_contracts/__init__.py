@@ -1,1 +1,1 @@
-"""What an entropy, a loss and an update rule must provide, and what each gets for free."""
+"""What each family of plugin must provide, and what it gets for free."""

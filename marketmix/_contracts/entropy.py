@@ -5,16 +5,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Floats, Matrix, Vector
-from marketmix._contracts.plugin import Plugin
-from marketmix._convex.potential import Potential
+from marketmix._compiled import kernel
+from marketmix._contracts.plugin import Estimate, Plugin, shaped
+from marketmix._convex.potential import Potential, fitting
 from marketmix._derive import (
     entropy_gradient,
     entropy_mixability,
     entropy_potential,
     value_or_limit,
 )
+from marketmix._derive.caching import remembered
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
 
 # Corners of the simplex are valued this many numbers at a time, to keep memory linear.
 _BLOCK = 1_000_000
@@ -69,7 +70,8 @@ class Entropy(Plugin):
 
     def mixability(self, experts: int) -> float:
         """The largest η for which log loss is (Φ/η)-mixable; an `Estimate` unless replaced."""
-        return entropy_mixability(self, experts)
+        _require_shapes(self, experts)
+        return Estimate(entropy_mixability(self, experts))
 
     def bind(self, size: int) -> Potential:
         """Φ* on `size` coordinates, as kernels call it."""
@@ -103,7 +105,7 @@ class Entropy(Plugin):
             raise MarketmixError("A dual vector needs a finite entry, and none NaN or +inf.")
         rows = dual.reshape(-1, dual.shape[-1])
         levels, weights = np.empty(len(rows)), np.empty_like(rows)
-        _evaluate_rows(self.bind(dual.shape[-1]), rows, weights, levels)
+        _evaluate_rows(potential_of(self, dual.shape[-1]), rows, weights, levels)
         return levels.reshape(dual.shape[:-1])[()], weights.reshape(dual.shape)
 
 
@@ -114,6 +116,23 @@ class _ValueOnly(Entropy):
 
     def value(self, weights: Floats) -> Floats:
         return self.entropy.value(weights)
+
+
+def potential_of(entropy: Entropy, size: int) -> Potential:
+    """`entropy.bind`, once the entropy has been seen to answer in the right shapes."""
+    _require_shapes(entropy, size)
+    return fitting(entropy.bind(size), size, entropy)
+
+
+@remembered
+def _require_shapes(entropy: Entropy, size: int) -> None:
+    rows = np.full((2 + (size == 2), size), 1 / size)  # not square, so that a wrong axis shows
+    shaped(entropy, "value", entropy.value(rows.copy()), rows.shape[:1])
+    for method in ("term", "gradient"):
+        if entropy.supplies(method):
+            shaped(entropy, method, getattr(entropy, method)(rows.copy()), rows.shape)
+    if entropy.supplies("corners"):
+        shaped(entropy, "corners", entropy.corners(size), (size,))
 
 
 def _pair(weights: Floats, slope: Floats) -> Floats:

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix, Vector
-from marketmix._contracts.plugin import Plugin
+from marketmix._compiled import Struct, as_rows, kernel, slot, unchecked, window
+from marketmix._contracts.plugin import Estimate, Plugin, shaped
 from marketmix._contracts.space import Kind, Space
 from marketmix._derive import (
     loss_mixability,
@@ -17,7 +18,6 @@ from marketmix._derive import (
     probability_minimax,
 )
 from marketmix._errors import MarketmixError
-from marketmix._native import Struct, as_rows, kernel, slot, window
 
 
 class BoundLoss(Struct):
@@ -29,6 +29,7 @@ class BoundLoss(Struct):
 
     plugin: Any
     one_loss: Vector
+    has_scored: bool
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(one_loss=np.zeros(1), **fields)
@@ -37,26 +38,24 @@ class BoundLoss(Struct):
     def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
         """Write the loss of each forecast."""
         with np.errstate(divide="ignore"):
-            if self.plugin.kind == "probabilities":
-                losses[:] = self.plugin.value(forecasts.copy())[:, int(outcome)]
-            else:
-                losses[:] = self.plugin.value(forecasts[:, 0].copy(), np.float64(outcome))
+            losses[:] = self.plugin._score(forecasts.copy(), outcome)
         if not (losses > -math.inf).all():
             culprit = forecasts[np.argmin(losses > -math.inf)].tolist()
             raise MarketmixError(f"The loss {self.plugin} is NaN or -inf at {culprit}.")
+        self.has_scored = True
 
     @slot
     def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
         """Write the loss's gradient in the forecast."""
-        if self.plugin.kind == "probabilities":
-            gradient[:] = self.plugin.gradient(forecast.copy(), int(outcome))
-        else:
-            gradient[:] = self.plugin.gradient(forecast.copy(), np.float64(outcome))
+        if not self.has_scored:  # which checks the shape of the value that slopes come from
+            self.score(forecast[None].copy(), outcome, np.empty(1))
+        gradient[:] = self.plugin._slope(forecast.copy(), outcome)
 
     @slot
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
         """Write the forecast whose loss exceeds the mix loss by least, at the worst outcome."""
-        prediction[:] = self.plugin.minimax(mix_loss.copy())
+        found = np.ravel(self.plugin.minimax(mix_loss.copy()))
+        prediction[:] = shaped(self.plugin, "minimax", found, prediction.shape)
 
 
 class Loss(Plugin):
@@ -75,7 +74,7 @@ class Loss(Plugin):
 
     def extremes(self, space: Space) -> Floats:
         """The outcomes that a minimax prediction must guard against."""
-        return np.arange(float(len(space.outcomes)))
+        return np.arange(float(space.width if space.outcomes else 0))
 
     def prepare(self, forecasts: Floats) -> Floats:
         """The experts' forecasts as rules should see them; the array itself if unchanged."""
@@ -121,11 +120,18 @@ class ProbabilityLoss(Loss):
 
     def mixability(self, outcomes: int) -> float:
         """The largest η at which the loss is mixable; an `Estimate` unless replaced."""
-        return loss_mixability(self, outcomes)
+        self._score(np.full((outcomes + 1, outcomes), 1 / outcomes), 0.0)  # checks its shape
+        return Estimate(loss_mixability(self, outcomes))
 
     def value_only(self) -> "ProbabilityLoss":
         """This loss without its closed forms, so that everything is derived from `value`."""
         return _ProbabilityValueOnly(self)
+
+    def _score(self, forecasts: Floats, outcome: float) -> Floats:
+        return shaped(self, "value", self.value(forecasts), forecasts.shape)[:, int(outcome)]
+
+    def _slope(self, forecast: Floats, outcome: float) -> Floats:
+        return shaped(self, "gradient", self.gradient(forecast, int(outcome)), forecast.shape)
 
 
 class PointLoss(Loss):
@@ -164,6 +170,14 @@ class PointLoss(Loss):
         """This loss without its closed forms, so that everything is derived from `value`."""
         return _PointValueOnly(self)
 
+    def _score(self, forecasts: Floats, outcome: float) -> Floats:
+        losses = self.value(forecasts[:, 0], np.float64(outcome))  # type: ignore[arg-type]
+        return shaped(self, "value", losses, forecasts.shape[:1])
+
+    def _slope(self, forecast: Floats, outcome: float) -> Floats:
+        slope = self.gradient(forecast, np.float64(outcome))  # type: ignore[arg-type]
+        return shaped(self, "gradient", np.ravel(slope), forecast.shape)
+
 
 @attrs.frozen
 class _ProbabilityValueOnly(ProbabilityLoss):
@@ -193,25 +207,38 @@ def loss_of(loss: BoundLoss, forecast: Vector, outcome: float) -> float:
     return float(loss.one_loss[0])
 
 
+def prepared(loss: Loss, forecasts: Floats) -> Floats:
+    """`loss.prepare`, in the form that kernels read."""
+    rows = shaped(loss, "prepare", loss.prepare(forecasts), forecasts.shape)
+    return np.ascontiguousarray(rows)
+
+
 def score_each(
-    loss: BoundLoss, forecasts: Floats, observed: Floats, offsets: Integers | None = None
+    loss: BoundLoss, forecasts: Floats, observed: Floats, widths: Integers | None = None
 ) -> Floats:
-    """The loss of each forecast, NaN where the outcome is. `offsets` groups them in rounds."""
+    """The loss of a forecast for each outcome; NaN where that is. `widths` cut the rows short."""
+    rows, outcomes = (np.ascontiguousarray(each, float) for each in (forecasts, observed))
+    if rows.shape[:-1] != outcomes.shape or not isinstance(loss, BoundLoss):
+        raise TypeError("score_each needs a BoundLoss, and a row of forecasts for each outcome.")
+    losses = np.empty(len(rows))
+    widths = np.empty(0, np.int64) if widths is None else widths
+    unchecked(_score_rounds)(loss, rows, outcomes, widths, losses)
+    return losses
+
+
+def score_all(loss: BoundLoss, forecasts: Floats, outcome: float) -> Floats:
+    """The loss of several forecasts of one outcome."""
     losses = np.empty(len(forecasts))
-    offsets = np.empty(0, np.int64) if offsets is None else offsets
-    _score_rounds(loss, offsets, forecasts, observed, losses)
+    loss.score(np.ascontiguousarray(forecasts, float), float(outcome), losses)
     return losses
 
 
 @kernel
 def _score_rounds(
-    loss: BoundLoss, offsets: Integers, forecasts: Matrix, observed: Vector, losses: Vector
+    loss: BoundLoss, forecasts: Matrix, observed: Vector, widths: Integers, losses: Vector
 ) -> None:
     for index in range(len(observed)):
-        first, last = (offsets[index], offsets[index + 1]) if len(offsets) else (index, index + 1)
-        if math.isnan(observed[index]):
-            for row in range(first, last):
-                losses[row] = math.nan
-        elif last > first:
-            rows = window(forecasts, first, last - first)
-            loss.score(rows, observed[index], window(losses, first, last - first))
+        losses[index] = math.nan
+        if not math.isnan(observed[index]):
+            row = as_rows(forecasts[index], 1, widths[index] if len(widths) else forecasts.shape[1])
+            loss.score(row, observed[index], window(losses, index, 1))

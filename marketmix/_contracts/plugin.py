@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
+from marketmix._arrays import Floats
 from marketmix._errors import MarketmixError
 
 
@@ -112,3 +113,13 @@ def number(
 
 class Estimate(float):
     """A constant that was found numerically, and so is not a proven one."""
+
+
+def shaped(plugin: Plugin, method: str, result: Any, shape: tuple[int, ...]) -> Floats:
+    """What a plugin's method returned, unless NumPy would broadcast it into something else."""
+    if np.shape(result) != shape:
+        raise MarketmixError(
+            f"The {plugin.family} {plugin}: {method} returned shape {np.shape(result)}, where "
+            f"{shape} was needed. Treat each row alone, working over the last axis."
+        )
+    return np.asarray(result, float)

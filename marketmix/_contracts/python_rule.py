@@ -8,26 +8,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, Ids, Matrix, Vector
-from marketmix._contracts.loss import BoundLoss, score_each
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, copy_into_corner
+from marketmix._compiled import kernel, slot
+from marketmix._contracts.loss import BoundLoss, score_all
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, Rule, RuleState, copy_into_corner, weight_shape
+from marketmix._contracts.space import Space
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel, slot
 
 State = dict[str, Floats]
 
 
 @attrs.frozen(eq=False)
-class Advice:
-    """The experts present in a round: their positions, forecasts (a row each) and confidence."""
+class PythonRound:
+    """A copy of one round, with a row for each expert present. `Round` describes the fields."""
 
     experts: Array
     forecasts: Floats
     confidence: Floats
+    unit: int
+    horizon: int
+    together: int
 
 
 @attrs.frozen(eq=False)
-class Feedback(Advice):
-    """A round's advice, the prediction that was issued, and the outcome's index or value."""
+class Feedback(PythonRound):
+    """A round, the prediction that was issued, and the outcome's index or value."""
 
     prediction: Floats
     outcome: float
@@ -51,21 +56,23 @@ class Feedback(Advice):
         return gradient
 
     def _score(self, forecasts: Floats) -> Floats:
-        offsets = np.array([0, len(forecasts)])
-        return score_each(self._loss, forecasts, np.array([self.outcome]), offsets)
+        return score_all(self._loss, forecasts, self.outcome)
 
 
 class PythonRule(Rule):
     """A rule in three plain methods: `start`, `weigh` and `update`.
 
-    The state is a dict of float arrays, which is all that saving and adding experts need.
+    The state is a dict of float arrays, which is all that saving and adding experts need. A rule
+    that has no weights, such as a median, sets `weights_by = None` and supplies `predict`.
 
+    Examples
+    --------
     >>> import marketmix as mm
     >>> class Leader(PythonRule):
     ...     def start(self, game):
     ...         return {"loss": np.zeros(game.experts)}
-    ...     def weigh(self, state, advice):
-    ...         loss = state["loss"][advice.experts]
+    ...     def weigh(self, state, round):
+    ...         loss = state["loss"][round.experts]
     ...         return loss == loss.min()
     ...     def update(self, state, feedback):
     ...         state["loss"][feedback.experts] += feedback.losses
@@ -74,26 +81,70 @@ class PythonRule(Rule):
     """
 
     def start(self, game: Game) -> Mapping[str, ArrayLike]:
-        """The state before the first round."""
+        """The state before the first round. Raise `MarketmixError` to decline the game.
+
+        Parameters
+        ----------
+        game
+            The kind of forecast, the loss and the prior.
+        """
         return {}
 
-    def weigh(self, state: State, advice: Advice) -> ArrayLike:
-        """A weight, not negative, for each expert present. It must not change the state.
+    def weigh(self, state: State, round: PythonRound) -> ArrayLike:
+        """A weight, not negative, for each expert present; a row each if `weights_by` is "level".
 
         The weights are multiplied by confidence and normalised.
-        """
-        raise MarketmixError(f"The rule {self.name} must define weigh(state, advice).")
 
-    def predict(self, state: State, advice: Advice, weights: Floats) -> ArrayLike | None:
-        """The prediction, if it is not to be the weighted mean."""
+        Parameters
+        ----------
+        state
+            What has been learnt, which must not change here.
+        round
+            The `experts` present, their `forecasts` and `confidence`, and the round's `unit`,
+            `horizon` and `together`.
+        """
+        raise MarketmixError(f"The rule {self.name} must define weigh(state, round).")
+
+    def predict(self, state: State, round: PythonRound, weights: Floats) -> ArrayLike | None:
+        """The prediction, if it is not to be the weighted mean.
+
+        Parameters
+        ----------
+        state, round
+            As for `weigh`.
+        weights
+            The normalised weights. Without `weigh`, they follow the confidence alone.
+        """
         return None
 
     def update(self, state: State, feedback: Feedback) -> None:
-        """Change the state, in the light of an outcome."""
+        """Change the state, in the light of an outcome.
+
+        Parameters
+        ----------
+        state
+            What has been learnt. Other rounds may have been predicted since this one.
+        feedback
+            The round, with its `outcome`, the `prediction`, its `loss` and `gradient`, and the
+            experts' `losses`.
+        """
 
     def bind(self, game: Game) -> RuleState:
+        """Wrap the three methods for the compiled loop. A subclass leaves this alone.
+
+        Parameters
+        ----------
+        game
+            As for `start`.
+        """
         arrays = {name: np.array(each, float) for name, each in self.start(game).items()}
-        return _Adapter(plugin=self, arrays=arrays, game=game, loss=game.loss.bind(game.space))
+        return _Adapter(
+            plugin=self,
+            arrays=arrays,
+            game=game,
+            loss=game.loss.bind(game.space),
+            by_level=bool(weight_shape(self, game.space)),
+        )
 
 
 class _Adapter(RuleState):
@@ -101,31 +152,46 @@ class _Adapter(RuleState):
     arrays: State
     game: Game
     loss: BoundLoss
+    by_level: bool
+    # The context of the round in hand.
+    unit: int
+    horizon: int
+    together: int
 
     @kernel
     def predict(self, round: Round) -> None:
+        self.unit, self.horizon, self.together = round.unit, round.horizon, round.together
         self.weigh(round.experts, round.forecasts, round.confidence, round.weights)
-        round.blend()
+        if self.by_level:
+            round.blend_by_level()
+        else:
+            round.blend()
         self.revise(
             round.experts, round.forecasts, round.confidence, round.weights, round.prediction
         )
 
     @kernel
     def update(self, round: Round) -> None:
+        self.unit, self.horizon, self.together = round.unit, round.horizon, round.together
         self.learn(
             round.experts, round.forecasts, round.confidence, round.prediction, round.outcome
         )
 
     @slot
     def weigh(self, experts: Ids, forecasts: Matrix, confidence: Vector, weights: Vector) -> None:
-        advice = Advice(*_owned(experts, forecasts, confidence))
-        given = np.asarray(self.plugin.weigh(self.arrays, advice), float)
-        if given.shape != weights.shape or not (given.min() >= 0 and given.max() < np.inf):
+        if self.plugin.weights_by is None:
+            weights[:] = 1.0
+            return
+        round = PythonRound(*self._copied(experts, forecasts, confidence))
+        given = np.asarray(self.plugin.weigh(self.arrays, round), float)
+        is_shaped = given.shape == (len(experts), *weight_shape(self.plugin, self.game.space))
+        if not (is_shaped and given.min() >= 0 and given.max() < np.inf):
             raise MarketmixError(
                 f"The rule {self.plugin} must give a finite weight of 0 or more to each of the "
-                f"{len(weights)} experts present, but gave {given}."
+                f"{len(experts)} experts present{' at each level' * self.by_level}, "
+                f"but gave {given}."
             )
-        weights[:] = given / (given.max() or 1.0)  # so that no product with them overflows
+        weights[:] = given.ravel() / (given.max() or 1.0)  # so that no product with them overflows
 
     @slot
     def revise(
@@ -133,18 +199,16 @@ class _Adapter(RuleState):
     ) -> None:
         if type(self.plugin).predict is PythonRule.predict:
             return
-        advice = Advice(*_owned(experts, forecasts, confidence))
-        given = self.plugin.predict(self.arrays, advice, weights.copy())
-        if given is None:
+        round, space = PythonRound(*self._copied(experts, forecasts, confidence)), self.game.space
+        shares = weights.reshape(len(experts), *weight_shape(self.plugin, space)).copy()
+        if (given := self.plugin.predict(self.arrays, round, shares)) is None:
             return
         given = np.asarray(given, float).ravel()
         is_sound = given.shape == mean.shape and np.isfinite(given).all()
-        if is_sound and self.game.space.outcomes:
-            is_sound = given.min() >= 0 and abs(given.sum() - 1) < 1e-9
-        if not is_sound or (self.game.space.levels and (np.diff(given) < 0).any()):
+        if not is_sound or (Space.of(len(given)) if space.outcomes else space)._fault(given):
             raise MarketmixError(
                 f"The rule {self.plugin} predicted {given}, which is not a valid forecast of "
-                f"{self.game.space.kind}."
+                f"{space.kind}."
             )
         mean[:] = given
 
@@ -152,11 +216,18 @@ class _Adapter(RuleState):
     def learn(
         self, experts: Ids, forecasts: Matrix, confidence: Vector, issued: Vector, outcome: float
     ) -> None:
-        advice = _owned(experts, forecasts, confidence)
-        self.plugin.update(self.arrays, Feedback(*advice, issued.copy(), outcome, self.loss))
+        round = self._copied(experts, forecasts, confidence)
+        self.plugin.update(self.arrays, Feedback(*round, issued.copy(), outcome, self.loss))
+
+    def _copied(
+        self, experts: Ids, forecasts: Floats, confidence: Floats
+    ) -> tuple[Array, Floats, Floats, int, int, int]:
+        """Copies, since the engine's buffers are reused and a plugin might keep or edit them."""
+        context = self.unit, self.horizon, self.together
+        return experts.astype(np.intp), forecasts.copy(), confidence.copy(), *context
 
     def snapshot(self) -> dict[str, Any]:
-        return {name: np.asarray(each, float) for name, each in self.arrays.items()}
+        return {name: np.array(each, float) for name, each in self.arrays.items()}
 
     def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
         fresh = self.snapshot()
@@ -166,8 +237,3 @@ class _Adapter(RuleState):
             if saved.ndim == opening.ndim and np.all(np.less_equal(saved.shape, opening.shape)):
                 copy_into_corner(opening, saved, may_be_smaller=True)
                 self.arrays[name] = opening
-
-
-def _owned(experts: Ids, forecasts: Floats, confidence: Floats) -> tuple[Array, Floats, Floats]:
-    """Copies, since the engine's own buffers are reused and a plugin might keep or edit them."""
-    return experts.astype(np.intp), forecasts.copy(), confidence.copy()

@@ -1,88 +1,99 @@
-"""The rule contract. The engine knows a rule only as `RuleState.predict` and `.update`."""
+"""The rule contract. The engine knows a rule only by the methods of its `RuleState`."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+import copy
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
-from marketmix._arrays import Floats, Ids, Matrix, Vector
+from marketmix._arrays import Floats, Vector
+from marketmix._compiled import Struct, kernel, slot
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Plugin
+from marketmix._contracts.round import Round
 from marketmix._contracts.space import Space
+from marketmix._copying import ReadOnly
 from marketmix._errors import MarketmixError
-from marketmix._native import Struct, as_vector, kernel, slot
 
 
-@attrs.frozen(eq=False)
-class Game:
-    """What a rule is told before the first round.
+def _own_floats(given: ArrayLike) -> Floats:
+    return np.array(given, float)
 
-    `prior` has an entry per expert and sums to 1. `has_grown` says that some joined in mid-game.
+
+@attrs.frozen(eq=False, slots=False)
+class Game(ReadOnly):
+    """What a rule is told before the first round. The engine makes it.
+
+    Parameters
+    ----------
+    space
+        What a forecast looks like.
+    loss
+        The loss that scores the rule.
+    prior
+        A starting weight for each expert. They sum to 1.
+    has_grown
+        Whether some experts joined in mid-game.
+    units, horizons
+        The labels that a round's `unit` and `horizon` are positions in. The first is None, for a
+        round that has none.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> game = Game(mm.Space(), mm.losses.Square(), np.array([0.25, 0.75]))
+    >>> game.experts, game.is_uniform
+    (2, False)
     """
 
     space: Space
     loss: Loss
-    prior: Floats
+    prior: Floats = attrs.field(converter=_own_floats)
     has_grown: bool = False
+    units: tuple[Hashable, ...] = (None,)
+    horizons: tuple[Hashable, ...] = (None,)
 
     @property
     def experts(self) -> int:
+        """How many experts there are."""
         return len(self.prior)
 
     @property
     def is_uniform(self) -> bool:
+        """Whether they all have the same prior weight."""
         return bool(np.ptp(self.prior) == 0)
 
 
-@attrs.frozen(eq=False)
-class Guarantee:
-    """A bound on the regret to each expert, or else the condition that fails."""
+@attrs.frozen(eq=False, slots=False)
+class Guarantee(ReadOnly):
+    """A limit on a rule's regret to each expert, or else the condition that fails.
 
-    bound: Floats | None = None
-    reason: str | None = None
-    is_estimate: bool = False
+    Parameters
+    ----------
+    bound
+        The most by which the rule's total loss can exceed each expert's.
+    reason
+        Why there is no bound.
+    is_estimate
+        Whether the bound rests on a constant that was found numerically.
+    per_slice
+        Whether the bound also holds when rounds overlap, once it is multiplied by the most rounds
+        that were open at once. Otherwise it needs each outcome before the next prediction.
 
-
-class Round(Struct):
-    """One round as a compiled rule sees it, with a row for each expert present: at least one.
-
-    `predict` fills `weights`, `prediction` and `memo`. When the outcome comes, however late,
-    `update` gets the same forecasts, prediction and memo back, but not the weights.
+    Examples
+    --------
+    >>> Guarantee(np.log([2.0, 2.0])).bound.round(3)
+    array([0.693, 0.693])
     """
 
-    experts: Ids
-    forecasts: Matrix
-    confidence: Vector
-    weights: Vector
-    prediction: Vector
-    memo: Vector
-    outcome: float
-
-    @kernel
-    def blend(self) -> None:
-        """Turn `weights` into shares of the total, by confidence, and predict their mean.
-
-        If none is positive, the experts present share equally.
-        """
-        weights, confidence = self.weights, self.confidence
-        forecasts, prediction = self.forecasts, self.prediction
-        total, moment = _moments(weights, confidence, as_vector(forecasts))
-        if not total > 0:
-            for row in range(len(weights)):
-                weights[row] = 1.0
-            total, moment = _moments(weights, confidence, as_vector(forecasts))
-        is_quick = len(prediction) == 1 and len(weights) > 1
-        if is_quick:  # first, since the next step waits for this and not for the weights
-            prediction[0] = moment / total
-        for row in range(len(weights)):
-            weights[row] = weights[row] * confidence[row] / total
-        # Every column is summed in one order, so that quantiles cannot cross.
-        for column in range(0 if is_quick else len(prediction)):
-            mean = 0.0
-            for row in range(len(weights)):
-                mean += weights[row] * forecasts[row, column]
-            prediction[column] = mean
+    bound: Floats | None = attrs.field(
+        default=None, converter=attrs.converters.optional(_own_floats)
+    )
+    reason: str | None = None
+    is_estimate: bool = False
+    per_slice: bool = False
 
 
 class Learning(Struct):
@@ -95,11 +106,19 @@ class Learning(Struct):
     learnt: ClassVar[tuple[str, ...]] = ()
 
     def snapshot(self) -> dict[str, Any]:
-        """What has been learnt, as nested dicts, lists and arrays that share its memory."""
+        """What has been learnt, as nested dicts, lists and arrays."""
         return {name: _snapshot(getattr(self, name)) for name in self.learnt}
 
     def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
-        """Take over a snapshot of the same rule, made with fewer experts if `has_grown`."""
+        """Take over what another state of the same rule had learnt.
+
+        Parameters
+        ----------
+        snapshot
+            What its `snapshot` returned.
+        has_grown
+            Whether it had fewer experts, units, horizons or outcomes.
+        """
         for name in self.learnt:
             held, saved = getattr(self, name), snapshot[name]
             if isinstance(held, np.ndarray):
@@ -114,25 +133,97 @@ class Learning(Struct):
 
 
 class RuleState(Learning):
-    """What a rule has learnt, and its two steps."""
+    """What a compiled rule has learnt, and its two steps, `predict` and `update`.
+
+    List in `learnt` the fields that a saved state must hold.
+
+    Attributes
+    ----------
+    memo_size
+        How many numbers `predict` leaves in each round's memo, for `update`.
+    tracks_open_rounds
+        Whether the engine is to call `open` and `discard`.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> from marketmix.kernels import kernel
+    >>> class Even(RuleState):
+    ...     @kernel
+    ...     def predict(self, round: Round) -> None:
+    ...         for row in range(len(round.weights)):
+    ...             round.weights[row] = 1.0
+    ...         round.blend()
+    ...     @kernel
+    ...     def update(self, round: Round) -> None:
+    ...         pass
+    >>> class Mean(mm.Rule):
+    ...     def bind(self, game):
+    ...         return Even()
+    >>> mm.replay(mm.Forecasts([[1, 3]], [3]), Mean()).predictions
+    array([2.])
+    """
 
     memo_size: int
+    tracks_open_rounds: bool
 
     @slot
     def predict(self, round: Round) -> None:
-        """Fill in the round's weights, prediction and memo. What is learnt must not change."""
+        """Fill in a round's weights, prediction and memo. What is learnt must not change.
+
+        Parameters
+        ----------
+        round
+            The forecasts of the experts present.
+        """
         raise NotImplementedError
 
     @slot
     def update(self, round: Round) -> None:
-        """Learn from the round's outcome."""
+        """Learn from a round's outcome.
+
+        Parameters
+        ----------
+        round
+            The round as `predict` left it, but for the weights, with its `outcome`.
+        """
         raise NotImplementedError
+
+    @kernel
+    def open(self, round: Round) -> None:
+        """Set aside what a round needs until it ends. It is called just before `predict`.
+
+        Parameters
+        ----------
+        round
+            The round, whose memo may record what was set aside.
+        """
+
+    @kernel
+    def discard(self, memo: Vector) -> None:
+        """Take back what `open` set aside, for a round that will never have an outcome.
+
+        Parameters
+        ----------
+        memo
+            That round's memo.
+        """
+
+    def make_room(self, packs: int) -> None:
+        """Allocate what `open` will need, which a kernel cannot.
+
+        Parameters
+        ----------
+        packs
+            The most sets of rounds, each predicted together, that will be open at once besides
+            those that are open now.
+        """
 
 
 def _snapshot(value: Any) -> Any:
     if isinstance(value, list):
         return [child.snapshot() for child in value]
-    return value.snapshot() if isinstance(value, Learning) else value
+    return value.snapshot() if isinstance(value, Learning) else copy.copy(value)
 
 
 def copy_into_corner(target: Floats, source: Any, may_be_smaller: bool) -> None:
@@ -144,43 +235,54 @@ def copy_into_corner(target: Floats, source: Any, may_be_smaller: bool) -> None:
 
 
 class Rule(Plugin):
-    """A way to combine forecasts. For plain Python, subclass `PythonRule`."""
+    """A way to combine forecasts. Subclass it for a compiled rule, and else `PythonRule`.
+
+    Attributes
+    ----------
+    weights_by
+        "expert" for one weight an expert, which is the default; "level" for a weight at each
+        quantile level; None for a rule, such as a median, that has no weights.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Cautious(Rule):
+    ...     def bind(self, game):
+    ...         return mm.rules.EWA(eta=0.01).bind(game)
+    >>> mm.replay(mm.Forecasts([[1, 3], [1, 3]], [3, 3]), Cautious()).predictions.round(2)
+    array([2.  , 2.02])
+    """
 
     family = "rule"
+    weights_by: ClassVar[Literal["expert", "level"] | None] = "expert"
 
     def bind(self, game: Game) -> RuleState:
-        """The state before the first round. Raises if the rule cannot play this game."""
+        """The state before the first round. Raise `MarketmixError` to decline the game.
+
+        Parameters
+        ----------
+        game
+            The kind of forecast, the loss and the prior.
+        """
         raise MarketmixError(
             f"The rule {self.name} must define bind(game), or subclass marketmix.PythonRule."
         )
 
     def guarantee(self, game: Game) -> Guarantee:
-        """The regret bound, given that each outcome is known before the next prediction."""
-        return Guarantee(reason=f"{self.name} has no constant regret bound")
+        """The bound on the regret to each expert, or why there is none.
 
-    @property
-    def has_theorem(self) -> bool:
-        """Whether the rule has a regret bound in any game."""
-        return type(self).guarantee is not Rule.guarantee
+        Parameters
+        ----------
+        game
+            As for `bind`.
+        """
+        return Guarantee(reason=f"{self.name} has no constant regret bound")
 
     def absence_objection(self) -> str | None:
         """Why the rule needs every expert in every round, at full confidence, if it does."""
         return None
 
 
-@kernel(inline=True)
-def gather(by_expert: Vector, round: Round, by_row: Vector) -> None:
-    """Copy the entries of the experts present."""
-    experts = round.experts
-    is_everyone = len(experts) == len(by_expert)  # which spares the look-up, and vectorises
-    for row in range(len(experts)):
-        by_row[row] = by_expert[row if is_everyone else experts[row]]
-
-
-@kernel(inline=True, reorder=True)
-def _moments(weights: Vector, confidence: Vector, numbers: Vector) -> tuple[float, float]:
-    total = moment = 0.0
-    for row in range(len(weights)):
-        total += weights[row] * confidence[row]
-        moment += weights[row] * confidence[row] * numbers[row]
-    return total, moment
+def weight_shape(rule: Rule, space: Space) -> tuple[int, ...]:
+    """The shape of one expert's weight."""
+    return (len(space.levels),) if rule.weights_by == "level" and space.levels else ()

@@ -1,7 +1,7 @@
 """A convex potential and the cost of moving along it.
 
-A market's cost C(q + r) − C(q) and the GAA's mix loss are both `Potential.cost`. Spending an
-amount and charging absent experts the mix loss are both `shares_costing`.
+A market's cost C(q + r) − C(q) is `Potential.cost`. Spending an amount in a market, and charging
+absent experts the mix loss, are both `shares_costing`.
 """
 
 import math
@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from marketmix._arrays import Matrix, Vector
+from marketmix._compiled import Kernel, Struct, kernel, slot
 from marketmix._convex.roots import MOST_STEPS, next_guess
 from marketmix._convex.vectors import largest
-from marketmix._errors import ConvergenceError
-from marketmix._native import Kernel, Struct, kernel, slot
+from marketmix._errors import ConvergenceError, MarketmixError
 
 # A difference of potentials is trusted down to this share of their size, which leaves 11 digits,
 # or in a hurry 6.
@@ -36,7 +36,7 @@ class Potential(Struct):
     A subclass supplies `evaluate`. It may replace the other methods with shortcuts.
     """
 
-    shortcuts: ClassVar[Any] = None  # a `Curve` subclass that trades one security faster
+    shortcuts: ClassVar[Any] = None  # a `Pricer` subclass that trades one security faster
     is_exact: bool  # whether prices are right to rounding; by default, if `evaluate` is compiled
     is_hurried: bool  # whether speed matters more than the last digits of a tiny cost
     unit: float  # the size of the numbers that `evaluate` rounds, however small the point is
@@ -84,6 +84,13 @@ class Potential(Struct):
         if max(abs(difference), turnover) > trusted * magnitude:
             return difference
         return _integrate_prices(self, point, prices, bundle, turnover)
+
+
+def fitting(potential: Any, size: int, plugin: object) -> Potential:
+    """What a plugin's `bind` returned, if kernels can call it on `size` coordinates."""
+    if not isinstance(potential, Potential) or len(getattr(potential, "trial", ())) < size:
+        raise MarketmixError(f"{plugin}: bind({size}) must return a Potential made for that size.")
+    return potential
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 
-from marketmix._native import kernel
+from marketmix._compiled import kernel
 
 # Enough for bisection alone to cross the range of a double, should Newton steps never help.
 MOST_STEPS = 4000

@@ -3,8 +3,8 @@
 import math
 
 from marketmix._arrays import Vector
+from marketmix._compiled import kernel
 from marketmix._convex.vectors import decay, largest, total_of
-from marketmix._native import kernel
 
 
 @kernel(inline=True)
@@ -30,6 +30,7 @@ def exponentiate(scores: Vector) -> float:
 @kernel
 def softmax(scores: Vector, weights: Vector) -> float:
     """Write exp(scores), normalised, and return ln Σ exp(scores). The arrays may be one."""
+    _require_alike(scores, weights)
     for index in range(len(scores)):
         weights[index] = scores[index]
     return exponentiate(weights) + math.log(normalise(weights))
@@ -41,6 +42,7 @@ def project(point: Vector, weights: Vector) -> float:
 
     This is Michelot's method: raise the threshold until it drops no further coordinate.
     """
+    _require_alike(point, weights)
     top = largest(point)
     threshold, support = -1.0, len(point) + 1
     while True:
@@ -55,3 +57,9 @@ def project(point: Vector, weights: Vector) -> float:
     for index in range(len(point)):
         weights[index] = max(point[index] - top - threshold, 0.0)
     return top + threshold
+
+
+@kernel(inline=True)
+def _require_alike(source: Vector, target: Vector) -> None:
+    if len(source) != len(target):
+        raise ValueError("The array to write must be as long as the one to read.")

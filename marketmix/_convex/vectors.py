@@ -7,8 +7,8 @@ overlapping arrays, and its last bits would then depend on where the arrays happ
 import math
 
 from marketmix._arrays import Vector
-from marketmix._native import kernel
-from marketmix._native.intrinsics import bits_of, from_bits, larger, multiply_add
+from marketmix._compiled import kernel
+from marketmix._compiled.intrinsics import bits_of, from_bits, larger, multiply_add
 
 # ln 2 in two parts, of which the first can be multiplied by an exponent without rounding.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10

@@ -9,7 +9,7 @@ from marketmix._arrays import Matrix, Vector
 from marketmix._convex.potential import Potential
 from marketmix._derive.formula import Formula, Function, quietly
 from marketmix._derive.newton import Newton, Shape, shape_of
-from marketmix._derive.table import Tabulated, tabulate, term_of
+from marketmix._derive.separable import Tabulated, tabulate, term_of
 from marketmix._errors import MarketmixError
 
 # Jacobians are held for this many numbers at a time.
@@ -19,8 +19,8 @@ _BLOCK = 2_000_000
 def solver(formula: Formula) -> Callable[[], Potential]:
     """Study a formula once, and return a maker of potentials that share what was learnt."""
     formula.require_convex()
-    if (term := term_of(formula)) and (table := tabulate(term)):
-        return partial(Tabulated, formula, table)
+    if (term := term_of(formula)) and (fit := tabulate(term)):
+        return partial(Tabulated, formula, fit)
     return partial(Searched, formula, shape_of(formula))
 
 
@@ -63,11 +63,11 @@ class Supplied(_Batched):
         tops = points.max(-1)
         duals = points - tops[:, None]  # so that a plain exp cannot overflow
         if self.conjugate_gradient:
-            prices[:] = self.conjugate_gradient(duals.copy())
+            prices[:] = self._shaped(self.conjugate_gradient(duals.copy()), prices.shape)
         else:
             self._solve(duals, prices, levels)
         if self.conjugate:
-            levels[:] = self.conjugate(duals.copy())
+            levels[:] = self._shaped(self.conjugate(duals.copy()), levels.shape)
         else:
             levels[:] = (prices * np.where(prices > 0, duals, 0)).sum(-1) - self.formula.value(
                 prices
@@ -77,6 +77,14 @@ class Supplied(_Batched):
                 raise MarketmixError(f"{self.formula.title} has a closed form that is not finite.")
             self._solve(duals, prices, levels)  # few formulas are written with −∞ in mind
         levels += tops
+
+    def _shaped(self, result: Matrix, shape: tuple[int, ...]) -> Matrix:
+        if np.shape(result) != shape:
+            raise MarketmixError(
+                f"{self.formula.title} has a closed form that returned shape {np.shape(result)}, "
+                f"where {shape} was needed. Work over the last axis."
+            )
+        return result
 
     def _solve(self, duals: Matrix, prices: Matrix, levels: Vector) -> None:
         self.derived = self.derived or self.derive()

@@ -11,7 +11,7 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._derive.formula import Formula, Function, limit, normalised, quietly, scattered
-from marketmix._derive.table import term_of
+from marketmix._derive.separable import term_of
 
 # Estimates are lowered by this share, which exceeds the error of the search and the differences.
 SAFETY = 1e-4

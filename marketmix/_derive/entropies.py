@@ -3,29 +3,26 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from marketmix._arrays import Floats
-from marketmix._contracts.plugin import Estimate
 from marketmix._convex.potential import Potential
+from marketmix._derive.caching import remembered
 from marketmix._derive.conjugate import Supplied, solver
 from marketmix._derive.curvature import Worst, worst_bend
 from marketmix._derive.formula import Formula, Function
-from marketmix._derive.memory import remembered
-
-if TYPE_CHECKING:
-    from marketmix._contracts.entropy import Entropy
+from marketmix._derive.plugins import EntropyFormula
 
 # A closed form may call an inherited method, which must not call it back.
 _RUNNING: ContextVar[object] = ContextVar("entropy whose closed form is running", default=None)
 
 
-def entropy_gradient(entropy: "Entropy", weights: Floats) -> Floats:
+def entropy_gradient(entropy: EntropyFormula, weights: Floats) -> Floats:
     """∇Φ over the last axis; −∞ at a zero weight where the entropy is steep."""
     return _formula(entropy, weights.shape[-1], False).gradient(weights)
 
 
-def entropy_potential(entropy: "Entropy", size: int) -> Potential:
+def entropy_potential(entropy: EntropyFormula, size: int) -> Potential:
     """Φ* on `size` coordinates, from the closed forms that the entropy has and a solver."""
     derive = partial(_solved, entropy, size)
     closed = {
@@ -37,20 +34,20 @@ def entropy_potential(entropy: "Entropy", size: int) -> Potential:
     return derive()
 
 
-def entropy_mixability(entropy: "Entropy", experts: int) -> Estimate:
+def entropy_mixability(entropy: EntropyFormula, experts: int) -> float:
     """The largest η at which log loss is (Φ/η)-mixable."""
-    return Estimate(flattest(entropy, max(experts, 2)).rate)
+    return flattest(entropy, max(experts, 2)).rate
 
 
 @remembered
-def flattest(entropy: "Entropy", experts: int) -> Worst:
+def flattest(entropy: EntropyFormula, experts: int) -> Worst:
     """Where the entropy curves least, compared with Shannon's."""
     formula = _formula(entropy, experts, True)
     formula.require_convex()
     return worst_bend(formula, is_loss=False)
 
 
-def _run_closed_form(entropy: "Entropy", method: str, duals: Floats) -> Any:
+def _run_closed_form(entropy: EntropyFormula, method: str, duals: Floats) -> Any:
     token = _RUNNING.set(entropy)
     try:
         return getattr(entropy, method)(duals)
@@ -58,21 +55,21 @@ def _run_closed_form(entropy: "Entropy", method: str, duals: Floats) -> Any:
         _RUNNING.reset(token)
 
 
-def _supplied(entropy: "Entropy", method: str) -> Function | None:
+def _supplied(entropy: EntropyFormula, method: str) -> Function | None:
     return getattr(entropy, method) if entropy.supplies(method) else None
 
 
 @remembered
-def _formula(entropy: "Entropy", size: int, uses_gradient: bool) -> Formula:
+def _formula(entropy: EntropyFormula, size: int, uses_gradient: bool) -> Formula:
     gradient = _supplied(entropy, "gradient") if uses_gradient else None
     term = _supplied(entropy, "term")
     return Formula(f"The entropy {entropy}", size, entropy.value, gradient, term)
 
 
-def _solved(entropy: "Entropy", size: int) -> Potential:
+def _solved(entropy: EntropyFormula, size: int) -> Potential:
     return _solver(entropy, size)()
 
 
 @remembered
-def _solver(entropy: "Entropy", size: int) -> Callable[[], Potential]:
+def _solver(entropy: EntropyFormula, size: int) -> Callable[[], Potential]:
     return solver(_formula(entropy, size, True))

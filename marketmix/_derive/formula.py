@@ -14,7 +14,7 @@ from marketmix._errors import MarketmixError
 Function = Callable[[Array], Any]
 
 # The least weight given to a formula in place of 0. It leaves room for 1/μ and a complex step.
-FLOOR = 1e-280
+LEAST_WEIGHT = 1e-280
 # Relative to the weight. The error is its square, so below rounding.
 _COMPLEX_STEP = 1e-9
 # Sixth-order central differences in ln μ, at the spacing that balances truncation and rounding.
@@ -56,7 +56,9 @@ def value_or_limit(function: Function, weights: Floats) -> Floats:
     """A function's value, or its limit where a zero weight makes it NaN, as in 0 · ln 0."""
     values = np.asarray(function(weights), float)
     if np.isnan(values).any():
-        nearby = function(np.where(weights == 0, FLOOR, np.where(weights == 1, 1 - 1e-16, weights)))
+        nearby = function(
+            np.where(weights == 0, LEAST_WEIGHT, np.where(weights == 1, 1 - 1e-16, weights))
+        )
         values = np.where(np.isnan(values), nearby, values)
     return values[()]
 
@@ -86,7 +88,7 @@ class Formula:
         """The partial derivatives at each row of positive weights."""
         if self.closed_gradient:
             return np.array(self.closed_gradient(weights), float, order="C").reshape(weights.shape)
-        if self.term and self.is_exact and self.depth == FLOOR:
+        if self.term and self.is_exact and self.depth == LEAST_WEIGHT:
             return _imaginary(self.term, weights * complex(1, _COMPLEX_STEP), weights)
         rows, columns = np.divmod(np.arange(weights.size), self.size)
         return self.partials(weights, rows, columns, weights.ravel()).reshape(weights.shape)
@@ -102,7 +104,7 @@ class Formula:
         if self.closed_gradient:
             slopes = self.slopes(_replaced(weights[rows], columns, at))
             return np.asarray(slopes[np.arange(len(rows)), columns])
-        if self.depth == FLOOR:
+        if self.depth == LEAST_WEIGHT:
             return self._measure(weights[rows], columns, at)
         return self._extrapolate(weights[rows], columns, at)
 
@@ -110,12 +112,12 @@ class Formula:
     def gradient(self, weights: Floats) -> Floats:
         """The slopes over the last axis. At a zero weight it is their limit, perhaps −∞."""
         points = weights.reshape(-1, self.size)
-        lifted = np.maximum(points, FLOOR)
+        lifted = np.maximum(points, LEAST_WEIGHT)
         slopes = self.slopes(np.where(points > 0, lifted, self.zero))
         rows, columns = np.nonzero(points == 0)
         if len(rows):
             first, second, third = (
-                self.partials(lifted, rows, columns, np.full(len(rows), FLOOR**depth))
+                self.partials(lifted, rows, columns, np.full(len(rows), LEAST_WEIGHT**depth))
                 for depth in (1 / 3, 2 / 3, 1)
             )
             is_settled = np.abs(third - second) <= _AGREEMENT * np.abs(second)
@@ -176,7 +178,7 @@ class Formula:
         edge[0, 0] = 0
         last = np.array([self.size - 1])
         slope = self.partials(edge, np.array([0]), last, edge[0, last])
-        return 0.0 if np.isfinite(slope).all() else FLOOR
+        return 0.0 if np.isfinite(slope).all() else LEAST_WEIGHT
 
     @cached_property
     @quietly
@@ -186,8 +188,8 @@ class Formula:
         Differences drown in rounding, and a formula that clips its weights stops being convex.
         """
         if self.closed_gradient:
-            return FLOOR
-        ladder = np.append(10.0 ** -np.arange(5, 280), FLOOR)
+            return LEAST_WEIGHT
+        ladder = np.append(10.0 ** -np.arange(5, 280), LEAST_WEIGHT)
         points, first = np.full((len(ladder), self.size), 1 / self.size), np.zeros(len(ladder), int)
         if self.is_exact:
             slopes = self._complex_step(points, first, ladder)
@@ -196,7 +198,7 @@ class Formula:
             low, high = (
                 self.value(_replaced(points, first, at)) for at in (ladder / 9, ladder / 3)
             )
-            is_sound = np.abs(high - low) > np.maximum(_VISIBLE_CHANGE * np.abs(low), FLOOR)
+            is_sound = np.abs(high - low) > np.maximum(_VISIBLE_CHANGE * np.abs(low), LEAST_WEIGHT)
         return float(ladder[max(int(is_sound.cumprod().sum()) - 1, 0)])
 
     def _measure(self, points: Floats, columns: Integers, at: Floats) -> Floats:

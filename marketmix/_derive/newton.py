@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._derive.formula import FLOOR, Formula, abridged, quietly, scattered
+from marketmix._compiled import unchecked
+from marketmix._derive.formula import LEAST_WEIGHT, Formula, abridged, quietly, scattered
 from marketmix._derive.steps import EMPTY, Stepper, complete, improves, move, propose
 from marketmix._errors import ConvergenceError
-from marketmix._native import unchecked
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
 # Long steps that each seem to help can go round in a circle. After this many steps, only one in
@@ -21,8 +21,8 @@ _TOLERANCE = {True: 2e-13, False: 1e-11}
 # Where rounding stops all progress, prices are accepted if they would move less than this and
 # each step that can be measured is below that.
 _STALLED_MOVE, _STALLED_STEP = {True: 2e-8, False: 2e-7}, 1e-3
-# Weights below this are distorted by their neighbours on the floor, so they need not settle.
-_NEAR_FLOOR = 1e-250
+# Weights below this are distorted by their neighbours on the least weight, so they need not settle.
+_NEARLY_LEAST = 1e-250
 # A gain in the objective below this share of it is rounding.
 _ROUNDING = 1e-13
 # A Jacobian is reused until the steps since it was measured add up to this.
@@ -173,7 +173,7 @@ class Newton:
         raise self._failure(duals[is_helped.argmin()])
 
     def _is_still(self, weights: Floats, trial: Floats, steps: Floats) -> Array:
-        is_deep = np.maximum(weights, trial) <= max(self.formula.depth, _NEAR_FLOOR)
+        is_deep = np.maximum(weights, trial) <= max(self.formula.depth, _NEARLY_LEAST)
         is_near = np.abs(trial - weights) < _STALLED_MOVE[self.formula.is_exact]
         return np.asarray((is_near & (is_deep | (np.abs(steps) < _STALLED_STEP))).all(-1))
 
@@ -203,7 +203,7 @@ class Newton:
         count, size = weights.shape
         # Heavy weights step down, since a formula may be undefined beyond 1.
         steps = np.copysign(self.probes, 0.5 - weights)
-        powers, base = self.shape.powers, np.maximum(weights, FLOOR)
+        powers, base = self.shape.powers, np.maximum(weights, LEAST_WEIGHT)
         probes = np.where(
             powers, (base**powers + powers * steps) ** (1 / powers), base + base * steps
         )

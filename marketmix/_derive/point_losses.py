@@ -1,15 +1,11 @@
 """What the author of a loss on numbers may leave out."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._derive.formula import quietly
+from marketmix._derive.plugins import PointFormula
 from marketmix._errors import ConvergenceError, MarketmixError
-
-if TYPE_CHECKING:
-    from marketmix._contracts.loss import PointLoss
 
 # Steps to try, as shares of the error. They reach a pole at 0 for a prediction of 1e-12 in 1e12.
 _LADDER = 4.0 ** -np.arange(1, 50)
@@ -20,7 +16,7 @@ _GRID, _ZOOMS = 129, 9
 
 
 @quietly
-def point_gradient(loss: "PointLoss", predictions: Floats, observed: Floats) -> Floats:
+def point_gradient(loss: PointFormula, predictions: Floats, observed: Floats) -> Floats:
     """∂ℓ/∂p, from the central difference on which successive steps agree best.
 
     No step reaches the outcome, where most losses have their kink. Exactly on a kink the result
@@ -45,7 +41,7 @@ def point_gradient(loss: "PointLoss", predictions: Floats, observed: Floats) -> 
 
 
 @quietly
-def point_minimax(loss: "PointLoss", mix_loss: Floats) -> float:
+def point_minimax(loss: PointFormula, mix_loss: Floats) -> float:
     """The p in the loss's interval that minimises the larger ℓ(p, y) − m(y) at its two ends."""
     interval = loss.interval()
     if interval is None:

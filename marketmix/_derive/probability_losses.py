@@ -6,21 +6,18 @@ then ∇F*(−m), and its mixability follows from F's curvature.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from marketmix._arrays import Array, Floats
-from marketmix._contracts.plugin import Estimate
 from marketmix._convex.potential import Potential
+from marketmix._derive.caching import remembered
 from marketmix._derive.conjugate import solver
 from marketmix._derive.curvature import SAFETY, Worst, worst_bend
 from marketmix._derive.formula import Formula, normalised, quietly, scattered
-from marketmix._derive.memory import remembered
+from marketmix._derive.plugins import ProbabilityFormula
 from marketmix._errors import ConvergenceError, MarketmixError
-
-if TYPE_CHECKING:
-    from marketmix._contracts.loss import ProbabilityLoss
 
 # Another forecast may beat the truth by this share of the losses through rounding alone.
 _PROPRIETY_ROUNDING = 1e-11
@@ -30,12 +27,12 @@ _LINES, _CELLS = 8, 1024
 _MARGIN = 1e-12
 
 
-def probability_gradient(loss: "ProbabilityLoss", probabilities: Floats, outcome: int) -> Floats:
+def probability_gradient(loss: ProbabilityFormula, probabilities: Floats, outcome: int) -> Floats:
     """∇ℓ_x(p), up to a constant."""
     return _on_outcome(loss, probabilities.shape[-1], outcome).gradient(probabilities)
 
 
-def probability_minimax(loss: "ProbabilityLoss", mix_loss: Floats) -> Floats:
+def probability_minimax(loss: ProbabilityFormula, mix_loss: Floats) -> Floats:
     """The p that minimises the largest ℓ_x(p) − m(x). An infinite m(x) constrains nothing."""
     if not np.isfinite(mix_loss.min()):
         raise MarketmixError("A mix loss needs a finite entry, and none NaN or -inf.")
@@ -47,22 +44,22 @@ def probability_minimax(loss: "ProbabilityLoss", mix_loss: Floats) -> Floats:
     return np.where(mix_loss < np.inf, np.maximum(prediction, np.finfo(float).tiny), prediction)
 
 
-def loss_mixability(loss: "ProbabilityLoss", outcomes: int) -> Estimate:
+def loss_mixability(loss: ProbabilityFormula, outcomes: int) -> float:
     """The largest η at which a proper loss is mixable; 0 for a loss that is not proper."""
     if not is_proper(loss, outcomes):
-        return Estimate(0)
-    return Estimate(min(sharpest(loss, outcomes).rate, _rate_along_lines(loss, outcomes)))
+        return 0.0
+    return min(sharpest(loss, outcomes).rate, _rate_along_lines(loss, outcomes))
 
 
 @remembered
-def sharpest(loss: "ProbabilityLoss", outcomes: int) -> Worst:
+def sharpest(loss: ProbabilityFormula, outcomes: int) -> Worst:
     """Where a proper loss's entropy curves most, compared with Shannon's."""
     return worst_bend(_entropy(loss, outcomes), is_loss=True)
 
 
 @remembered
 @quietly
-def is_proper(loss: "ProbabilityLoss", outcomes: int) -> bool:
+def is_proper(loss: ProbabilityFormula, outcomes: int) -> bool:
     """Whether the truth has the least expected loss, against forecasts near it and far."""
     truths = np.concatenate([scattered(outcomes, 64, spread) for spread in (0.5, 1.5, 3)])
     honest = (truths * loss.value(truths)).sum(-1)
@@ -75,7 +72,7 @@ def is_proper(loss: "ProbabilityLoss", outcomes: int) -> bool:
 
 
 @quietly
-def _rate_along_lines(loss: "ProbabilityLoss", outcomes: int) -> float:
+def _rate_along_lines(loss: ProbabilityFormula, outcomes: int) -> float:
     """The least rate over short chords, which see the jumps that derivatives at points miss."""
     rates = []
     for start, end in scattered(outcomes, 2 * _LINES, 2).reshape(_LINES, 2, -1):
@@ -92,31 +89,31 @@ def _rate_along_lines(loss: "ProbabilityLoss", outcomes: int) -> float:
     return float(min(rates)) * (1 - SAFETY)
 
 
-def _negative_risk(loss: "ProbabilityLoss", probabilities: Floats) -> Any:
+def _negative_risk(loss: ProbabilityFormula, probabilities: Floats) -> Any:
     return -(probabilities * np.where(probabilities == 0, 0, loss.value(probabilities))).sum(-1)
 
 
-def _negative_losses(loss: "ProbabilityLoss", probabilities: Floats) -> Floats:
+def _negative_losses(loss: ProbabilityFormula, probabilities: Floats) -> Floats:
     return -loss.value(probabilities)
 
 
-def _entropy(loss: "ProbabilityLoss", outcomes: int) -> Formula:
+def _entropy(loss: ProbabilityFormula, outcomes: int) -> Formula:
     value, gradient = partial(_negative_risk, loss), partial(_negative_losses, loss)
     return Formula(f"The entropy of the loss {loss}", outcomes, value, gradient)
 
 
 @remembered
-def _solver(loss: "ProbabilityLoss", outcomes: int) -> Callable[[], Potential]:
+def _solver(loss: ProbabilityFormula, outcomes: int) -> Callable[[], Potential]:
     return solver(_entropy(loss, outcomes))
 
 
 @remembered
-def _on_outcome(loss: "ProbabilityLoss", outcomes: int, outcome: int) -> Formula:
+def _on_outcome(loss: ProbabilityFormula, outcomes: int, outcome: int) -> Formula:
     return Formula(f"The loss {loss}", outcomes, lambda rows: loss.value(rows)[..., outcome])
 
 
 @quietly
-def _search_minimax(loss: "ProbabilityLoss", mix_loss: Floats) -> Floats:
+def _search_minimax(loss: ProbabilityFormula, mix_loss: Floats) -> Floats:
     """For a loss that is not proper: minimise t subject to ℓ_x(p) − m(x) ≤ t."""
     from scipy.optimize import minimize
 

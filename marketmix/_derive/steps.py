@@ -10,11 +10,11 @@ import math
 import numpy as np
 
 from marketmix._arrays import Matrix, Vector
-from marketmix._derive.formula import FLOOR
-from marketmix._native import Struct, as_rows, kernel
+from marketmix._compiled import Struct, as_rows, kernel
+from marketmix._derive.formula import LEAST_WEIGHT
 
 # A weight this small stands for 0.
-EMPTY = 2 * FLOOR
+EMPTY = 2 * LEAST_WEIGHT
 # Keeps the equations solvable where the formula is flat.
 _RIDGE = 1e-13
 # The least unit of slope, as a share of the usual one; a smaller could overflow.
@@ -34,7 +34,7 @@ class Stepper(Struct):
     # Workspace.
     errors: Vector
     stretch: Vector  # the change of slope that a unit of error stands for
-    pins: Vector  # the step of a weight that stops at the floor; NaN for the others
+    pins: Vector  # the step of a weight that stops at the least weight; NaN for the others
     system: Matrix
 
     def __init__(self, powers: Vector, scale: float, zero: float) -> None:
@@ -105,7 +105,7 @@ def move(stepper: Stepper, weights: Matrix, steps: Matrix, duals: Matrix, trial:
     for row in range(len(duals)):
         total = 0.0
         for index in range(duals.shape[1]):
-            weight, power = max(weights[row, index], FLOOR), stepper.powers[index]
+            weight, power = max(weights[row, index], LEAST_WEIGHT), stepper.powers[index]
             growth = steps[row, index]
             if power > 0:
                 growth = math.log1p(max(power * growth / weight**power, -1.0)) / power
@@ -114,7 +114,9 @@ def move(stepper: Stepper, weights: Matrix, steps: Matrix, duals: Matrix, trial:
             total += trial[row, index]
         for index in range(duals.shape[1]):
             is_live = duals[row, index] > -math.inf
-            trial[row, index] = max(trial[row, index] / total, FLOOR) if is_live else stepper.zero
+            trial[row, index] = (
+                max(trial[row, index] / total, LEAST_WEIGHT) if is_live else stepper.zero
+            )
 
 
 @kernel
@@ -127,7 +129,7 @@ def propose(
     steps: Matrix,
     misfits: Vector,
 ) -> None:
-    """Write each row's misfit, and its step, in which a weight that would pass the floor stops."""
+    """Write each row's misfit, and its step, in which no weight falls below the least."""
     size, pins = duals.shape[1], stepper.pins
     for row in range(len(duals)):
         pivot, is_settled = _heaviest(weights[row], -1), False
@@ -146,7 +148,9 @@ def propose(
                     steps[row, index] = pins[index]
                 elif index != pivot:
                     weight, power = weights[row, index], stepper.powers[index]
-                    room = -(weight**power) / power if power > 0 else math.log(FLOOR / weight)
+                    room = (
+                        -(weight**power) / power if power > 0 else math.log(LEAST_WEIGHT / weight)
+                    )
                     if steps[row, index] < room:
                         pins[index], is_settled = room * (1 + 1e-9), False
         _restrain(stepper, weights[row], steps[row], pivot)

@@ -1,1 +1,1 @@
-"""The one loop behind backtests and live learners. It names no plugin."""
+"""The one loop, and backtests on it. It names no plugin."""

@@ -1,96 +1,91 @@
-"""The loop. A backtest runs it over a whole table, and a live learner over a table of one round."""
+"""The loop, which plays a table's rounds in the order that their timing gives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from marketmix._arrays import Ids, Integers, Matrix, Vector, aligned_zeros
-from marketmix._contracts.rule import Round, RuleState
-from marketmix._contracts.space import Space
-from marketmix._native import Struct, kernel, unchecked, window
-from marketmix._native.stretches import stretches
+from marketmix._arrays import Floats, Integers, Matrix, Vector, aligned_zeros
+from marketmix._compiled import Struct, kernel, lend, unchecked, window
+from marketmix._compiled.stretches import stretches
+from marketmix._contracts.round import Round
+from marketmix._data.rows import RoundTable, Rows, show_round
+from marketmix._engine.player import Player, give_up, issue, learn
 
 
 class Playback(Struct):
-    """A rule, the rounds that it plays, and what it issues.
+    """Some rounds, and what is issued for them."""
 
-    Where `experts`, `confidence` or `weights` is not kept per row, every round uses its start.
-    """
-
-    rule: RuleState
+    table: RoundTable
     round: Round
-    events: Integers  # 2t predicts round t and 2t + 1 learns from it; empty means 0, 1, 2, ...
-    offsets: Integers
-    experts: Ids
-    forecasts: Matrix
-    confidence: Vector
-    observed: Vector
+    # Each round's context; empty if no round has any.
+    units: Integers
+    horizons: Integers
+    together: Integers
     predictions: Matrix
-    weights: Vector
-    memos: Matrix  # a row per round, or one row if no two rounds are ever open together
-    fallback: Vector  # the prediction when nobody is present
-    experts_per_row: bool
-    confidence_per_row: bool
-    weights_per_row: bool
-    are_probabilities: bool
+    weights: Vector  # for every forecast, or else only for the round in hand
+    keeps_weights: bool
+    weights_each: int
+    # An entry for each round, or just one if no two rounds are ever open together.
+    memos: Matrix
+    learnt_before: Integers
 
-    def __init__(self, space: Space, pool: int, rounds: int) -> None:
-        self.round = Round()
-        self.events = np.empty(0, np.int64)
-        self.experts = np.arange(pool, dtype=np.uint32)
-        self.confidence, self.weights = np.ones(pool), aligned_zeros(pool)
-        self.predictions = np.empty((rounds, space.width))
-        self.are_probabilities = space.kind == "probabilities"
+    def __init__(
+        self,
+        rows: Rows,
+        observed: Floats,
+        memo_size: int,
+        weights_each: int,
+        context: Mapping[str, Integers],
+        *,
+        overlaps: bool,
+        keeps_weights: bool = False,
+    ) -> None:
+        self.table, self.round = RoundTable(rows, observed), Round()
+        lend(self, **context)
+        self.predictions = np.zeros((len(observed), rows.width))
+        self.keeps_weights, self.weights_each = keeps_weights, weights_each
+        self.weights = aligned_zeros(weights_each * (len(rows) if keeps_weights else rows.pool))
+        self.memos = np.zeros((len(observed) if overlaps else 1, memo_size))
+        self.learnt_before = np.zeros(len(self.memos), np.int64)
 
-    def seat(self, rule: RuleState, open_rounds: int) -> None:
-        """Put a new rule in play."""
-        width = self.predictions.shape[1]
-        self.rule = rule
-        self.fallback = np.full(width, 1 / width if self.are_probabilities else 0.0)
-        if getattr(self, "memos", np.empty(0)).shape != (open_rounds, rule.memo_size):
-            self.memos = np.zeros((open_rounds, rule.memo_size))
-
-    def run(self, steps: int, advance: Callable[[int], None]) -> None:
-        """Play the first `steps` events, in stretches short enough for Ctrl-C to be heard."""
-        for first, last in stretches(steps):
-            unchecked(play)(self, first, last)
-            advance(last - first)
+    def run(self, player: Player, events: Integers | None, advance: Callable[[int], None]) -> None:
+        """Play the events, or else the rounds in turn, pausing often enough to hear Ctrl-C."""
+        if events is None or len(events):
+            steps = 2 * len(self.predictions) if events is None else len(events)
+            listed = np.empty(0, np.int64) if events is None else events
+            for first, last in stretches(steps):
+                unchecked(play)(self, player, listed, first, last)
+                advance(last - first)
 
 
 @kernel
-def play(playback: Playback, first: int, last: int) -> None:
-    """Play events `first` to `last`, the latter excluded."""
-    rule, round, events, offsets = playback.rule, playback.round, playback.events, playback.offsets
-    experts, forecasts, confidence = playback.experts, playback.forecasts, playback.confidence
-    observed, predictions, weights = playback.observed, playback.predictions, playback.weights
-    memos, fallback = playback.memos, playback.fallback
-    by_expert, by_confidence = playback.experts_per_row, playback.confidence_per_row
-    by_weight, are_probabilities = playback.weights_per_row, playback.are_probabilities
-    in_view, size = np.uint64(len(observed)), 0
+def play(playback: Playback, player: Player, events: Integers, first: int, last: int) -> None:
+    """Event 2t issues round t, and 2t + 1 ends it. Without `events` they are 0, 1, 2, ..."""
+    table, round, observed = playback.table, playback.round, playback.table.observed
+    predictions, weights, each = playback.predictions, playback.weights, playback.weights_each
+    memos, learnt_before = playback.memos, playback.learnt_before
+    units, horizons, together = playback.units, playback.horizons, playback.together
+    has_context = len(units) + len(horizons) + len(together) > 0
+    in_view, place = np.uint64(len(observed)), np.uint64(0)
     for step in range(first, last):
         event = events[step] if len(events) else step
         index = np.uint64(event >> 1)
         if index != in_view:
-            in_view, start = index, offsets[index]
-            size = offsets[index + np.uint64(1)] - start
-            round.forecasts = window(forecasts, start, size)
-            round.experts = window(experts, start if by_expert else 0, size)
-            round.confidence = window(confidence, start if by_confidence else 0, size)
-            round.weights = window(weights, start if by_weight else 0, size)
-            round.prediction = predictions[index]
-            round.memo = memos[index if len(memos) > 1 else np.uint64(0)]
+            in_view, place = index, index if len(memos) > 1 else np.uint64(0)
+            show_round(table, event >> 1, round)
+            start = table.offsets[index] if playback.keeps_weights else 0
+            round.weights = window(weights, start * each, len(round.experts) * each)
+            round.prediction = window(predictions[index], 0, round.forecasts.shape[1])
+            round.memo = memos[place]
+            if has_context:
+                round.unit = units[index] if len(units) else 0
+                round.horizon = horizons[index] if len(horizons) else 0
+                round.together = together[index] if len(together) else 1
         if event & 1 == 0:
-            round.outcome = math.nan
-            if size:
-                rule.predict(round)
-            else:
-                for column in range(len(fallback)):
-                    predictions[index, column] = fallback[column]
-        elif not math.isnan(observed[index]):
-            round.outcome = observed[index]
-            if size:
-                rule.update(round)
-            if not are_probabilities:
-                for column in range(len(fallback)):
-                    fallback[column] = observed[index]
+            learnt_before[place] = player.learnt
+            issue(player, round)
+        elif math.isnan(observed[index]):
+            give_up(player, len(round.experts), round.memo)
+        else:
+            learn(player, round, observed[index], learnt_before[place])

@@ -4,10 +4,10 @@ from typing import Any
 
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Rule
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.game import DEFAULT_RULE
 from marketmix._engine.run import Run
-from marketmix._engine.setup import DEFAULT_RULE
 from marketmix._plugins import resolve
 
 

@@ -1,77 +1,94 @@
 """`Run`: what one rule did in a backtest."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
-import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.loss import score_each
 from marketmix._contracts.rule import Guarantee, Rule
-from marketmix._display.result import Chart, Result, Section, Table
-from marketmix._display.text import counted, figure
-from marketmix._engine import history
+from marketmix._copying import ReadOnly, read_only_property
+from marketmix._data.forecasts import Forecasts
+from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
-from marketmix._engine.forecasts import Forecasts
-from marketmix._engine.setup import Guaranteed, guarantee, promised_range
+from marketmix._engine.bounds import Guaranteed, guarantee
 from marketmix._engine.standings import Standings, standings
-from marketmix._plots import calibration, captions, totals, weights
-from marketmix._plots.canvas import Axes
+from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
+from marketmix._report.plots import calibration, captions, totals, weights
+from marketmix._report.plots.canvas import Axes
+from marketmix._report.result import Result
+from marketmix._report.sections import Chart, Section, TextTable
+from marketmix._report.text import counted, figure
 
 _EXPERTS_SHOWN = 12
 
 
-class Run(Result, Guaranteed):
-    """A rule's predictions, and how they fared. Arrays have a row per round, in the input's order.
+class Run(Result, Guaranteed, ReadOnly):
+    """What one rule did in a backtest: its predictions, and how they fared.
 
+    `replay` makes it. Arrays have a row for each round, in the input's order, and are read-only.
     Everything but the predictions is worked out when first read.
+
+    Attributes
+    ----------
+    rule, loss
+        The rule that played, and the loss that scored it.
+    forecasts, experts
+        The forecasts as the rule saw them, and the experts' names.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> run = mm.replay(mm.Forecasts([[[0.8, 0.2], [0.4, 0.6]]] * 2, [0, 0]), "bayes")
+    >>> round(run.total_loss, 3), run.regret.round(3), run.bound.round(3)
+    (0.916, array([ 0.47 , -0.916]), array([0.693, 0.693]))
     """
 
     def __init__(self, backtest: Backtest, rule: Rule, issued: Issued) -> None:
-        self.backtest, self.rule, self._issued = backtest, rule, issued
+        self._backtest, self.rule, self._issued = backtest, rule, issued
         self.forecasts, self.loss = backtest.forecasts, backtest.game.loss
         self.experts = backtest.forecasts.experts
 
     @property
     def timing(self) -> str:
         """What the run assumed about when outcomes became known."""
-        return str(self.backtest.timing)
+        return str(self._backtest.timing)
 
     @property
     def predictions(self) -> Floats:
-        """(rounds,) for numbers; otherwise (rounds, outcomes) or (rounds, levels)."""
-        rows = self._issued.predictions
-        return rows[:, 0] if self.forecasts.kind == "numbers" else rows
+        """(rounds,) for numbers; otherwise (rounds, outcomes) or (rounds, levels).
 
-    @cached_property
-    def row_weights(self) -> Floats:
-        """The weight on each row of `forecasts.values`. Unless they were kept, this replays."""
-        issued = self._issued
-        if issued.weights is None:
-            issued = self.backtest.play(self.rule, keep_weights=True)
-        assert issued.weights is not None
-        return issued.weights
+        A round that has outcomes of its own lists them first, and is padded with zeros.
+        """
+        return self._issued.predictions.reshape(-1, *self.forecasts.space.shape)
 
-    @cached_property
-    def weights(self) -> Floats:
-        """(rounds, experts): the weights used to predict, 0 for an absent expert."""
-        return self.forecasts.spread(self.row_weights, absent=0.0)
+    @read_only_property
+    def weights(self) -> Floats | None:
+        """(rounds, experts): the weights used to predict, 0 for an absent expert.
 
-    @cached_property
+        A rule that weighs by level adds an axis for the levels, and one with no weights gives None.
+        """
+        if self.rule.weights_by is None:
+            return None
+        return self.forecasts._spread(self._row_weights, absent=0.0)
+
+    @read_only_property
     def losses(self) -> Floats:
         """(rounds,): the loss of each prediction, NaN for an open round."""
-        rows, observed = self._issued.predictions, self.forecasts.observed
-        return score_each(self.backtest.bound_loss, rows, observed)
+        rows, forecasts = self._issued.predictions, self.forecasts
+        return score_each(self._backtest.bound_loss, rows, forecasts.observed, forecasts._widths)
 
     @cached_property
     def resolved_rounds(self) -> int:
+        """How many rounds have an outcome."""
         return int(np.count_nonzero(~np.isnan(self.forecasts.observed)))
 
     @cached_property
     def total_loss(self) -> float:
+        """The sum of the losses over resolved rounds."""
         is_whole = self.resolved_rounds == len(self.losses)
         return float(self.losses.sum() if is_whole else np.nansum(self.losses))
 
@@ -85,40 +102,50 @@ class Run(Result, Guaranteed):
         """How many predictions gave the observed outcome no chance."""
         return int(np.isinf(self.losses).sum())
 
-    @cached_property
-    def standings(self) -> Standings:
-        return standings(self.forecasts, self.backtest.bound_loss, self.losses[None])
-
     @property
     def regret(self) -> Floats:
         """(experts,): the run's loss less each expert's, on its rounds, weighted by confidence."""
-        return np.asarray(self.standings.regret[0])
+        return np.asarray(self._standings.regret[0])
+
+    @property
+    def slices(self) -> int:
+        """The most rounds of one series that were ever open at once."""
+        return max(1, *(tally.most_open for tally in self._issued.tallies))
 
     @cached_property
     def guarantee(self) -> Guarantee:
-        """With series, the bound is the sum of theirs."""
-        low, high = promised_range(self.loss)
-        outside = int(((self.forecasts.observed < low) | (self.forecasts.observed > high)).sum())
-        each = guarantee(self.rule, self.backtest.game, self.backtest.stale, outside)
-        if each.bound is None:
-            return each
-        return attrs.evolve(each, bound=each.bound * len(self.backtest.series))
+        """The bound, or why there is none. With series, it is the sum of theirs."""
+        return guarantee(self.rule, self._backtest.game, self._issued.tallies)
 
-    @cached_property
-    def by_series(self) -> dict[Hashable, "Run"]:
+    @read_only_property
+    def by_series(self) -> Mapping[Hashable, "Run"]:
         """A run for each series."""
+        backtest, issued = self._backtest, self._issued
         return {
             name: Run(
-                self.backtest.select(rounds),
-                self.rule,
-                Issued(self._issued.predictions[rounds], None),
+                backtest.select(rounds), self.rule, Issued(issued.predictions[rounds], [tally])
             )
-            for name, rounds in self.backtest.series.items()
+            for (name, rounds), tally in zip(
+                backtest.schedule.series.items(), issued.tallies, strict=True
+            )
         }
+
+    @cached_property
+    def _row_weights(self) -> Floats:
+        """The weight on each forecast. Unless they were kept, this replays."""
+        issued = self._issued
+        if issued.weights is None:
+            issued = self._backtest.play(self.rule, keep_weights=True)
+        assert issued.weights is not None
+        return issued.weights
+
+    @read_only_property
+    def _standings(self) -> Standings:
+        return standings(self.forecasts, self._backtest.bound_loss, self.losses[None])
 
     def plot_loss(self, ax: "Axes | None" = None) -> Axes:
         """Plot the running total of the loss, less the plain average's."""
-        timeline, plain = history.resolved(self.forecasts), self.backtest.without_prior()
+        timeline, plain = plotting.resolved(self.forecasts), self._backtest.without_prior()
         average: Rule = resolve("average", "rule")
         yardstick = Run(plain, average, plain.play(average)).losses
         rules = {totals.Key(repr(self.rule)): self.losses}
@@ -126,34 +153,42 @@ class Run(Result, Guaranteed):
 
     def plot_regret(self, ax: "Axes | None" = None) -> Axes:
         """Plot the largest regret to any expert over time, and its bound if there is one."""
-        return history.plot_regret(ax, self.backtest, {totals.Key(repr(self.rule)): self})
+        return plotting.plot_regret(ax, self._backtest, {totals.Key(repr(self.rule)): self})
 
     def plot_weights(self, ax: "Axes | None" = None) -> Axes:
         """Plot the leading experts' weights over time, and the others' together."""
-        rows = self.row_weights, self.forecasts.expert_ids, self.forecasts.offsets
-        timeline = history.attended(self.forecasts)
+        if self.rule.weights_by is None:
+            raise MarketmixError(
+                f"{self.rule} gives the experts no weights, so none can be plotted."
+            )
+        means = self._row_weights.reshape(len(self._row_weights), -1).mean(1)  # over any levels
+        rows = means, self.forecasts.expert_ids, self.forecasts.offsets
+        timeline = plotting.attended(self.forecasts)
         return weights.plot_weights(ax, timeline, repr(self.rule), self.experts, rows)
 
     def plot_calibration(self, ax: "Axes | None" = None) -> Axes:
         """Plot what happened against the probabilities, quantiles or numbers predicted."""
-        rounds, space = history.resolved(self.forecasts).order, self.forecasts.space
+        rounds, space = plotting.resolved(self.forecasts).order, self.forecasts.space
         pairs = self.predictions[rounds], self.forecasts.observed[rounds]
+        widths = self.forecasts._widths
+        if widths is not None:
+            return calibration.plot_pooled(ax, repr(self.rule), *pairs, widths[rounds])
         return calibration.plot_calibration(
             ax, repr(self.rule), *pairs, space.outcomes, space.levels
         )
 
-    def charts(self) -> list[Chart]:
-        trust = Chart(self.plot_weights, captions.WEIGHTS)
+    def _charts(self) -> list[Chart]:
+        trust = [Chart(self.plot_weights, captions.WEIGHTS)] if self.rule.weights_by else []
         if not self.resolved_rounds:
-            return [trust]
+            return trust
         return [
             Chart(self.plot_loss, captions.LOSS),
             Chart(self.plot_regret, captions.REGRET),
-            trust,
+            *trust,
             Chart(self.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
         ]
 
-    def columns(self) -> dict[str, Array]:
+    def _columns(self) -> dict[str, Array]:
         return prediction_columns(self.forecasts, self.predictions) | {"loss": self.losses}
 
     def to_json(self) -> dict[str, Any]:
@@ -169,8 +204,8 @@ class Run(Result, Guaranteed):
             "no_bound_reason": self.no_bound_reason,
         }
 
-    def sections(self) -> list[Section]:
-        rounds, total_loss, _, _ = self.standings
+    def _sections(self) -> list[Section]:
+        rounds, total_loss, _, _ = self._standings
         present = np.flatnonzero(rounds)
         shown = present[np.argsort(-self.regret[present], kind="stable")][:_EXPERTS_SHOWN]
         rows = [
@@ -198,20 +233,33 @@ class Run(Result, Guaranteed):
         )
         return [
             headline,
-            Table(["Expert", "Rounds", "Mean loss", "Regret", "Bound"], rows, notes=notes),
+            TextTable(["Expert", "Rounds", "Mean loss", "Regret", "Bound"], rows, notes=notes),
         ]
 
 
 def prediction_columns(forecasts: Forecasts, predictions: Floats) -> dict[str, Array]:
     """A frame's columns for a prediction in each round."""
     space, observed = forecasts.space, forecasts.observed
-    names = [f"prediction_{part}" for part in space.outcomes or space.levels] or ["prediction"]
-    if space.outcomes:
+    names = [f"prediction_{part}" for part in space.parts] or ["prediction"]
+    columns = dict(zip(names, predictions.reshape(-1, space.width).T, strict=False))
+    if (own := forecasts.round_outcomes) is not None:
+        rows = (row[: len(each)].tolist() for row, each in zip(predictions, own, strict=True))
+        happened = (
+            None if np.isnan(code) else each[int(code)]
+            for code, each in zip(observed, own, strict=True)
+        )
+        columns = {
+            "outcomes": np.fromiter(map(list, own), object),
+            "prediction": np.fromiter(rows, object),
+        }
+        observed = np.fromiter(happened, object)
+    elif space.outcomes:
         codes = np.nan_to_num(observed, nan=-1).astype(int)
         observed = np.array([*space.outcomes, None], object)[codes]
     context = {"series": forecasts.series, "round": forecasts.rounds, "time": forecasts.time}
+    context |= {"unit": forecasts.unit, "horizon": forecasts.horizon}
     return {
         **{name: column for name, column in context.items() if column is not None},
-        **dict(zip(names, predictions.reshape(-1, space.width).T, strict=True)),
+        **columns,
         "observed": observed,
     }

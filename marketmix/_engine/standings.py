@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marketmix._arrays import Floats, Ids, Integers, Matrix, Vector
+from marketmix._arrays import Floats, Integers, Matrix, Vector
+from marketmix._compiled import Struct, kernel, lend, window
+from marketmix._compiled.stretches import stretches
 from marketmix._contracts.loss import BoundLoss
-from marketmix._engine.forecasts import Forecasts
-from marketmix._native import Struct, kernel, window
-from marketmix._native.stretches import stretches
+from marketmix._contracts.round import Round
+from marketmix._data.forecasts import Forecasts
+from marketmix._data.rows import RoundTable, show_round
 
 # The columns that are summed for each expert; the last begins one for each learner.
 _ROUNDS, _LOSS, _INFINITE, _REGRETS = range(4)
@@ -28,39 +30,43 @@ class Scoresheet(Struct):
     """Forecasts and several learners' losses, for kernels that score the experts round by round."""
 
     loss: BoundLoss
-    offsets: Integers
-    experts: Ids  # empty if everyone is always present
-    forecasts: Matrix
-    confidence: Vector  # empty if it is always 1
-    observed: Vector
+    table: RoundTable
     learners: Matrix  # (learners, rounds)
-    losses: Vector  # of the experts present in the round last scored
+    # The round last scored, and the losses of its experts.
+    round: Round
+    losses: Vector
 
     def __init__(self, forecasts: Forecasts, loss: BoundLoss, learners: Floats) -> None:
-        self.loss, self.learners = loss, np.ascontiguousarray(learners)
-        self.offsets, self.forecasts = forecasts.offsets, forecasts.values
-        self.experts = np.empty(0, np.uint32) if forecasts.is_dense else forecasts.expert_ids
-        self.confidence = np.empty(0) if forecasts.confidence is None else forecasts.confidence
-        self.observed, self.losses = forecasts.observed, np.empty(len(forecasts.experts))
+        self.loss, self.table = loss, RoundTable(forecasts._rows, forecasts.observed)
+        self.round, self.losses = Round(), np.empty(len(forecasts.experts))
+        lend(self, learners=np.ascontiguousarray(learners))
 
 
 @kernel(inline=True)
-def score_round(sheet: Scoresheet, round: int) -> tuple[int, int]:
-    """Fill `losses`, and return the round's first row and its size: 0 if it is open."""
-    start, outcome = sheet.offsets[round], sheet.observed[round]
-    size = 0 if math.isnan(outcome) else sheet.offsets[round + 1] - start
+def score_round(sheet: Scoresheet, index: int) -> int:
+    """Fill `round` and `losses`, and return how many experts were scored: 0 if it is open."""
+    show_round(sheet.table, index, sheet.round)
+    outcome = sheet.table.observed[index]
+    size = 0 if math.isnan(outcome) else len(sheet.round.experts)
     if size:
-        sheet.loss.score(
-            window(sheet.forecasts, start, size), outcome, window(sheet.losses, 0, size)
-        )
-    return start, size
+        sheet.loss.score(sheet.round.forecasts, outcome, window(sheet.losses, 0, size))
+    return size
 
 
-@kernel(inline=True)
-def expert_in(sheet: Scoresheet, start: int, row: int) -> tuple[int, float]:
-    """The expert in a row of the round that begins at `start`, and its confidence."""
-    expert = int(sheet.experts[start + row]) if len(sheet.experts) else row
-    return expert, sheet.confidence[start + row] if len(sheet.confidence) else 1.0
+def row_losses(forecasts: Forecasts, loss: BoundLoss) -> Floats:
+    """The loss of each forecast, NaN in an open round."""
+    sheet = Scoresheet(forecasts, loss, np.empty((0, 0)))
+    losses = np.full(len(forecasts._rows), np.nan)
+    for first, last in stretches(len(forecasts)):
+        _score_rows(sheet, first, last, losses)
+    return losses
+
+
+@kernel
+def _score_rows(sheet: Scoresheet, first: int, last: int, losses: Vector) -> None:
+    for index in range(first, last):
+        for row in range(score_round(sheet, index)):
+            losses[sheet.table.offsets[index] + row] = sheet.losses[row]
 
 
 def standings(forecasts: Forecasts, loss: BoundLoss, learners: Floats) -> Standings:
@@ -79,10 +85,10 @@ def standings(forecasts: Forecasts, loss: BoundLoss, learners: Floats) -> Standi
 def _add_up(sheet: Scoresheet, first: int, last: int, sums: Matrix) -> None:
     learners, losses = sheet.learners, sheet.losses
     for round in range(first, last):
-        start, size = score_round(sheet, round)
+        size = score_round(sheet, round)
+        experts, trust = sheet.round.experts, sheet.round.confidence
         for row in range(size):
-            expert, confidence = expert_in(sheet, start, row)
-            own, loss = sums[expert], losses[row]
+            own, loss, confidence = sums[experts[row]], losses[row], trust[row]
             own[_ROUNDS] += 1
             own[_LOSS] += loss
             own[_INFINITE] += loss == math.inf

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix
+from marketmix._compiled import kernel
+from marketmix._compiled.stretches import stretches
 from marketmix._contracts.space import Space
-from marketmix._convex.curve import Curve
-from marketmix._markets.opening import Maker, opening_curve
-from marketmix._native import kernel
-from marketmix._native.stretches import stretches
+from marketmix._convex.pricer import Pricer
+from marketmix._markets.opening import Maker, opening_pricer
 
 
 class Era(NamedTuple):
-    """The curve from so many trades on, until the liquidity changes or an outcome retires."""
+    """The pricer from so many trades on, until the liquidity changes or an outcome retires."""
 
     trades: int
     base: Floats
@@ -30,14 +30,14 @@ def price_history(
     np.add.at(sold, earlier[:, 2].astype(np.int64), earlier[:, 3])
     parts = []
     for era, end in zip(eras, [*(each.trades for each in eras[1:]), len(starts) - 1], strict=True):
-        curve = opening_curve(maker, space, era.liquidity, None, None, era.base)
-        curve.sold[:] = sold
-        curve.note_change(-1)
+        pricer = opening_pricer(maker, space, era.liquidity, None, None, era.base)
+        pricer.sold[:] = sold
+        pricer.note_change(-1)
         legs = starts[np.r_[era.trades, era.trades : end + 1]]  # the first step has none
         prices, shares = np.zeros((2, len(legs) - 1, len(shown)))
         for first, last in stretches(len(prices)):
-            _retrace(curve, entries, legs, shown, prices, shares, first, last)
-        sold = curve.sold
+            _retrace(pricer, entries, legs, shown, prices, shares, first, last)
+        sold = pricer.sold
         parts.append((np.arange(era.trades, end + 1), prices, shares))
     trades, prices, shares = map(np.concatenate, zip(*parts, strict=True))
     return trades, prices, shares
@@ -45,7 +45,7 @@ def price_history(
 
 @kernel
 def _retrace(
-    curve: Curve,
+    pricer: Pricer,
     entries: Matrix,
     legs: Integers,
     shown: Integers,
@@ -57,10 +57,10 @@ def _retrace(
     for step in range(first, last):
         for row in range(legs[step], legs[step + 1]):
             outcome = int(entries[row, 2])
-            curve.sold[outcome] += entries[row, 3]
-            curve.note_change(outcome)
+            pricer.sold[outcome] += entries[row, 3]
+            pricer.note_change(outcome)
             for column in range(len(shown)):
                 if shown[column] == outcome:
                     shares[step, column] = entries[row, 3]
         for column in range(len(shown)):
-            prices[step, column] = curve.price(shown[column])
+            prices[step, column] = pricer.price(shown[column])

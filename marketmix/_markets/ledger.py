@@ -1,112 +1,109 @@
-"""`Ledger`: who holds each account, and every trade that they made."""
+"""`Ledger`: a market's trades, as users see them."""
 
-import math
-import reprlib
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+import copy
+from typing import Any, Self
 
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Matrix
-from marketmix._contracts.space import plain_label
-from marketmix._display.result import Result, Section, Table
-from marketmix._display.text import counted, figure
-from marketmix._errors import MarketmixError
-from marketmix._markets.book import ENTRY_COLUMNS, Book
+from marketmix._arrays import Array, Matrix
+from marketmix._books.book import FIRST_EVENT
+from marketmix._markets.state import MarketState
+from marketmix._report.result import Result, as_frame
+from marketmix._report.sections import Section, TextTable
+from marketmix._report.text import counted, figure
 
-# Pages of entries double up to this many rows, and are never copied while trading.
-_FIRST_PAGE, _LARGEST_PAGE = 64, 1 << 20
 _ROWS_SHOWN = 20
-
-
-class Account(NamedTuple):
-    """A trader's books at one moment. `deposit` is None for a trader without a budget."""
-
-    cash: float
-    position: Floats
-    deposit: float | None
+# A longer run of neighbouring outcomes is named by its two ends.
+_LONGEST_LISTED = 3
 
 
 class Ledger(Result):
-    """A market's trades, in order. Its length counts them, and `to_frame` has a row per leg."""
+    """A market's trades, in order. Its length counts them.
 
-    def __init__(self, book: Book, outcomes: tuple[Hashable, ...]) -> None:
-        self.book, self.outcomes = book, outcomes
-        # The account after the last of these is blank and has no budget: a newcomer's.
-        self.numbers: dict[Hashable, int] = {}
-        self.deposits: list[float | None] = []
-        self.pages: list[Matrix] = []
-        book.keeps_entries, book.credit[0] = True, math.inf
+    `to_frame` has a row for a trade in an `outcome` or an `event`. A bundle has a row for each leg,
+    with the money on the first.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> market = mm.Market(["red", "green", "blue"])
+    >>> _ = market.buy(["red", "blue"], 10, trader="ann")
+    >>> market.ledger.to_frame().select("trader", "event", "shares").rows()
+    [('ann', 'red or blue', 10.0)]
+    """
+
+    def __init__(self, market: MarketState) -> None:
+        self._market = market
 
     def __len__(self) -> int:
-        return self.book.trade_count
+        with self._market._lock:
+            return self._market._book.trade_count
 
-    def number(self, trader: Hashable) -> int:
-        """A trader's account, or the blank one if they have none."""
-        try:
-            return self.numbers.get(trader, len(self.deposits))
-        except TypeError:
-            raise MarketmixError(f"A trader needs a name, not {reprlib.repr(trader)}.") from None
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
 
-    def enrol(self, trader: Hashable, deposit: float | None) -> None:
-        """Give the blank account to a trader, and prepare another."""
-        book, account = self.book, len(self.deposits)
-        if account + 1 == len(book.cash):
-            for name in ("cash", "credit", "shortest", "positions"):
-                held = getattr(book, name)
-                grown = np.zeros((2 * len(held), *held.shape[1:]))
-                grown[: len(held)] = held
-                setattr(book, name, grown)
-        if deposit is not None:
-            book.cash[account], book.credit[account] = deposit, 0.0
-        book.credit[account + 1] = math.inf
-        self.numbers[plain_label(trader)] = account
-        self.deposits.append(deposit)
+    def legs(self, library: str = "polars") -> Any:
+        """The frame of `to_frame`, but with a row for each outcome of an event.
 
-    def account(self, number: int) -> Account:
-        book = self.book
-        return Account(book.cash.item(number), book.positions[number].copy(), self.deposits[number])
-
-    def turn_page(self, rows: int) -> None:
-        """Make room for at least this many more entries."""
-        book = self.book
-        size = max(min(2 * len(book.entries), _LARGEST_PAGE), _FIRST_PAGE, rows)
-        page = np.empty((size, len(ENTRY_COLUMNS)))
-        self.pages.append(book.entries[: book.entry_count])
-        book.entries, book.entry_count = page, 0
-
-    def entries(self) -> Matrix:
-        """Every leg of every trade, in the columns that the book writes."""
-        return np.concatenate([*self.pages, self.book.entries[: self.book.entry_count]])
-
-    def columns(self) -> dict[str, Array]:
-        return self._columns(self.entries())
+        Parameters
+        ----------
+        library
+            "polars" or "pandas".
+        """
+        with self._market._lock:
+            columns = self._rows(np.concatenate([*self._market._entries.legs()]))
+        return as_frame({name: each for name, each in columns.items() if name != "event"}, library)
 
     def to_json(self) -> dict[str, Any]:
-        return self.columns()
+        """The columns of `to_frame`, as plain data."""
+        return self._columns()
 
-    def sections(self) -> list[Section]:
-        entries = self.entries()
-        columns = self._columns(entries[-_ROWS_SHOWN:])
+    def _columns(self) -> dict[str, Array]:
+        with self._market._lock:
+            return self._rows(self._market._entries.table())
+
+    def _sections(self) -> list[Section]:
+        with self._market._lock:
+            entries, traders = self._market._entries.table(), len(self._market._accounts.numbers)
+            columns, trades = self._rows(entries[-_ROWS_SHOWN:]), len(self)
         rows = [
-            [str(trade), "" if trader is None else str(trader), str(outcome), *map(figure, money)]
-            for trade, trader, outcome, *money in zip(*columns.values(), strict=True)
+            [
+                str(trade),
+                "" if trader is None else str(trader),
+                event or str(outcome),
+                *map(figure, money),
+            ]
+            for trade, trader, outcome, *money, event in zip(*columns.values(), strict=True)
         ]
         hidden = len(entries) - len(rows)
         notes = [f"{counted(hidden, 'earlier row')} not shown: use to_frame()."] if hidden else []
+        header = [name.capitalize() for name in columns if name != "event"]
         return [
-            f"{counted(len(self), 'trade')} by {counted(len(self.deposits), 'trader')}.",
-            Table([name.capitalize() for name in columns], rows, notes=notes, text_columns=3),
+            f"{counted(trades, 'trade')} by {counted(traders, 'trader')}.",
+            TextTable(header, rows, notes=notes, text_columns=3),
         ]
 
-    def _columns(self, entries: Matrix) -> dict[str, Array]:
-        trade, account, outcome, shares, cost, paid = entries.T
+    def _rows(self, entries: Matrix) -> dict[str, Array]:
+        market = self._market
+        trade, account, outcome = entries[:, :3].T.astype(np.int64)
+        shares, cost, paid = entries[:, 3:].T.copy()
+        events = np.fromiter([*map(self._named, market._entries.members()), None], object)
         return {
-            "trade": trade.astype(np.int64),
-            "trader": np.fromiter(self.numbers, object)[account.astype(np.int64)],
-            "outcome": np.fromiter(self.outcomes, object)[outcome.astype(np.int64)],
+            "trade": trade,
+            "trader": np.fromiter(market._accounts.numbers, object)[account],
+            "outcome": np.fromiter([*market.outcomes, None], object)[np.maximum(outcome, -1)],
             "shares": shares,
             "cost": cost,
             "fee": paid - cost,
             "paid": paid,
+            "event": events[np.maximum(FIRST_EVENT - outcome, -1)],
         }
+
+    def _named(self, members: Array) -> str:
+        names, outcomes = list[str](), self._market.outcomes
+        for run in np.split(members, np.flatnonzero(np.diff(members) > 1) + 1):
+            if len(run) > _LONGEST_LISTED:
+                names.append(f"{outcomes[run[0]]} to {outcomes[run[-1]]}")
+            else:
+                names += [str(outcomes[each]) for each in run]
+        return " or ".join(names)

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
-from marketmix._contracts.entropy import Entropy
+from marketmix._contracts.amounts import distribution, per_outcome, scale
+from marketmix._contracts.cost_function import CostFunction
+from marketmix._contracts.entropy import Entropy, potential_of
+from marketmix._contracts.plugin import shaped
 from marketmix._contracts.space import Space
-from marketmix._convex.curve import Curve, refresh
+from marketmix._convex.potential import fitting
+from marketmix._convex.pricer import Pricer, refresh
 from marketmix._errors import MarketmixError
-from marketmix._markets.checks import distribution, per_outcome, scale
-from marketmix._markets.cost_function import CostFunction
 
 Maker = Entropy | CostFunction
 
@@ -20,17 +22,17 @@ DEFAULT_LIQUIDITY = 100.0
 _OPENING_PRICE_TOLERANCE = 1e-6
 
 
-def opening_curve(
+def opening_pricer(
     maker: Maker, space: Space, liquidity: Any, subsidy: Any, prices: Any, shares: Any
-) -> Curve:
-    """The maker's curve at the opening that a `Market`'s arguments describe."""
+) -> Pricer:
+    """The maker's pricer at the opening that a `Market`'s arguments describe."""
     if subsidy is not None and (liquidity is not None or shares is not None):
         raise MarketmixError("A subsidy sets the liquidity, so give neither liquidity nor shares.")
     if prices is not None and shares is not None:
         raise MarketmixError("Give opening prices or opening shares, not both.")
     liquidity = scale(DEFAULT_LIQUIDITY if liquidity is None else liquidity, "liquidity")
     if shares is not None:
-        return _curve(maker, liquidity, _given_shares(maker, space, shares))
+        return _pricer(maker, liquidity, _given_shares(maker, space, shares))
     if prices is not None:
         prices = distribution(prices, "opening prices", space)
         point = _point_with_prices(maker, space, prices)
@@ -39,30 +41,31 @@ def opening_curve(
     else:
         point = np.zeros(space.width)
     if subsidy is not None:
-        risk = exposures(maker, _curve(maker, 1.0, point)).max()
+        risk = exposures(maker, _pricer(maker, 1.0, point)).max()
         if not risk > 0:
             raise MarketmixError(f"{maker!r} risks nothing at this opening, so give a liquidity.")
         liquidity = scale(scale(subsidy, "subsidy") / risk, "The liquidity for this subsidy")
-    curve = _curve(maker, liquidity, per_outcome(liquidity * point, "opening shares", space))
+    pricer = _pricer(maker, liquidity, per_outcome(liquidity * point, "opening shares", space))
     if prices is not None:
-        at = np.abs(curve.prices - prices).argmax()
-        if not abs(curve.prices[at] - prices[at]) < _OPENING_PRICE_TOLERANCE:
+        at = np.abs(pricer.prices - prices).argmax()
+        if not abs(pricer.prices[at] - prices[at]) < _OPENING_PRICE_TOLERANCE:
             raise MarketmixError(
                 f"{maker!r} cannot be made to open at these prices: {space.outcomes[at]!r} gets "
-                f"{curve.prices[at]:.6g}, not {prices[at]:.6g}, because the entropy is too flat "
+                f"{pricer.prices[at]:.6g}, not {prices[at]:.6g}, because the entropy is too flat "
                 "there. Give more even prices, or choose another maker."
             )
-    return curve
+    return pricer
 
 
-def exposures(maker: Maker, curve: Curve) -> Floats:
+def exposures(maker: Maker, pricer: Pricer) -> Floats:
     """How much more the maker can lose on each outcome: C(q) − q_θ + b·Φ(δ_θ), or 0 if retired."""
-    refresh(curve)
-    is_live = curve.base > -math.inf
-    at_unit_liquidity = curve.level - curve.point + maker.corners(len(is_live))
+    refresh(pricer)
+    is_live = pricer.base > -math.inf
+    corners = shaped(maker, "corners", maker.corners(len(is_live)), is_live.shape)
+    at_unit_liquidity = pricer.level - pricer.point + corners
     if not np.isfinite(at_unit_liquidity[is_live]).all():
         raise MarketmixError(f"{maker!r} has no finite worst case, so it cannot make a market.")
-    return np.where(is_live, curve.liquidity * np.maximum(at_unit_liquidity, 0.0), 0.0)
+    return np.where(is_live, pricer.liquidity * np.maximum(at_unit_liquidity, 0.0), 0.0)
 
 
 def entropy_only(maker: Maker, what: str) -> Entropy:
@@ -72,18 +75,24 @@ def entropy_only(maker: Maker, what: str) -> Entropy:
     return maker
 
 
-def _curve(maker: Maker, liquidity: float, shares: Vector) -> Curve:
-    potential = maker.bind(len(shares))
-    curve: Curve = (potential.shortcuts or Curve)(
+def _pricer(maker: Maker, liquidity: float, shares: Vector) -> Pricer:
+    size = len(shares)
+    is_entropy = isinstance(maker, Entropy)
+    potential = (
+        potential_of(maker, size)
+        if isinstance(maker, Entropy)
+        else fitting(maker.bind(size), size, maker)
+    )
+    pricer: Pricer = (potential.shortcuts or Pricer)(
         shares,
         potential=potential,
         liquidity=liquidity,
-        floor=0.0 if getattr(maker, "never_short", False) else -math.inf,
-        sums_to_one=isinstance(maker, Entropy),
+        least_shares=0.0 if getattr(maker, "never_short", False) else -math.inf,
+        sums_to_one=is_entropy,
     )
-    curve.note_change(-1)
-    refresh(curve)
-    return curve
+    pricer.note_change(-1)
+    refresh(pricer)
+    return pricer
 
 
 def _given_shares(maker: Maker, space: Space, given: Any) -> Vector:

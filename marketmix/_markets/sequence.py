@@ -1,27 +1,24 @@
 """Many trades in one call, all or none."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from marketmix._arrays import Integers, Vector
-from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._engine.cleaning import as_floats
+from marketmix._arrays import Integers, Vector, as_floats
+from marketmix._books.book import Book
+from marketmix._books.fill import FILLED, fill
+from marketmix._compiled import kernel
+from marketmix._compiled.checkpoint import Checkpoint, everything_in
+from marketmix._compiled.kernel import writable
+from marketmix._compiled.stretches import stretches
+from marketmix._contracts.amounts import PLAIN_LABELS
+from marketmix._contracts.space import LARGEST_VALUE, Probabilities
 from marketmix._errors import MarketmixError
-from marketmix._markets.book import FILLED, Book, fill
-from marketmix._markets.checks import PLAIN_LABELS
-from marketmix._markets.ledger import Ledger
-from marketmix._native import kernel
-from marketmix._native.stretches import stretches
 
 
-def trade_in_turn(
-    ledger: Ledger, space: Space, account: int, outcomes: Any, shares: Any
-) -> tuple[Vector, int | None]:
-    """What each trade paid. If one is refused, the amounts end with it and its status follows."""
+def checked_sequence(space: Probabilities, outcomes: Any, shares: Any) -> tuple[Integers, Vector]:
+    """Each trade's outcome, by its position, and its signed shares."""
     shares, indices = as_floats(shares, "shares"), _indices(space, outcomes)
     if shares.shape != indices.shape:
         raise MarketmixError(
@@ -31,19 +28,22 @@ def trade_in_turn(
     if not (is_fine := np.abs(shares) < LARGEST_VALUE).all():
         at = is_fine.argmin()
         raise MarketmixError(f"The shares must be finite, but trade {at} has {shares[at]}.")
-    book, paid = ledger.book, np.empty(len(shares))
-    if book.entry_count + len(shares) > len(book.entries):
-        ledger.turn_page(len(shares))
-    with _undoing(book, account) as undo:
-        for first, last in stretches(len(shares)):
-            stop, result = _fill_each(book, account, indices, shares, paid, first, last)
-            if result != FILLED:
-                undo()
-                return paid[: stop + 1], result
-    return paid, None
+    return indices, shares
 
 
-def _indices(space: Space, outcomes: Any) -> Integers:
+def trade_in_turn(
+    book: Book, account: int, outcomes: Integers, shares: Vector
+) -> tuple[Vector, int]:
+    """What each trade paid, and the last one's status. A refusal ends the amounts."""
+    paid, outcomes, shares = np.empty(len(shares)), writable(outcomes), writable(shares)
+    for first, last in stretches(len(shares)):
+        stop, result = _fill_each(book, account, outcomes, shares, paid, first, last)
+        if result != FILLED:
+            return paid[: stop + 1], result
+    return paid, FILLED
+
+
+def _indices(space: Probabilities, outcomes: Any) -> Integers:
     if isinstance(outcomes, str) or not hasattr(outcomes, "__len__"):
         raise MarketmixError(f"Give a list with each trade's outcome, not {outcomes!r}.")
     is_numbered = isinstance(outcomes, np.ndarray) and outcomes.dtype.kind in "iu"
@@ -57,27 +57,11 @@ def _indices(space: Space, outcomes: Any) -> Integers:
     return np.array([encode(each) if code is None else code for code, each in pairs], np.int64)
 
 
-@contextlib.contextmanager
-def _undoing(book: Book, account: int) -> Iterator[Callable[[], None]]:
-    """Yield a function that restores the books. An error or Ctrl-C restores them too."""
+def undoing_failure(book: Book, account: int) -> Checkpoint:
+    """A checkpoint of all that one account's trades change."""
     row = slice(account, account + 1)
-    views = [book.cash[row], book.shortest[row], book.positions[row], book.curve.sold]
-    copies = [view.copy() for view in views]
-    totals = {
-        name: getattr(book, name) for name in ("takings", "fees", "entry_count", "trade_count")
-    }
-
-    def undo() -> None:
-        for view, copy in zip(views, copies, strict=True):
-            view[...] = copy
-        book.__setstate__(totals)
-        book.curve.note_change(-1)
-
-    try:
-        yield undo
-    except BaseException:
-        undo()
-        raise
+    held = book.cash[row], book.shortest[row], book.positions[row]
+    return Checkpoint(book, book.maker, *held, *everything_in(book.pricer))
 
 
 @kernel

@@ -6,9 +6,10 @@ from typing import Any
 import attrs
 
 from marketmix._contracts.plugin import Plugin, parameters, spell
-from marketmix._display.result import Result, Section, Table
-from marketmix._display.text import counted
 from marketmix._plugins.registry import BUILT_IN, FAMILIES, REGISTRY
+from marketmix._report.result import Result
+from marketmix._report.sections import Section, TextTable
+from marketmix._report.text import counted
 
 
 class Listing(Result):
@@ -29,7 +30,7 @@ class Listing(Result):
         }
         return {**families, "failures": [failure._asdict() for failure in REGISTRY.failures]}
 
-    def sections(self) -> list[Section]:
+    def _sections(self) -> list[Section]:
         listing = self.to_json()
         failures = listing.pop("failures")
         headline = f"{counted(sum(map(len, listing.values())), 'plugin')} available"
@@ -38,10 +39,10 @@ class Listing(Result):
         ]
         for plural, entries in listing.items():
             rows = [[_signature(entry), _description(entry)] for entry in entries]
-            sections.append(Table([plural.capitalize(), "What it is"], rows, text_columns=2))
+            sections.append(TextTable([plural.capitalize(), "What it is"], rows, text_columns=2))
         if failures:
             rows = [[failure["source"], failure["reason"]] for failure in failures]
-            sections.append(Table(["Failed to load", "Reason"], rows, text_columns=2))
+            sections.append(TextTable(["Failed to load", "Reason"], rows, text_columns=2))
         return sections
 
 

@@ -14,11 +14,11 @@ import attrs
 import numpy as np
 
 from marketmix._atomic import FilePath
+from marketmix._contracts.amounts import positive, scale
+from marketmix._contracts.trader import Trader
 from marketmix._errors import MarketmixError, unknown
-from marketmix._markets.checks import positive, scale
 from marketmix._markets.opening import Maker
 from marketmix._plugins import resolve
-from marketmix._simulation.trader import Trader
 
 DEMO = "demo"
 MOST_TRADERS = 100_000

@@ -7,12 +7,13 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Ids, Integers, Matrix
+from marketmix._contracts.amounts import distribution
 from marketmix._contracts.space import Space
-from marketmix._engine.forecasts import Forecasts
-from marketmix._engine.timing import Timing, as_delay
+from marketmix._copying import ReadOnly
+from marketmix._data.forecasts import Forecasts
+from marketmix._data.timing import Timing, as_delay
 from marketmix._errors import MarketmixError
-from marketmix._markets.checks import distribution
-from marketmix._simulation.floor import END_OF_SERIES
+from marketmix._simulation.loop import END_OF_SERIES
 from marketmix._simulation.scenario import DEMO, MOST_TRADERS, Scenario, whole
 
 MOST_OUTCOMES = 100_000
@@ -20,8 +21,8 @@ MOST_OUTCOMES = 100_000
 MOST_NUMBERS = 50_000_000
 
 
-@attrs.frozen(kw_only=True, eq=False)
-class World:
+@attrs.frozen(kw_only=True, eq=False, slots=False)
+class World(ReadOnly):
     """Everything that is drawn or read before play, and so is the same for every maker."""
 
     space: Space
@@ -91,8 +92,11 @@ def build_world(scenario: Scenario) -> World:
 
 def _from_table(scenario: Scenario, seeds: Integers) -> World:
     table = _read(scenario.forecasts)
-    if table.kind != "probabilities":
-        raise MarketmixError(f"A market needs forecasts of probabilities, not of {table.kind}.")
+    if not table.outcomes:
+        raise MarketmixError(
+            "A market needs forecasts of probabilities, of the same outcomes in every round, "
+            f"not {table.space}."
+        )
     whole(len(table.experts), "The number of experts", MOST_TRADERS)
     is_played = ~np.isnan(table.observed) & (np.diff(table.offsets) > 0)
     if not is_played.any():
@@ -125,10 +129,10 @@ def _from_table(scenario: Scenario, seeds: Integers) -> World:
 
 
 def _read(source: object) -> Forecasts:
-    from marketmix import _files
+    from marketmix import _io
 
     if isinstance(source, Forecasts):
         return source
     if isinstance(source, str) and source == DEMO:
-        return _files.demo_forecasts()
-    return _files.read_forecasts(source)
+        return _io.demo_forecasts()
+    return _io.read_forecasts(source)

@@ -8,15 +8,16 @@ import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
-from marketmix._contracts.loss import Loss
+from marketmix._contracts.loss import Loss, ProbabilityLoss
 from marketmix._contracts.rule import Rule
-from marketmix._engine.learner import Learner
 from marketmix._errors import MarketmixError
-from marketmix._markets import Market
+from marketmix._live.learner import Learner
+from marketmix._markets.market import Market
 from marketmix._markets.opening import entropy_only
 from marketmix._plugins import resolve
-from marketmix.rules._aggregating import Aggregating, Recipe
-from marketmix.rules._dual_step import DualStep, GreedyStep
+from marketmix.rules._gaa.general import DualStep
+from marketmix.rules._gaa.greedy import GreedyStep
+from marketmix.rules._gaa.recipes import Aggregating, Recipe
 
 Outcomes = int | Iterable[Hashable] | None
 
@@ -35,7 +36,7 @@ def dual_step(learner: Learner) -> tuple[DualStep, Recipe]:
     """A learner's state and recipe, if it takes the step that the other views take."""
     if not isinstance(learner, Learner):
         raise MarketmixError(f"Expected a Learner, not {type(learner).__name__}.")
-    rule, step = learner.rule, learner.state
+    rule, step = learner.rule, learner._play.state
     if not (isinstance(rule, Aggregating) and isinstance(step, DualStep)):
         raise MarketmixError(
             f"{rule} has no equivalent posterior or market: its weights are not the gradient of "
@@ -48,7 +49,7 @@ def dual_step(learner: Learner) -> tuple[DualStep, Recipe]:
         )
     if step.dual.max() == -np.inf:
         raise MarketmixError("Every expert has been ruled out, so there are no weights to carry.")
-    return step, rule.recipe(learner.game)
+    return step, rule.recipe(learner._play.game)
 
 
 def trading_entropy(market: Market) -> Entropy:
@@ -79,7 +80,7 @@ def new_learner(
 ) -> Learner:
     """A learner whose forecasts, unless told otherwise, are of two outcomes under log loss."""
     chosen: Loss = resolve("log" if loss is None else loss, "loss")
-    if outcomes is None and chosen.kind == "probabilities":
+    if outcomes is None and isinstance(chosen, ProbabilityLoss):
         outcomes = 2
     return Learner(experts, outcomes, rule=rule, loss=chosen, prior=prior)
 
@@ -106,5 +107,8 @@ def learner_at(
     origin = np.where(dual > -np.inf, step.origin - step.origin[top], 0.0)
     step.regret[:] = (dual - dual[top] - origin) / step.eta
     if is_zero.any():  # the bound from a raised prior would be too small
-        learner.inherit(_UNDERFLOW if is_underflow.any() else None)
+        reason = _UNDERFLOW if is_underflow.any() else None
+        learner._play.start = learner._play.start._replace(
+            sizes=learner._play.setup.sizes, is_inherited=True, lost_bound=reason
+        )
     return learner

@@ -8,19 +8,20 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.space import Space
-from marketmix._display.text import counted
-from marketmix._engine.advice import read_advice
-from marketmix._engine.learner import Learner
-from marketmix._engine.setup import as_prior
+from marketmix._copying import Synchronised, synchronised
+from marketmix._data.one_round import read_round
+from marketmix._engine.game import as_prior
 from marketmix._errors import MarketmixError, unknown
-from marketmix._markets import Market
+from marketmix._live.learner import Learner
+from marketmix._markets.market import Market
+from marketmix._report.text import counted
 from marketmix.adapters._dual import Outcomes, learner_at
 from marketmix.adapters._posterior import bayesian, holders
 from marketmix.entropies import Shannon
 from marketmix.losses import Log
 
 
-class Bettors:
+class Bettors(Synchronised):
     """Bettors who each spread their whole wealth over the outcomes, in proportion to belief.
 
     That is the Kelly bet at any prices. `wealth` is a mapping by name or a list, and `beliefs`
@@ -35,39 +36,43 @@ class Bettors:
 
     def __init__(self, wealth: Any, outcomes: Outcomes = None) -> None:
         self.names: tuple[Hashable, ...] = holders(wealth, "wealth")
-        self.space = Space.of(2 if outcomes is None else outcomes)
-        self.loss: Loss = Log()  # whose floor, if it has one, beliefs are raised to
+        self._space = Space.of(2 if outcomes is None else outcomes)
+        self._loss: Loss = Log()  # whose floor, if it has one, beliefs are raised to
         # In logarithms, because a long run of bad bets leaves less than a float can hold.
-        self.log_shares = logarithm(as_prior(wealth, self.names))
+        self._log_shares = logarithm(as_prior(wealth, self.names))
 
     def __repr__(self) -> str:
-        return f"Bettors({counted(len(self.names), 'bettor')}, {self.space.width} outcomes)"
+        return f"Bettors({counted(len(self.names), 'bettor')}, {self._space.width} outcomes)"
 
     @property
     def shares(self) -> Floats:
         """Each bettor's share of all the wealth."""
-        return np.exp(self.log_shares)
+        return np.exp(self._log_shares)
 
+    @synchronised
     def prices(self, beliefs: Any) -> Floats:
         """The prices at which the bets clear: each outcome's share of the stakes."""
-        return clear(self.log_shares, *self._read(beliefs))
+        return clear(self._log_shares, *self._read(beliefs))
 
+    @synchronised
     def settle(self, beliefs: Any, outcome: Any) -> Floats:
         """Place the bets and pay the winners. Returns the prices at which they cleared."""
-        winner, (present, table) = int(self.space.encode(outcome)), self._read(beliefs)
-        prices = clear(self.log_shares, present, table)
-        pay(self.log_shares, present, table, winner)
+        winner, (present, table) = int(self._space.encode(outcome)), self._read(beliefs)
+        prices = clear(self._log_shares, present, table)
+        after = self._log_shares.copy()
+        pay(after, present, table, winner)
+        self._log_shares = after
         return prices
 
     def _read(self, beliefs: Any) -> tuple[Array, Floats]:
         seats = {name: seat for seat, name in enumerate(self.names)}
-        names, table, _ = read_advice(beliefs, None, seats, self.space, "Beliefs")
+        names, table, _ = read_round(beliefs, None, seats, self._space, "Beliefs")
         if strangers := [name for name in names if name not in seats]:
             raise unknown("bettor", strangers[0], self.names)
         present = np.array([seats[name] for name in names], int)
-        if not (self.log_shares[present] > -np.inf).any():
+        if not (self._log_shares[present] > -np.inf).any():
             raise MarketmixError("No bettor with any money has a belief, so there are no prices.")
-        return present, self.loss.prepare(table)
+        return present, self._loss.prepare(table)
 
 
 def logarithm(amounts: Floats) -> Floats:
@@ -97,7 +102,7 @@ def to_bettors(source: Learner | Market) -> Bettors:
     """
     learner, dual = bayesian(source)
     bettors = Bettors(dict.fromkeys(learner.experts, 1.0), learner.outcomes)
-    bettors.log_shares, bettors.loss = dual - np.logaddexp.reduce(dual), learner.loss
+    bettors._log_shares, bettors._loss = dual - np.logaddexp.reduce(dual), learner.loss
     return bettors
 
 
@@ -109,5 +114,7 @@ def from_bettors(bettors: Bettors) -> Learner:
     """
     if not isinstance(bettors, Bettors):
         raise MarketmixError(f"Expected Bettors, not {type(bettors).__name__}.")
-    outcomes = bettors.space.outcomes
-    return learner_at(bettors.log_shares, Shannon(), bettors.names, outcomes, "bayes", bettors.loss)
+    outcomes = bettors._space.outcomes
+    return learner_at(
+        bettors._log_shares, Shannon(), bettors.names, outcomes, "bayes", bettors._loss
+    )

@@ -5,9 +5,9 @@ import numpy as np
 from marketmix._arrays import Floats
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game, Rule
-from marketmix._engine.learner import Learner
 from marketmix._errors import MarketmixError
-from marketmix._markets import Market
+from marketmix._live.learner import Learner
+from marketmix._markets.market import Market
 from marketmix.adapters._dual import Outcomes, dual_step, learner_at, new_learner, trading_entropy
 from marketmix.rules import GAA
 
@@ -17,15 +17,15 @@ HISTORY = "history"
 class LearnersMarket(Market):
     """A market that remembers what its shares cannot tell: the game that it came from."""
 
-    rule: Rule
-    game: Game
-    rounds: int
-    regret: Floats | None  # None if the learner had no bound on it
+    _rule: Rule
+    _game: Game
+    _rounds: int
+    _regret: Floats | None  # None if the learner had no bound on it
 
-    def holds_only_history(self) -> bool:
+    def _holds_only_history(self) -> bool:
         """Whether the shares sold are still the learner's regret, and that was within a bound."""
         sold = np.where(self.shares > -np.inf, self.outstanding, -np.inf)
-        return self.regret is not None and np.array_equal(sold, self.regret)
+        return self._regret is not None and np.array_equal(sold, self._regret)
 
 
 def to_market(learner: Learner) -> Market:
@@ -47,8 +47,8 @@ def to_market(learner: Learner) -> Market:
     regret = np.where(step.origin > -np.inf, step.regret, -np.inf)
     if step.regret.any():
         trade_and_retire(market, regret)
-    market.rule, market.game, market.rounds = learner.rule, learner.game, learner.rounds
-    market.regret = None if learner.bound is None else regret
+    market._rule, market._game, market._rounds = learner.rule, learner._play.game, learner.rounds
+    market._regret = None if learner.bound is None else regret
     return market
 
 
@@ -80,13 +80,15 @@ def to_learner(
     rule: Rule = GAA(entropy, eta=1 / market.liquidity)
     if isinstance(market, LearnersMarket):
         is_same_game = outcomes is None and loss is None and not market.liquidity_changed
-        rule = market.rule if is_same_game else rule
-        outcomes = (market.game.space.outcomes or None) if outcomes is None else outcomes
-        loss = market.game.loss if loss is None else loss
-        if is_same_game and market.holds_only_history():
-            learner = new_learner(experts, outcomes, rule, loss, market.game.prior)
-            learner.state.restore({"regret": market.regret})
-            learner.rounds = market.rounds
+        rule = market._rule if is_same_game else rule
+        outcomes = (market._game.space.outcomes or None) if outcomes is None else outcomes
+        loss = market._game.loss if loss is None else loss
+        if is_same_game and market._holds_only_history():
+            learner = new_learner(experts, outcomes, rule, loss, market._game.prior)
+            dual_step(learner)[0].regret[:], learner._play.player.learnt = (
+                market._regret,
+                market._rounds,
+            )
             return learner
     shares = market.shares
     dual = (shares - shares.max()) / market.liquidity

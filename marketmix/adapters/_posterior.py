@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sized
 from typing import Any
 
 from marketmix._arrays import Floats
+from marketmix._contracts.labels import labels
 from marketmix._contracts.loss import Loss
-from marketmix._contracts.space import labels
-from marketmix._engine.learner import Learner
 from marketmix._errors import MarketmixError
-from marketmix._markets import Market
+from marketmix._live.learner import Learner
+from marketmix._markets.market import Market
 from marketmix.adapters._dual import Outcomes, bayes_objection, dual_step, new_learner
 from marketmix.adapters._market import to_learner
 
@@ -35,7 +35,7 @@ def to_posterior(source: Learner | Market) -> dict[Hashable, float]:
     {'elo': 0.5, 'raptor': 0.5}
     """
     learner = bayesian(source)[0]
-    return dict(zip(learner.experts, learner.weights.tolist(), strict=True))
+    return dict(zip(learner.experts, learner._play.weights().tolist(), strict=True))
 
 
 def bayesian(source: Learner | Market) -> tuple[Learner, Floats]:

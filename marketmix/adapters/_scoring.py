@@ -7,18 +7,19 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats
+from marketmix._contracts.amounts import distribution
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.space import Space
-from marketmix._engine.learner import Learner
+from marketmix._copying import ReadOnly
 from marketmix._errors import MarketmixError
-from marketmix._markets import Market
-from marketmix._markets.checks import distribution
+from marketmix._live.learner import Learner
+from marketmix._markets.market import Market
 from marketmix.adapters._dual import SMALLEST_WEIGHT, trading_entropy
 from marketmix.adapters._market import to_market
 
 
-@attrs.frozen(eq=False)
-class ScoringRule:
+@attrs.frozen(eq=False, slots=False)
+class ScoringRule(ReadOnly):
     """The proper loss b·λ that a market pays by, and its `prices` p: the report to beat."""
 
     entropy: Entropy

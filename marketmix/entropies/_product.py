@@ -7,12 +7,12 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.entropy import Entropy
 from marketmix._convex.potential import Potential
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import largest
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
 
 # A step this small in the logarithm of a reserve is within that reserve's rounding.
 _STEP_TOLERANCE = 1e-15

@@ -1,16 +1,13 @@
 """The quadratic entropy, which gives the Brier market maker."""
 
-from decimal import Decimal
-
 import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.entropy import Entropy
 from marketmix._convex.potential import Potential
 from marketmix._convex.simplex import project
-from marketmix._native import kernel
-from marketmix.entropies._edge import Edged, power_prices
 
 
 @attrs.frozen
@@ -36,13 +33,10 @@ class Quadratic(Entropy):
         return _Projection(size)
 
 
-class _Projection(Edged):
+class _Projection(Potential):
     @kernel
     def evaluate(self, point: Vector, prices: Vector) -> float:
         level = project(point, prices)
         for index in range(len(prices)):
             level += prices[index] ** 2 / 2
         return level
-
-    def evaluate_exactly(self, point: list[Decimal]) -> tuple[Decimal, list[Decimal]]:
-        return power_prices(point, Decimal(1))

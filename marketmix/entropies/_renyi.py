@@ -6,13 +6,13 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.plugin import number
 from marketmix._convex.potential import Potential
 from marketmix._convex.roots import MOST_STEPS, next_guess
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import largest
-from marketmix._native import kernel
 
 # Prices move by less than their own rounding under a relative step this small.
 _STEP_TOLERANCE = 4e-15

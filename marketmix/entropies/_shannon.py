@@ -6,18 +6,18 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.entropy import Entropy
-from marketmix._convex.curve import (
-    Curve,
+from marketmix._convex.potential import Potential
+from marketmix._convex.pricer import (
+    Pricer,
     cost_of_one,
     leader,
     only,
     shares_for_event,
     shares_to_price,
 )
-from marketmix._convex.potential import Potential
 from marketmix._convex.simplex import softmax
-from marketmix._native import kernel
 
 # Within these limits no weight, sum or product below overflows or loses digits to underflow.
 _LARGEST_EXPONENT, _LARGEST_TOTAL, _SMALLEST_PRICE = 200.0, 1e80, 1e-200
@@ -51,7 +51,7 @@ class Shannon(Entropy):
         return LogSumExp(size)
 
 
-class _RunningSum(Curve):
+class _RunningSum(Pricer):
     """LMSR trades in constant time, from a running Σ exp((q_i − q_top)/b)."""
 
     weights: Vector
@@ -110,9 +110,9 @@ class _RunningSum(Curve):
 
 
 @kernel(inline=True)
-def _weight(curve: _RunningSum, outcome: int) -> float:
-    lead = (curve.base[outcome] - curve.top_base) + (curve.sold[outcome] - curve.top_sold)
-    return math.exp(lead / curve.liquidity)
+def _weight(pricer: _RunningSum, outcome: int) -> float:
+    lead = (pricer.base[outcome] - pricer.top_base) + (pricer.sold[outcome] - pricer.top_sold)
+    return math.exp(lead / pricer.liquidity)
 
 
 class LogSumExp(Potential):

@@ -1,18 +1,16 @@
 """The spherical entropy, whose proper loss is the spherical score."""
 
 import math
-from decimal import Decimal
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.entropy import Entropy
 from marketmix._convex.potential import Potential
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import largest
-from marketmix._native import kernel
-from marketmix.entropies._edge import Edged, heights_above
 
 
 @attrs.frozen
@@ -41,7 +39,7 @@ class Spherical(Entropy):
         return _UnitLength(size)
 
 
-class _UnitLength(Edged):
+class _UnitLength(Potential):
     @kernel
     def evaluate(self, point: Vector, prices: Vector) -> float:
         top, depth = largest(point), 1.0
@@ -57,8 +55,3 @@ class _UnitLength(Edged):
             depth = lower
         normalise(prices)
         return top - depth
-
-    def evaluate_exactly(self, point: list[Decimal]) -> tuple[Decimal, list[Decimal]]:
-        level, heights = heights_above(point, Decimal(2))
-        total = sum(heights)
-        return level, [height / total for height in heights]

@@ -1,24 +1,24 @@
 """The Tsallis entropies, which pass through Shannon's at α = 1."""
 
 import math
-from decimal import Decimal
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.plugin import number
 from marketmix._convex.potential import Potential
 from marketmix._convex.roots import MOST_STEPS
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import largest, total_of
-from marketmix._native import kernel
-from marketmix.entropies._edge import LONGEST_FALL, Edged, power_prices
 from marketmix.entropies._shannon import LogSumExp
 
 # Prices are normalised afterwards, so this is their relative error.
 _SUM_TOLERANCE = 4e-15
+# Rounding can take a Newton step past a root near 0, so a step divides its guess by at most this.
+_LONGEST_FALL = 1e12
 
 
 @attrs.frozen
@@ -47,7 +47,7 @@ class Tsallis(Entropy):
     def bind(self, size: int) -> Potential:
         if self.alpha in (0.5, 1):
             return LogSumExp(size) if self.alpha == 1 else _InverseSquares(size)
-        kind = _Powers if self.alpha < 1 else _EdgedPowers if self.alpha <= 2 else _Roots
+        kind = _Powers if self.alpha <= 2 else _Roots
         return kind(size, alpha=self.alpha)
 
     def _log(self, weights: Floats) -> Floats:
@@ -84,15 +84,6 @@ class _Powers(Potential):
             shift += step
         normalise(prices)
         return top + (alpha * shift + (powers - 1))
-
-
-class _EdgedPowers(_Powers, Edged):
-    """α > 1, where prices reach 0."""
-
-    def evaluate_exactly(self, point: list[Decimal]) -> tuple[Decimal, list[Decimal]]:
-        power = 1 / (Decimal(self.alpha) - 1)
-        level, prices = power_prices([each / (power + 1) for each in point], power)
-        return level * (power + 1), prices
 
 
 class _InverseSquares(Potential):
@@ -133,7 +124,7 @@ def _root_price(top: float, coordinate: float, offset: float) -> float:
     return 1 / (offset + (top - coordinate))  # kept from reordering, which would lose the offset
 
 
-class _Roots(_EdgedPowers):
+class _Roots(_Powers):
     """α > 2: a price leaves 0 with infinite slope, so λ cannot resolve it.
 
     The unknown is instead the smallest positive price, from which the others follow stably.
@@ -148,7 +139,7 @@ class _Roots(_EdgedPowers):
             lower = price - (total - 1) / slope
             if not lower < price:
                 break
-            price = max(lower, price / LONGEST_FALL)
+            price = max(lower, price / _LONGEST_FALL)
         normalise(prices)
         level = anchor
         for index in range(len(point)):

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.loss import BoundLoss, score_each
+from marketmix._contracts.space import Numbers
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
 from marketmix._errors import ConvergenceError, MarketmixError
-from marketmix._native import kernel
 from marketmix.hindsight._reference import Reference, losses_of, scored
 from marketmix.losses import Absolute, Percentage, Pinball, Square, WeightedIntervalScore
 
@@ -33,7 +34,7 @@ def best_convex(forecasts: Forecasts | Backtest, loss: object = None) -> Referen
 def best_linear(forecasts: Forecasts | Backtest, loss: object = None) -> Reference:
     """The fixed weights of any sign and sum with the least loss, for numbers without absences."""
     blends = _Blends(scored(forecasts, loss), is_convex=False)
-    if blends.table.kind != "numbers" or not blends.is_full:
+    if not isinstance(blends.table.space, Numbers) or not blends.is_full:
         raise MarketmixError(
             "The best linear blend needs numbers from every expert in every round."
         )

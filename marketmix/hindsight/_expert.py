@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
-from marketmix._engine.standings import Standings, standings
+from marketmix._engine.standings import Standings, row_losses, standings
 from marketmix._errors import MarketmixError
 from marketmix.hindsight._reference import Reference, losses_of, scored
 
@@ -30,15 +30,11 @@ def best_of(backtest: Backtest, table: Standings) -> Reference:
         )
     means = table.total_loss[regulars] / table.rounds[regulars]
     best = regulars[np.lexsort([means, table.infinite_losses[regulars]])[0]]
-    if forecasts.is_dense:
-        predictions = forecasts.spread(forecasts.values)[:, best]
+    if forecasts.is_dense and forecasts.round_outcomes is None:
+        losses = losses_of(backtest, forecasts._spread(forecasts.values)[:, best])
     else:
-        rows = np.flatnonzero(forecasts.expert_ids == best)
-        predictions = np.full((len(forecasts), forecasts.space.width), np.nan)
-        predictions[np.searchsorted(forecasts.offsets, rows, side="right") - 1] = forecasts.values[
-            rows
-        ]
+        rows, losses = np.flatnonzero(forecasts.expert_ids == best), np.full(len(forecasts), np.nan)
+        rounds = np.searchsorted(forecasts.offsets, rows, side="right") - 1
+        losses[rounds] = row_losses(forecasts, backtest.bound_loss)[rows]
     weights = np.eye(1, len(forecasts.experts), best)[0]
-    return Reference(
-        f"best expert: {forecasts.experts[best]}", losses_of(backtest, predictions), weights
-    )
+    return Reference(f"best expert: {forecasts.experts[best]}", losses, weights)

@@ -6,14 +6,15 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Integers
-from marketmix._contracts.loss import score_each
+from marketmix._contracts.loss import prepared, score_each
+from marketmix._copying import ReadOnly
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 
 
-@attrs.frozen(eq=False)
-class Reference:
+@attrs.frozen(eq=False, slots=False)
+class Reference(ReadOnly):
     """A yardstick's loss in each round, NaN where it has no forecast or the round is open.
 
     An expert or a blend has `weights`, one per expert. A sequence has `path`, the expert that it
@@ -38,7 +39,18 @@ class Reference:
 def losses_of(backtest: Backtest, predictions: Floats) -> Floats:
     """The loss of a prediction for each round, of which a row of NaN is none."""
     observed = np.where(np.isnan(predictions[:, 0]), np.nan, backtest.forecasts.observed)
-    return score_each(backtest.bound_loss, np.ascontiguousarray(predictions), observed)
+    return score_each(backtest.bound_loss, predictions, observed, backtest.forecasts._widths)
+
+
+def prepared_by_round(backtest: Backtest, predictions: Floats) -> Floats:
+    """A prediction for each round, as the loss prepares the experts' forecasts."""
+    loss, widths = backtest.game.loss, backtest.forecasts._widths
+    if widths is None:
+        return prepared(loss, predictions)
+    rows = predictions.copy()
+    for width in np.unique(widths):
+        rows[widths == width, :width] = prepared(loss, predictions[widths == width, :width])
+    return rows
 
 
 def scored(forecasts: Forecasts | Backtest, loss: object) -> Backtest:

@@ -6,11 +6,11 @@ from numbers import Integral
 import numpy as np
 
 from marketmix._arrays import Ids, Integers, Matrix, Vector
-from marketmix._contracts.loss import score_each
+from marketmix._compiled import kernel
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
+from marketmix._engine.standings import row_losses
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
 from marketmix.hindsight._reference import Reference, scored
 
 # Rounds times switches: the table that traces the path back takes 16 bytes for each.
@@ -30,14 +30,14 @@ def best_sequence(
     allowed = min(switches, len(table) - 1)
     if (allowed + 1) * len(table) > MOST_CELLS:
         raise MarketmixError(f"Rounds times switches may be at most {MOST_CELLS:,}; ask for fewer.")
-    row_losses = score_each(backtest.bound_loss, table.values, table.observed, table.offsets)
+    losses = row_losses(table, backtest.bound_loss)
     is_played = ~np.isnan(table.observed) & (np.diff(table.offsets) > 0)
     rows, totals = np.full(len(table), -1), np.zeros(allowed + 1)
-    for rounds in backtest.series.values():
+    for rounds in backtest.schedule.series.values():
         if len(rounds := rounds[is_played[rounds]]):
             if table.time is not None:
                 rounds = rounds[np.argsort(table.time[rounds], kind="stable")]
-            totals += _trace(table, row_losses, rounds, allowed, rows)
+            totals += _trace(table, losses, rounds, allowed, rows)
     limit = f"{switches:,} switch{'' if switches == 1 else 'es'}"
     if totals[-1] == math.inf:
         raise MarketmixError(
@@ -45,7 +45,7 @@ def best_sequence(
         )
     return Reference(
         f"best with {limit}",
-        np.where(is_played, row_losses[rows], np.nan),
+        np.where(is_played, losses[rows], np.nan),
         path=np.where(is_played, table.expert_ids[rows].astype(np.int64), -1),
         mean_loss_by_switches=totals / is_played.sum(),
     )

@@ -3,10 +3,10 @@
 import attrs
 
 from marketmix._arrays import Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
 from marketmix._convex.simplex import project
-from marketmix._native import kernel
 
 
 @attrs.frozen

@@ -7,12 +7,12 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import Space
 from marketmix._convex.simplex import exponentiate, normalise
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
 
 SMALLEST_PROBABILITY = sys.float_info.min
 

@@ -4,10 +4,10 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.loss import BoundLoss, Loss, PointLoss
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._native import kernel
 
 
 @attrs.frozen

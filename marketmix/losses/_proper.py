@@ -1,13 +1,17 @@
 """The proper loss of an entropy."""
 
+import math
+
 import attrs
+import numpy as np
 
 from marketmix._arrays import Floats, Vector
-from marketmix._contracts.entropy import Entropy
+from marketmix._compiled import kernel
+from marketmix._contracts.entropy import Entropy, potential_of
 from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
 from marketmix._convex.potential import Potential
-from marketmix._native import kernel
+from marketmix._errors import MarketmixError
 from marketmix._plugins.spec import as_entropy
 from marketmix.entropies import Shannon
 from marketmix.losses._log import keep_possible
@@ -28,6 +32,11 @@ class Proper(ProbabilityLoss):
         return self.entropy.proper_loss(probabilities)
 
     def bind(self, space: Space) -> BoundLoss:
+        if space.own_widths and not self.entropy.supplies("term"):
+            raise MarketmixError(
+                f"{self} needs the same outcomes in every round, because its entropy is not a sum "
+                "of terms."
+            )
         return ProperKernels(self, self.entropy, space)
 
 
@@ -36,15 +45,18 @@ class ProperKernels(BoundLoss):
 
     potential: Potential
     dual: Vector
+    prices: Vector
 
     def __init__(self, loss: ProbabilityLoss, entropy: Entropy, space: Space) -> None:
-        potential = entropy.bind(space.width)
-        super().__init__(plugin=loss, potential=potential, dual=potential.trial.copy())
+        super().__init__(plugin=loss, potential=potential_of(entropy, space.width))
+        self.dual, self.prices = np.zeros((2, space.width))
 
     @kernel
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
-        dual = self.dual
-        for column in range(len(mix_loss)):
-            dual[column] = -mix_loss[column]
-        self.potential.evaluate(dual, prediction)
+        dual, prices = self.dual, self.prices
+        for column in range(len(dual)):
+            dual[column] = -mix_loss[column] if column < len(mix_loss) else -math.inf
+        self.potential.evaluate(dual, prices)
+        for column in range(len(prediction)):
+            prediction[column] = prices[column]
         keep_possible(mix_loss, prediction)

@@ -6,9 +6,9 @@ import attrs
 
 from marketmix import entropies
 from marketmix._arrays import Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
-from marketmix._native import kernel
 from marketmix.losses._proper import ProperKernels
 
 

@@ -3,11 +3,11 @@
 import attrs
 
 from marketmix._arrays import Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.loss import BoundLoss, PointLoss
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
 
 _LIMIT = number(at_least=-LARGEST_VALUE, at_most=LARGEST_VALUE)
 

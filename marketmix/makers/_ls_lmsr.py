@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
+from marketmix._compiled import kernel
+from marketmix._contracts.cost_function import CostFunction
 from marketmix._contracts.plugin import number
 from marketmix._convex.potential import Potential
-from marketmix._markets.cost_function import CostFunction
-from marketmix._native import kernel
 
 
 @attrs.frozen

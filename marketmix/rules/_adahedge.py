@@ -6,9 +6,10 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState
+from marketmix._compiled import kernel, window
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import exponentiate
-from marketmix._native import kernel, window
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
 
 

@@ -3,8 +3,9 @@
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, gather
-from marketmix._native import kernel
+from marketmix._compiled import kernel
+from marketmix._contracts.round import Round, gather
+from marketmix._contracts.rule import Game, Rule, RuleState
 
 
 @attrs.frozen

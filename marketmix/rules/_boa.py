@@ -6,10 +6,11 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState
+from marketmix._compiled import kernel
+from marketmix._compiled.intrinsics import larger
+from marketmix._contracts.round import Round, expert_in
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import exponentiate
-from marketmix._native import kernel
-from marketmix._native.intrinsics import larger
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
 
 _VARIANCE_FACTOR = 2.2
@@ -44,16 +45,16 @@ class _State(RegretState):
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
         score, rate, prior = self.score, self.rate, self.prior
-        are_all_rated, is_everyone = True, len(experts) == len(score)
+        are_all_rated = True
         for row in range(len(experts)):
-            expert = row if is_everyone else experts[row]
+            expert = expert_in(experts, row, len(score))
             exponent = rate[expert] * score[expert]
             weights[row] = exponent if prior[expert] > 0 else -math.inf
             are_all_rated &= rate[expert] > 0
         if are_all_rated:
             exponentiate(weights)
             for row in range(len(experts)):
-                expert = row if is_everyone else experts[row]
+                expert = expert_in(experts, row, len(score))
                 weights[row] *= prior[expert] * rate[expert]
         else:
             _weigh_with_unrated(self, round)
@@ -64,9 +65,8 @@ class _State(RegretState):
         experts, regrets = round.experts, regrets_in(self, round)
         score, variance, rate = self.score, self.variance, self.rate
         inherited = largest = self.largest_variance
-        is_everyone = len(experts) == len(score)
         for row in range(len(experts)):
-            expert, gain = row if is_everyone else experts[row], regrets[row]
+            expert, gain = expert_in(experts, row, len(score)), regrets[row]
             total = (variance[expert] if variance[expert] >= 0 else inherited) + gain * gain
             variance[expert], rate[expert] = total, _rate(total)
             score[expert] += gain - rate[expert] * gain * gain

@@ -5,13 +5,14 @@ import math
 import attrs
 
 from marketmix._arrays import Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, RuleState, gather
+from marketmix._contracts.round import Round, expert_in, gather
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import decay, dot, largest, total_of
-from marketmix._native import kernel
-from marketmix.rules._committee import tuned
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
+from marketmix.rules._stacking import tuned
 
 # The settings that tuning tries. Rates are in units of the typical regret.
 _RELATIVE_RATES = tuple(4.0**power for power in range(-5, 2))
@@ -95,9 +96,8 @@ class _Exponential(_Rated):
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
         regret, log_prior, rate = self.regret, self.log_prior, _rate(self)
-        is_everyone = len(experts) == len(regret)
         for row in range(len(experts)):
-            expert = row if is_everyone else experts[row]
+            expert = expert_in(experts, row, len(regret))
             weights[row] = log_prior[expert] + rate * regret[expert]
         exponentiate(weights)
         round.blend()
@@ -106,9 +106,8 @@ class _Exponential(_Rated):
     def update(self, round: Round) -> None:
         experts, regrets, regret = round.experts, regrets_in(self, round), self.regret
         _note_scale(self, regrets)
-        is_everyone = len(experts) == len(regret)
         for row in range(len(experts)):
-            regret[row if is_everyone else experts[row]] += regrets[row]
+            regret[expert_in(experts, row, len(regret))] += regrets[row]
 
 
 class _Sharing(_Rated):

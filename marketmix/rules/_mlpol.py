@@ -3,9 +3,10 @@
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState
-from marketmix._native import kernel
-from marketmix._native.intrinsics import larger
+from marketmix._compiled import kernel
+from marketmix._compiled.intrinsics import larger
+from marketmix._contracts.round import Round, expert_in
+from marketmix._contracts.rule import Game, RuleState
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
 
 
@@ -29,21 +30,19 @@ class _Polynomial(RegretState):
     @kernel
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
-        regret, variance, floor = self.regret, self.variance, self.largest_square
-        floor = floor if floor > 0 else 1.0
-        is_everyone = len(experts) == len(regret)
+        regret, variance, padding = self.regret, self.variance, self.largest_square
+        padding = padding if padding > 0 else 1.0
         for row in range(len(experts)):
-            expert = row if is_everyone else experts[row]
-            weights[row] = max(regret[expert], 0.0) / (variance[expert] + floor)
+            expert = expert_in(experts, row, len(regret))
+            weights[row] = max(regret[expert], 0.0) / (variance[expert] + padding)
         round.blend()
 
     @kernel
     def update(self, round: Round) -> None:
         experts, regrets = round.experts, regrets_in(self, round)
         regret, variance, largest = self.regret, self.variance, self.largest_square
-        is_everyone = len(experts) == len(regret)
         for row in range(len(experts)):
-            expert, gain = row if is_everyone else experts[row], regrets[row]
+            expert, gain = expert_in(experts, row, len(regret)), regrets[row]
             regret[expert] += gain
             variance[expert] += gain * gain
             largest = larger(largest, gain * gain)

@@ -5,9 +5,10 @@ import math
 import attrs
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState
+from marketmix._compiled import kernel
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import exponentiate
-from marketmix._native import kernel
 from marketmix.rules._regret import RegretRule, RegretState, regrets_in
 
 

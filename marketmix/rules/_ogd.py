@@ -5,10 +5,11 @@ import math
 import attrs
 
 from marketmix._arrays import Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, Rule, RuleState, gather
+from marketmix._contracts.round import Round, gather
+from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._convex.simplex import project
-from marketmix._native import kernel
 from marketmix.rules._regret import RegretState, regrets_in
 
 
@@ -42,7 +43,7 @@ class _State(RegretState):
         squares = regret_squares = 0.0
         for row in range(len(experts)):
             gradient = 0.0
-            for column in range(len(self.slope)):
+            for column in range(forecasts.shape[1]):
                 gradient += self.slope[column] * forecasts[row, column]
             squares += gradient * gradient
             regret_squares += regrets[row] * regrets[row]

@@ -7,11 +7,12 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Vector, aligned_zeros
+from marketmix._compiled import as_vector, kernel, window
 from marketmix._contracts.loss import BoundLoss, loss_of
-from marketmix._contracts.rule import Game, Round, Rule, RuleState
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._convex.vectors import dot
 from marketmix._errors import MarketmixError
-from marketmix._native import as_vector, kernel, window
 
 # Rules square regrets, so anything larger is as good as infinite.
 _LARGEST_REGRET = 1e150
@@ -49,7 +50,8 @@ class RegretState(RuleState):
     @kernel
     def find_regrets(self, round: Round) -> None:
         forecasts, prediction, confidence = round.forecasts, round.prediction, round.confidence
-        regrets, slope = window(self.regrets, 0, len(forecasts)), self.slope
+        regrets = window(self.regrets, 0, len(forecasts))
+        slope = window(self.slope, 0, len(prediction))
         if not self.gradient:
             own_loss = loss_of(self.loss, prediction, round.outcome)
             self.loss.score(forecasts, round.outcome, regrets)

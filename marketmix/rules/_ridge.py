@@ -6,11 +6,13 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Matrix, Vector
+from marketmix._compiled import kernel
 from marketmix._contracts.plugin import number
-from marketmix._contracts.rule import Game, Round, Rule, RuleState
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, Rule, RuleState
+from marketmix._contracts.space import Numbers
 from marketmix._errors import MarketmixError
-from marketmix._native import kernel
-from marketmix.rules._committee import tuned
+from marketmix.rules._stacking import tuned
 
 # The penalties that tuning tries, in units of the mean squared forecast.
 _RELATIVE_PENALTIES = tuple(10.0**power for power in range(-7, 4))
@@ -28,7 +30,7 @@ class Ridge(Rule):
     penalty: float = attrs.field(default=None, validator=number(above=0))
 
     def bind(self, game: Game) -> RuleState:
-        if game.space.kind != "numbers":
+        if not isinstance(game.space, Numbers):
             raise MarketmixError(f"ridge combines numbers, not {game.space.kind}. Try auto.")
         if game.experts > MOST_EXPERTS:
             raise MarketmixError(

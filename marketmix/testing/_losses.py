@@ -6,8 +6,15 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._contracts.loss import BoundLoss, Loss, PointLoss, ProbabilityLoss, score_each
-from marketmix._contracts.space import Space
+from marketmix._contracts.loss import (
+    BoundLoss,
+    Loss,
+    PointLoss,
+    ProbabilityLoss,
+    score_all,
+    score_each,
+)
+from marketmix._contracts.space import Probabilities, Space
 from marketmix._derive import is_proper, sharpest
 from marketmix.rules import AA, EWA
 from marketmix.testing._claims import (
@@ -33,11 +40,11 @@ _FORECASTS = 24
 
 
 def _spaces(loss: Loss) -> list[tuple[Space, dict[str, Any]]]:
-    if loss.kind == "probabilities":
+    if loss.kind == Probabilities.kind:
         taken = sizes(partial(_score_uniform, loss))
         return [(Space.of(size), {"outcomes": size}) for size in taken]
     return [
-        (QUANTILES, {"levels": QUANTILES.levels}) if loss.kind == "quantiles" else (Space(), {})
+        (QUANTILES, {"levels": QUANTILES.levels}) if loss.kind == QUANTILES.kind else (Space(), {})
     ]
 
 
@@ -47,8 +54,7 @@ _in_each_space = in_each(_spaces)
 def _score(loss: Loss, space: Space, forecasts: Floats, outcomes: Floats | None = None) -> Floats:
     """(forecasts, outcomes): the losses as the engine finds them, by default at the extremes."""
     bound, outcomes = loss.bind(space), loss.extremes(space) if outcomes is None else outcomes
-    rows, offsets = np.array(forecasts, order="C"), np.array([0, len(forecasts)])
-    return np.transpose([score_each(bound, rows, np.array([each]), offsets) for each in outcomes])
+    return np.transpose([score_all(bound, np.array(forecasts), each) for each in outcomes])
 
 
 def _score_uniform(loss: Loss, size: int) -> Floats:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats
+from marketmix._contracts.cost_function import CostFunction
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.space import Space
-from marketmix._markets import CostFunction, Market
-from marketmix._simulation import Trader, simulate
+from marketmix._contracts.trader import Trader
+from marketmix._markets.market import Market
+from marketmix._simulation.simulate import simulate
 from marketmix.testing._claims import (
     DERIVED,
     DIFFERENCED,

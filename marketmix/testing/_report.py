@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import attrs
 
-from marketmix._display.result import Result, Section, Table
-from marketmix._display.text import counted, listed
+from marketmix._report.result import Result
+from marketmix._report.sections import Section, TextTable
+from marketmix._report.text import counted, listed
 from marketmix.testing._claims import shown
 
 Status = Literal["passed", "failed", "skipped"]
@@ -47,7 +48,7 @@ class Conformance(Result):
     def failed(self) -> bool:
         return bool(self.failures)
 
-    def sections(self) -> list[Section]:
+    def _sections(self) -> list[Section]:
         tables: dict[str, list[list[str]]] = {}
         for each in self.findings:
             result = {"passed": "passed", "failed": "FAILED", "skipped": f"skipped: {each.detail}"}
@@ -55,7 +56,7 @@ class Conformance(Result):
             tables.setdefault(title, []).append([each.check, result[each.status]])
         sections: list[Section] = [self._headline()]
         for title, rows in tables.items():
-            sections.append(Table(["Check", "Result"], rows, title, text_columns=2))
+            sections.append(TextTable(["Check", "Result"], rows, title, text_columns=2))
         # One exception tends to stop several checks, and is told once.
         by_detail: dict[str, list[Finding]] = {}
         for each in self.failures:
@@ -64,13 +65,13 @@ class Conformance(Result):
             also = f" The same stopped {listed(each.check for each in alike)}." if alike else ""
             sections.append(f"The {first.family} fails {first.check}. {first.explanation}{also}")
             if rows := [[name, shown(value)] for name, value in first.inputs.items()]:
-                sections.append(Table(["Input", "Value"], rows, text_columns=2))
+                sections.append(TextTable(["Input", "Value"], rows, text_columns=2))
         return sections
 
     def to_json(self) -> dict[str, Any]:
         return {"failed": self.failed, "checks": [attrs.asdict(each) for each in self.findings]}
 
-    def columns(self) -> dict[str, list[str]]:
+    def _columns(self) -> dict[str, list[str]]:
         names = ("family", "plugin", "check", "status", "detail")
         return {name: [getattr(each, name) for each in self.findings] for name in names}
 

@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._contracts.loss import Loss, score_each
+from marketmix._contracts.loss import Loss, score_all
 from marketmix._contracts.rule import Rule
 from marketmix._contracts.space import Space
 from marketmix._derive.formula import normalised
-from marketmix._engine.learner import Learner
+from marketmix._live.learner import Learner
 from marketmix.losses import Brier, Log, Square, WeightedIntervalScore
 from marketmix.testing._claims import (
     DERIVED,
@@ -149,7 +149,7 @@ def state_survives_restoring(rule: Rule, match: Match) -> None:
 
     def restart(learner: Learner, round: int) -> Learner:
         successor = match.learner()
-        successor.state.restore(copy.deepcopy(learner.state.snapshot()))
+        successor._play.state.restore(copy.deepcopy(learner._play.state.snapshot()))
         return successor
 
     problem = "It predicted {}, but when restored from a snapshot before each round, {}."
@@ -169,12 +169,12 @@ def _play_against(match: Match, bound: Floats, favourite: int) -> None:
     """Each round, choose the outcome that most raises the regret to one expert."""
     space, experts, learner = match.space, match.table.shape[1], match.learner()
     table, observed = draw(space, match.loss, _HOSTILE_ROUNDS, experts)
-    scorer, offsets = match.loss.bind(space), np.array([0, experts + 1])
+    scorer = match.loss.bind(space)
     extremes, regret, outcomes = match.loss.extremes(space), np.zeros(experts), []
     for round, forecasts in enumerate(table):
         rows = np.vstack([forecasts, learner.predict(forecasts.squeeze())])
         choices = extremes if len(extremes) else observed[:5]
-        losses = np.array([score_each(scorer, rows, each[None], offsets) for each in choices])
+        losses = np.array([score_all(scorer, rows, each) for each in choices])
         gains = losses[:, -1:] - losses[:, :-1]
         worst = gains[:, favourite].argmax()
         outcomes.append(space.decode(choices[worst]))

@@ -10,12 +10,12 @@ from marketmix._arrays import Floats
 from marketmix._contracts.loss import Loss, PointLoss
 from marketmix._contracts.rule import Rule
 from marketmix._contracts.space import Space
+from marketmix._data.forecasts import Forecasts
 from marketmix._derive.formula import scattered
-from marketmix._engine.forecasts import Forecasts
-from marketmix._engine.learner import Learner
 from marketmix._engine.replay import replay
 from marketmix._engine.run import Run
 from marketmix._errors import MarketmixError
+from marketmix._live.learner import Learner
 from marketmix.testing._claims import DERIVED, given, require_equal
 
 EXPERTS = 4
@@ -81,7 +81,7 @@ class Match:
     @property
     def forecasts(self) -> Floats:
         """The table in the shape that users give."""
-        return self.table[..., 0] if self.space.kind == "numbers" else self.table
+        return self.table.reshape(*self.table.shape[:2], *self.space.shape)
 
     @property
     def outcomes(self) -> list[Any]:

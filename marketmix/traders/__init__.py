@@ -1,8 +1,8 @@
 """The built-in traders, and what a trader of your own may import."""
 
+from marketmix._contracts.strategy import Strategy, place, uniform
+from marketmix._contracts.trader import Turn
 from marketmix._plugins import hookimpl
-from marketmix._simulation.pit import Strategy, place, uniform
-from marketmix._simulation.trader import Turn
 from marketmix.traders._believers import Bayesian, Fixed, Kelly
 from marketmix.traders._uninformed import Manipulator, Noise
 

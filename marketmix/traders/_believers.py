@@ -5,14 +5,14 @@ from collections.abc import Iterable
 import attrs
 
 from marketmix._arrays import Vector
+from marketmix._books.kelly import NO_EDGE, best_edge, kelly_bet
+from marketmix._compiled import kernel
+from marketmix._contracts.amounts import distribution
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
+from marketmix._contracts.strategy import Strategy, place
+from marketmix._contracts.trader import Trader
 from marketmix._convex.simplex import normalise
-from marketmix._markets.checks import distribution
-from marketmix._markets.kelly import NO_EDGE, best_edge, kelly_bet
-from marketmix._native import kernel
-from marketmix._simulation.pit import Strategy, place
-from marketmix._simulation.trader import Trader
 from marketmix.traders._uninformed import push
 
 # A smaller mispricing is not worth a trade, and no price is pushed closer than this to 0 or 1.
@@ -80,7 +80,7 @@ class _Updating(Strategy):
 
     @kernel
     def act(self) -> None:
-        in_price = self.pit.prior_weight + self.trust * self.pit.evidence
+        in_price = self.market.prior_weight + self.trust * self.market.evidence
         _blend_with_prices(self, self.signal, self.signals / (self.signals + in_price))
         _move_prices(self, self.values, self.limit)
 
@@ -112,7 +112,7 @@ class _LogOptimal(Strategy):
 
     @kernel
     def act(self) -> None:
-        book, wealth = self.pit.book, self.wealth
+        book, wealth = self.market.book, self.wealth
         _blend_with_prices(self, self.belief, self.fraction)
         for _ in range(min(len(wealth) - 1, _MOST_LEGS)):
             for index in range(len(wealth)):
@@ -127,9 +127,9 @@ class _LogOptimal(Strategy):
 @kernel(inline=True)
 def _blend_with_prices(strategy: Strategy, opinion: Vector, share: float) -> None:
     """Set the values to this share of an opinion, and the rest of the normalised prices."""
-    values, curve = strategy.values, strategy.pit.book.curve
+    values, pricer = strategy.values, strategy.market.book.pricer
     for index in range(len(values)):
-        values[index] = curve.price(index)
+        values[index] = pricer.price(index)
     normalise(values)
     for index in range(len(values)):
         values[index] = share * opinion[index] + (1 - share) * values[index]
@@ -138,7 +138,7 @@ def _blend_with_prices(strategy: Strategy, opinion: Vector, share: float) -> Non
 @kernel
 def _move_prices(strategy: Strategy, values: Vector, limit: float) -> None:
     """Trade as one who is neutral to risk: until price and value differ only by the fee."""
-    book = strategy.pit.book
+    book = strategy.market.book
     for _ in range(min(len(values) - 1, _MOST_LEGS)):
         outcome, is_cheap = best_edge(book, values, _LEAST_EDGE)
         if outcome == NO_EDGE:

@@ -4,11 +4,11 @@ import math
 
 import attrs
 
+from marketmix._compiled import kernel
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._native import kernel
-from marketmix._simulation.pit import Strategy, place, uniform
-from marketmix._simulation.trader import Trader
+from marketmix._contracts.strategy import Strategy, place, uniform
+from marketmix._contracts.trader import Trader
 
 
 @attrs.frozen
@@ -27,9 +27,9 @@ class _AtRandom(Strategy):
 
     @kernel
     def act(self) -> None:
-        outcome = int(uniform(self.pit) * len(self.belief))
-        shares = -self.shares * math.log(1 - uniform(self.pit))
-        place(self, outcome, math.copysign(shares, uniform(self.pit) - 0.5))
+        outcome = int(uniform(self.market) * len(self.belief))
+        shares = -self.shares * math.log(1 - uniform(self.market))
+        place(self, outcome, math.copysign(shares, uniform(self.market) - 0.5))
 
 
 @attrs.frozen
@@ -60,12 +60,12 @@ class _Pushing(Strategy):
 
     @kernel
     def act(self) -> None:
-        if self.pit.progress >= self.start:
+        if self.market.progress >= self.start:
             push(self, self.outcome, self.price, self.limit)
 
 
 @kernel(inline=True)
 def push(strategy: Strategy, outcome: int, price: float, limit: float) -> bool:
     """Trade an outcome towards a price, by at most `limit` shares. Says whether it got there."""
-    shares = strategy.pit.book.curve.shares_to(outcome, price)
+    shares = strategy.market.book.pricer.shares_to(outcome, price)
     return place(strategy, outcome, min(max(shares, -limit), limit)) and abs(shares) < limit

@@ -9,7 +9,7 @@ import pytest
 from games import arrays
 
 import marketmix as mm
-from marketmix._engine.saving import locked
+from marketmix._live.saving import locked
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ state = Path("state.json")
 source.Source.write = lambda *arguments: "nowhere"
 
 def combine(rounds):
-    source._demo = lambda *arguments: source.Source(demo.select(range(rounds)), "demo")
+    source.Source.forecasts = demo.select(range(rounds))
     main(f"combine --demo -o out.csv --state {state} --json".split(), standalone_mode=False)
 
 def child(kill_after):

@@ -37,7 +37,7 @@ def test_after_ten_million_rounds_the_bound_holds_and_a_laggard_has_recovered(
     assert np.abs(run.predictions @ np.ones(2) - 1).max() < 1e-14
     assert run.weights[ROUNDS // 3 - 1, 1] < 0.1
     assert run.weights[-1000:, 1].mean() > 0.9
-    if run.rule.has_theorem:
+    if rule in ("bayes", "aa", "gaa"):
         assert (run.regret <= run.bound + 1e-5).all()  # sums of size 10⁷ round at about 10⁻⁶
 
 

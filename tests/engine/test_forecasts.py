@@ -108,7 +108,7 @@ def test_times_in_different_zones_are_compared_as_instants():
     [
         ({"predictions": [1, 2]}, "must have shape"),
         ({"predictions": [["a", "b"]] * 2}, "array of numbers"),
-        ({"predictions": np.full((2, 2), np.nan)}, "no forecasts"),
+        ({"predictions": np.full((2, 2), np.nan), "observed": [None] * 2}, "no forecasts"),
         ({"observed": [1]}, "observed needs one entry for each of the 2 rounds"),
         ({"observed": [1, np.inf]}, "Round 1: The outcome must be a finite number"),
         ({"experts": ["a", "a"]}, "listed twice"),

@@ -10,7 +10,7 @@ import pytest
 from games import LOSSES, PAIRINGS, absence_for, arrays, forecasts_of, space_of
 
 import marketmix as mm
-from marketmix._engine.saving import locked
+from marketmix._live.saving import locked
 from marketmix._saved import checksum
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -69,7 +69,7 @@ def test_a_label_that_cannot_be_saved_leaves_the_file_whole(path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace("0.5", "0.6", 1), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": ', '"version": 9'), "newer"),
         (lambda text: '{"format": "marketmix market"}', "not a saved marketmix state"),
     ],
 )
@@ -94,7 +94,7 @@ def test_a_full_disk_leaves_the_old_state(path):
     before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     learner = mm.Learner(5000)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         with pytest.raises(mm.MarketmixError, match="Cannot write"):
             learner.save(path)
@@ -118,7 +118,9 @@ def mutate(node, rng):
 
 @pytest.mark.parametrize(("rule", "kind"), [("auto", "numbers"), ("gaa", "probabilities")])
 def test_states_forged_with_a_valid_checksum_give_only_clear_errors(rule, kind, tmp_path):
-    whole = forecasts_of(kind, *arrays(kind, rounds=12, absent=0.2), time=np.arange(12) // 2)
+    whole = forecasts_of(
+        kind, *arrays(kind, rounds=12, absent=0.2), time=np.arange(12) // 2, unit=np.arange(12) % 2
+    )
     stream, path, rng = mm.Stream(rule, window=2), tmp_path / "state.json", random.Random(0)
     stream.feed(whole.select(range(8)))
     stream.save(path)

@@ -175,22 +175,24 @@ def test_a_piece_that_does_not_fit_is_refused(piece, message):
 
 
 @pytest.mark.parametrize("overlap", [0, 2, 60])
-def test_nameless_rounds_that_share_a_time_may_be_cut_anywhere(overlap):
+def test_rounds_known_by_time_and_unit_may_be_cut_anywhere(overlap):
     predictions, observed = arrays("probabilities")
-    time, stream, issued = np.arange(60) // 5, mm.Stream(), []
+    (time, unit), stream, issued = np.divmod(np.arange(60), 5), mm.Stream("mlpol"), []
     for first in range(0, 60, 4):
         rows = slice(max(first - overlap, 0), first + 4)
-        combined = stream.feed(mm.Forecasts(predictions[rows], observed[rows], time=time[rows]))
+        combined = stream.feed(
+            mm.Forecasts(predictions[rows], observed[rows], time=time[rows], unit=unit[rows])
+        )
         assert (combined.new, combined.revisions) == (4, [])
         issued.append(combined.predictions[-4:])
-    whole = mm.replay(mm.Forecasts(predictions, observed, time=time))
+    whole = mm.replay(mm.Forecasts(predictions, observed, time=time), "mlpol")
     assert np.array_equal(np.concatenate(issued), whole.predictions)
 
 
 def test_a_nameless_round_gets_its_own_outcome_in_any_order():
     rows, stream = [[1, 2], [200, 100]], mm.Stream("mlpol")
-    stream.feed(mm.Forecasts(rows, [None, None], time=[1, 1]))
-    again = stream.feed(mm.Forecasts(rows[1:], [100], time=[1]))
+    stream.feed(mm.Forecasts(rows, [None, None], time=[1, 1], keys={"home": ["Ely", "Rye"]}))
+    again = stream.feed(mm.Forecasts(rows[1:], [100], time=[1], keys={"home": ["Rye"]}))
     assert (again.new, again.predictions.tolist(), again.waiting) == (0, [150], 1)
     assert stream.feed(mm.Forecasts([[5, 7]], [None], time=[2])).predictions == [7]
     assert len(stream.learners[None].open_rounds) == 2
@@ -239,3 +241,37 @@ def test_a_learner_cannot_erase_the_record_of_what_a_stream_was_fed(tmp_path):
         learner.save(tmp_path / "state.json")
     learner.save(tmp_path / "learner.json")
     assert mm.Stream.load(tmp_path / "state.json").feed(whole).learnt == 0
+
+
+def test_rounds_with_equal_forecasts_are_told_apart_by_their_keys_or_refused():
+    stream = mm.Stream("mlpol")
+    for home in ("Ely", "Rye"):
+        batch = mm.Forecasts([[1, 2]], [None], time=[1], keys={"home": [home]})
+        assert stream.feed(batch).new == 1
+    with pytest.raises(mm.MarketmixError, match="no column tells which it is"):
+        stream.feed(mm.Forecasts([[1, 2]], [2], time=[1]))
+    with pytest.raises(mm.MarketmixError, match="no column tells them apart"):
+        stream.feed(mm.Forecasts([[1, 2]] * 2, [2, 2], time=[2, 2]))
+
+
+@pytest.mark.parametrize("kind", list(LOSSES))
+def test_a_batch_may_hold_outcomes_alone(kind):
+    predictions, observed = arrays(kind, rounds=9)
+    stream, issued = mm.Stream(), []
+    for week in range(9):
+        rounds, outcomes = [week], [0, 1, 2] if kind == "probabilities" else None
+        batch = forecasts_of(kind, predictions[rounds], [None], rounds=rounds)
+        issued.append(stream.feed(batch).predictions[0])
+        alone = mm.Forecasts.from_rows(
+            [], [], [], observed[rounds], experts=[], space=mm.Space.of(outcomes), rounds=rounds
+        )
+        assert stream.feed(alone).learnt == 1
+    whole = mm.replay(forecasts_of(kind, predictions, observed))
+    assert np.array_equal(issued, whole.predictions)
+
+
+def test_a_round_that_is_later_annulled_is_given_up():
+    stream = mm.Stream()
+    stream.feed(mm.Forecasts([[1, 2]], [None], rounds=["May"]))
+    combined = stream.feed(mm.Forecasts([[1, 2]], [None], rounds=["May"], annulled=[True]))
+    assert (combined.learnt, combined.revisions, stream.learners[None].open_rounds) == (0, [], [])

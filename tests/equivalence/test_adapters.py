@@ -3,10 +3,10 @@ import math
 
 import numpy as np
 import pytest
+from kelly import kelly_bundle
 from numpy.testing import assert_allclose
 
 import marketmix as mm
-from marketmix._markets import kelly_bundle
 from marketmix.adapters import (
     Bettors,
     from_bettors,
@@ -134,7 +134,7 @@ def test_an_expert_who_is_ruled_out_is_a_retired_security(rule):
     market.trade([0, 1, 1])  # which moves no price
     expected = play(learner, seed=2)
     for back in (untouched, to_learner(market)):
-        assert back.state.dual[0] == -math.inf
+        assert back._play.state.dual[0] == -math.inf
         assert_allclose(play(back, seed=2)[-1], expected[-1], atol=1e-9)
 
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import marketmix as mm
 from marketmix._analysis.equivalence.argmin import minimise
-from marketmix._engine.learner import Learner
+from marketmix._live.learner import Learner
 
 ENTROPIES = ["shannon", "tsallis", "tsallis(alpha=6)", "renyi", "quadratic", "spherical", "product"]
 FILES = [
@@ -159,7 +159,7 @@ def plant_in_update(monkeypatch, round, error):
     def faulty(self, outcome, *, key=None):
         update(self, outcome, key=key)
         if key == round:
-            self.state.regret[0] += error
+            self._play.state.regret[0] += error
 
     monkeypatch.setattr(Learner, "update", faulty)
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 import marketmix as mm
-from marketmix._files.demo import forecast
+from marketmix._io.demo import forecast
 
 
 def test_forecasters_use_only_the_past():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import marketmix as mm
 from marketmix._cli.source import _read
-from marketmix._files import write_hub
+from marketmix._io import write_hub
 
 DATES = ["2025-01-04", "2025-01-11", "2025-01-18"]
 MODELS = {"Flu-ensemble": 0.5, "Flu-baseline": 0.4, "one-ensemble": 0.7, "two-arima": 0.2}

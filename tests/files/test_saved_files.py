@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import marketmix as mm
-from marketmix._files import loading
+from marketmix._io.cells import loading
 
 CLEAN = """\
 date,observed,Météo,b

@@ -29,7 +29,7 @@ def traded(maker="tsallis(alpha=0.5)"):
 def assert_same(market, other):
     np.testing.assert_equal(market.to_json(), other.to_json())
     np.testing.assert_equal(market.accounts, other.accounts)
-    np.testing.assert_equal(market.ledger.columns(), other.ledger.columns())
+    np.testing.assert_equal(market.ledger._columns(), other.ledger._columns())
     np.testing.assert_equal(market.opening_shares, other.opening_shares)
     assert (market.fees, market.liquidity_changed) == (other.fees, other.liquidity_changed)
 

@@ -3,10 +3,10 @@ import math
 
 import numpy as np
 import pytest
+from kelly import kelly_bundle
 from scipy.optimize import minimize
 
 import marketmix as mm
-from marketmix._markets import kelly_bundle
 
 
 def state(market):

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 import marketmix as mm
 from marketmix._contracts.space import Space
-from marketmix._plots.timeline import Timeline
-from marketmix._plots.weights import plot_differences
+from marketmix._report.plots.timeline import Timeline
+from marketmix._report.plots.weights import plot_differences
 
 DAYS = np.datetime64("2024-01-01", "us") + np.arange(80) * np.timedelta64(1, "D")
 

@@ -57,7 +57,7 @@ def test_the_sweep_names_the_smallest_subsidy_that_meets_the_target():
 
 
 def test_standard_errors_match_the_spread_between_seeds():
-    rows = [mm.simulate(makers="shannon", runs=40, seed=seed).columns() for seed in range(60)]
+    rows = [mm.simulate(makers="shannon", runs=40, seed=seed)._columns() for seed in range(60)]
     spread = np.std([row["profit"] for row in rows], ddof=1)
     assert np.mean([row["profit_se"] for row in rows]) == pytest.approx(spread, rel=0.25)
 

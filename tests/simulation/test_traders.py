@@ -1,10 +1,10 @@
 import attrs
 import numpy as np
 import pytest
+from kelly import kelly_bundle
 from scipy.optimize import minimize, minimize_scalar
 
 import marketmix as mm
-from marketmix._markets import kelly_bundle
 
 
 def watch(traders, **keys):

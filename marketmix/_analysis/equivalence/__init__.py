@@ -11,14 +11,14 @@ from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyVi
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game
-from marketmix._display.progress import progress
-from marketmix._display.text import counted
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
+from marketmix._report.progress import progress
+from marketmix._report.text import counted
 from marketmix.adapters._dual import bayes_objection, is_steep
-from marketmix.rules._aggregating import GAA, safe_rate
+from marketmix.rules._gaa.recipes import GAA, safe_rate
 
 __all__ = ["Check", "Equivalence", "equivalence"]
 
@@ -78,6 +78,8 @@ def _require_playable(backtest: Backtest) -> None:
             "The GAA needs probabilities, or numbers and a loss with a range such as "
             f"square(low=0, high=100). These are {forecasts.kind}, and {game.loss} has no range."
         )
+    if game.space.own_widths:
+        raise MarketmixError("equivalence needs the same outcomes in every round.")
     if len(forecasts) > _MOST_ROUNDS or len(forecasts) * game.experts > _MOST_CELLS:
         raise MarketmixError(
             f"equivalence takes up to {_MOST_ROUNDS:,} rounds, and {_MOST_CELLS:,} rounds times "
@@ -127,11 +129,11 @@ def _check_all(engine: EngineView, views: dict[str, View]) -> Iterator[Check]:
     bayes = views["bayes"] = _played("Bayes", BayesView(backtest))
     yield from referee.gaa_and_bayes(bayes)
     yield from referee.market_and_bayes(market, bayes)
-    if backtest.stale:
+    if engine.tally.stale:
         yield Check(
             KELLY_BAYES,
             reason="a bettor's whole wealth cannot be staked on two rounds at once, and "
-            f"{counted(backtest.stale, 'round')} opened before an earlier one was settled; "
+            f"{counted(engine.tally.stale, 'round')} opened before an earlier one was settled; "
             "sequential timing has no such overlap",
         )
     else:

@@ -9,7 +9,8 @@ import numpy as np
 from marketmix._analysis.equivalence.argmin import minimise, objective
 from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyView, MarketView
 from marketmix._arrays import Array, Floats
-from marketmix._display.text import counted
+from marketmix._copying import ReadOnly
+from marketmix._report.text import counted
 from marketmix.adapters._dual import SMALLEST_WEIGHT
 from marketmix.adapters._kelly import logarithm
 
@@ -30,8 +31,8 @@ _SMALLEST_SCORED_PRICE = 1e-6
 _SOLVING_WORK, _FEWEST_SOLVED, _MOST_SOLVED = 100_000, 3, 200
 
 
-@attrs.frozen(eq=False)
-class Check:
+@attrs.frozen(eq=False, slots=False)
+class Check(ReadOnly):
     """One identity: its `differences` by round, NaN where untested, and any `reason` to differ.
 
     A difference is relative to the size of the figures, once that is above 1.

@@ -11,13 +11,15 @@ from marketmix._analysis.equivalence.identities import DIRECT, Check
 from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
-from marketmix._display.result import Chart, Result, Section, Table
-from marketmix._display.text import counted
-from marketmix._engine import history
-from marketmix._engine.forecasts import Forecasts
-from marketmix._plots import captions
-from marketmix._plots.canvas import Axes
-from marketmix._plots.weights import plot_differences, plot_overlay
+from marketmix._copying import ReadOnly
+from marketmix._data.forecasts import Forecasts
+from marketmix._engine import plotting
+from marketmix._report.plots import captions
+from marketmix._report.plots.canvas import Axes
+from marketmix._report.plots.weights import plot_differences, plot_overlay
+from marketmix._report.result import Result
+from marketmix._report.sections import Chart, Section, TextTable
+from marketmix._report.text import counted
 
 _FIELDS = (
     "views",
@@ -38,8 +40,8 @@ _ARGMIN = (
 )
 
 
-@attrs.frozen(eq=False, repr=False)
-class Equivalence(Result):
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Equivalence(Result, ReadOnly):
     """Whether the views agree. `checks` has an entry per identity, or per pair that need not agree.
 
     `weights` holds, for each view played, the (rounds, leaders) weights of the experts `leaders`.
@@ -74,19 +76,19 @@ class Equivalence(Result):
     def plot_overlay(self, ax: "Axes | None" = None) -> Axes:
         """Plot the leaders' weights in the GAA as lines, and in the other views as marks."""
         views = {name: self.weights[key] for key, name in _OVERLAID.items() if key in self.weights}
-        return plot_overlay(ax, history.attended(self.forecasts), self.leaders, views)
+        return plot_overlay(ax, plotting.attended(self.forecasts), self.leaders, views)
 
     def plot_differences(self, ax: "Axes | None" = None) -> Axes:
         """Plot `differences` on a logarithmic scale."""
-        return plot_differences(ax, history.attended(self.forecasts), self.differences)
+        return plot_differences(ax, plotting.attended(self.forecasts), self.differences)
 
-    def charts(self) -> list[Chart]:
+    def _charts(self) -> list[Chart]:
         return [
             Chart(self.plot_overlay, captions.OVERLAY),
             Chart(self.plot_differences, captions.DIFFERENCES),
         ]
 
-    def columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, Any]:
         return {name: [getattr(check, name) for check in self.checks] for name in _FIELDS}
 
     def to_json(self) -> dict[str, Any]:
@@ -103,7 +105,7 @@ class Equivalence(Result):
             "notes": self.notes,
         }
 
-    def sections(self) -> list[Section]:
+    def _sections(self) -> list[Section]:
         setting = (
             f"{self.forecasts.summary()}. Entropy {self.entropy}, {self.loss} loss, "
             f"eta={self.eta:.6g}, liquidity b={1 / self.eta:.6g}. Timing: {self.timing}."
@@ -149,4 +151,4 @@ def _section(views: str, checks: list[Check]) -> Section:
     if views == DIRECT:
         notes.append(_ARGMIN)
     header = ["Identity", "Verdict", "Worst round", "Difference", "Rounds"]
-    return Table(header, rows, views, notes, text_columns=3)
+    return TextTable(header, rows, views, notes, text_columns=3)

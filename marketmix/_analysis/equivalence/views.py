@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Ids
-from marketmix._contracts.loss import score_each
+from marketmix._contracts.loss import score_all, score_each
 from marketmix._contracts.rule import Guarantee
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.forecasts import Forecasts
-from marketmix._engine.learner import Learner
-from marketmix._engine.setup import guarantee, promised_range
-from marketmix._markets import Market
+from marketmix._engine.bounds import guarantee
+from marketmix._engine.player import Player, Tally
+from marketmix._engine.standings import row_losses
+from marketmix._live.learner import Learner
+from marketmix._markets.market import Market
 from marketmix.adapters._kelly import clear, logarithm, pay
 from marketmix.adapters._market import trade_and_retire
-from marketmix.rules._aggregating import Aggregating
-from marketmix.rules._dual_step import DualStep
+from marketmix.rules._gaa.general import DualStep
+from marketmix.rules._gaa.recipes import Aggregating
 
 
 class Turn(NamedTuple):
@@ -40,7 +41,8 @@ class View:
         self.weights = self.blank(len(self.prior))
         is_resolved = ~np.isnan(self.forecasts.observed)
         self.schedules = [
-            backtest.timing.events(rounds, is_resolved) for rounds in backtest.series.values()
+            backtest.timing.events(rounds, is_resolved)
+            for rounds in backtest.schedule.series.values()
         ]
 
     def blank(self, *shape: int) -> Floats:
@@ -77,6 +79,7 @@ class EngineView(View):
         super().__init__(backtest)
         self.rule, self.recipe, self.given = rule, rule.recipe(backtest.game), given
         self.extremes = self.recipe.loss.extremes(self.forecasts.space)
+        self.players: list[Player] = []
         self.predictions = self.blank(self.forecasts.space.width)
         self.mix_loss = self.blank(len(self.extremes))
         self.dual, self.before, self.after = (self.blank(len(self.prior)) for _ in range(3))
@@ -84,9 +87,15 @@ class EngineView(View):
     @property
     def guarantee(self) -> Guarantee:
         """The bound on each series."""
-        (low, high), observed = promised_range(self.recipe.loss), self.forecasts.observed
-        outside = int(((observed < low) | (observed > high)).sum())
-        return guarantee(self.rule, self.backtest.game, self.backtest.stale, outside)
+        return guarantee(self.rule, self.backtest.game, [self.tally])
+
+    @property
+    def tally(self) -> Tally:
+        """How the game went, over all the series."""
+        stale, outside = (
+            sum(getattr(each.tally, name) for each in self.players) for name in ("stale", "outside")
+        )
+        return Tally(stale=stale, outside=outside)
 
     @property
     def is_learnt(self) -> Array:
@@ -98,16 +107,17 @@ class EngineView(View):
         self.learner = Learner(
             len(self.prior), outcomes, rule=self.rule, loss=loss, prior=self.prior
         )
-        assert isinstance(self.learner.state, DualStep)
-        self.step, self.now = self.learner.state, self.learner.weights
+        assert isinstance(self.learner._play.state, DualStep)
+        self.players.append(self.learner._play.player)
+        self.step, self.now = self.learner._play.state, self.learner._play.weights()
 
     def predict(self, turn: Turn) -> None:
         round, rows, present = turn
-        advice = self.given[rows, 0] if self.forecasts.kind == "numbers" else self.given[rows]
+        given = self.given[rows].reshape(-1, *self.forecasts.space.shape)
         names, trust = present.tolist(), self.forecasts.confidence
         self.weights[round] = self.now
         self.predictions[round] = self.learner.predict(
-            advice if len(names) == len(self.prior) else dict(zip(names, advice, strict=True)),
+            given if len(names) == len(self.prior) else dict(zip(names, given, strict=True)),
             key=round,
             confidence=None if trust is None else dict(zip(names, trust[rows], strict=True)),
         )
@@ -119,7 +129,7 @@ class EngineView(View):
     def update(self, turn: Turn) -> None:
         round = turn.round
         self.learner.update(self.forecasts.space.decode(self.forecasts.observed[round]), key=round)
-        self.before[round], self.now = self.now, self.learner.weights
+        self.before[round], self.now = self.now, self.learner._play.weights()
         self.after[round], self.dual[round] = self.now, self.step.dual
 
     @cached_property
@@ -132,13 +142,9 @@ class EngineView(View):
         own = score_each(loss, self.predictions, forecasts.observed)
         is_lesson = own < np.inf
         own = np.where(is_lesson, own, 0.0)
-        losses = score_each(loss, forecasts.values, forecasts.observed, forecasts.offsets)
-        excess = (losses - own[forecasts.round_ids]) * _trust(forecasts)
-        return np.where(is_lesson[:, None], own[:, None] + forecasts.spread(excess, 0.0), 0.0)
-
-
-def _trust(forecasts: Forecasts) -> Floats:
-    return np.ones(len(forecasts.values)) if forecasts.confidence is None else forecasts.confidence
+        losses = row_losses(forecasts, loss)
+        excess = (losses - own[forecasts.round_ids]) * forecasts._rows.trust
+        return np.where(is_lesson[:, None], own[:, None] + forecasts._spread(excess, 0.0), 0.0)
 
 
 class MarketView(View):
@@ -152,10 +158,13 @@ class MarketView(View):
         super().__init__(engine.backtest)
         forecasts, loss = self.forecasts, self.backtest.bound_loss
         self.entropy, self.liquidity = engine.recipe.entropy, 1 / engine.recipe.eta
-        self.claimed, self.charges, self.trust = engine.mix_loss, engine.charges, _trust(forecasts)
-        outcomes = (np.full(len(forecasts), extreme) for extreme in engine.extremes)
+        self.claimed, self.charges, self.trust = (
+            engine.mix_loss,
+            engine.charges,
+            forecasts._rows.trust,
+        )
         self.assessments: Floats = np.array(
-            [score_each(loss, forecasts.values, each, forecasts.offsets) for each in outcomes]
+            [score_all(loss, forecasts.values, each) for each in engine.extremes]
         )
         self.opening = self.liquidity * self.entropy.gradient(self.prior)
         self.worst_cases = self._open(self.opening).worst_case_losses

@@ -1,16 +1,17 @@
-"""`auto`: a committee of weightings, a learnt correction, and a common scale for all rounds."""
+"""`auto`: a stack of weightings, a learnt correction, and a common scale for all rounds."""
 
 import attrs
 
 from marketmix._contracts.rule import Game, Rule, RuleState
+from marketmix._contracts.space import Numbers, Probabilities
 from marketmix.rules._adahedge import Hedging
 from marketmix.rules._auto.correction import Sharpened, Shifted
 from marketmix.rules._auto.extrapolator import Extrapolator
 from marketmix.rules._auto.scale import Rescaled, Smoothed
 from marketmix.rules._auto.tracker import Tracker
 from marketmix.rules._average import Average
-from marketmix.rules._committee import Committee, game_among
 from marketmix.rules._mlpol import MLPol
+from marketmix.rules._stacking import Stacking, game_among
 
 # In typical losses. Plain AdaHedge opens at 0, and would follow a leader chosen by rounding error.
 _OPENING_GAP = 1e-3
@@ -35,13 +36,13 @@ class Auto(Rule):
             Tracker(game, gradient=True, memory=0.9, boldness=2.0),
             Tracker(game, gradient=False, memory=0.95, boldness=2.0),
         ]
-        if game.space.kind == "numbers":
+        if isinstance(game.space, Numbers):
             members.append(Extrapolator(game))
-        pool = Committee(game, members, _chair(game, len(members)))
-        if game.space.outcomes:
-            return Smoothed(game, Sharpened(game, pool, _chair(game, 2)))
-        return Rescaled(game, Shifted(game, pool, _chair(game, 2)))
+        pool = Stacking(game, members, _meta_learner(game, len(members)))
+        if isinstance(game.space, Probabilities):
+            return Smoothed(game, Sharpened(game, pool, _meta_learner(game, 2)))
+        return Rescaled(game, Shifted(game, pool, _meta_learner(game, 2)))
 
 
-def _chair(game: Game, candidates: int) -> RuleState:
+def _meta_learner(game: Game, candidates: int) -> RuleState:
     return Hedging(game_among(game, candidates), gradient=False, gap=_OPENING_GAP)

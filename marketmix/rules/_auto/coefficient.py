@@ -2,8 +2,8 @@
 
 import math
 
+from marketmix._compiled import kernel
 from marketmix._contracts.rule import Learning
-from marketmix._native import kernel
 
 # A prior of 0 ± ¼, in a likelihood whose unit is a typical loss.
 _PRIOR_PRECISION = 16.0

@@ -6,14 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from marketmix._arrays import Vector
+from marketmix._compiled import as_rows, kernel, slot, window
 from marketmix._contracts.loss import BoundLoss
-from marketmix._contracts.rule import Game, Round, RuleState
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import softmax
 from marketmix._convex.vectors import largest
-from marketmix._native import as_rows, kernel, slot, window
 from marketmix.rules._auto.coefficient import Coefficient, observe
 from marketmix.rules._auto.wrapper import Wrapper, pass_inward
-from marketmix.rules._committee import Ballot, put_to_chair
+from marketmix.rules._stacking import MetaRound, as_meta_round
 
 # Each step halves the weight of earlier steps' errors.
 _ERROR_MEMORY = 0.5
@@ -22,19 +23,19 @@ _STEP, _STRETCH, _SHIFT, _ERROR, _REACH, _PREDICTIONS = range(6)
 
 
 class _Corrected(Wrapper):
-    """A chair weighs the inner prediction against a corrected one, so a bad one costs little."""
+    """A meta-learner weighs the plain prediction against the corrected, in case that is bad."""
 
-    learnt: ClassVar[tuple[str, ...]] = ("inner", "chair", "stretch", "updates")
-    chair: RuleState
+    learnt: ClassVar[tuple[str, ...]] = ("inner", "meta_learner", "stretch", "updates")
+    meta_learner: RuleState
     stretch: Coefficient
     updates: float
-    ballot: Ballot
+    meta_round: MetaRound
     loss: BoundLoss
     slope: Vector  # of the loss, at the corrected prediction
 
-    def __init__(self, game: Game, inner: RuleState, chair: RuleState) -> None:
-        super().__init__(inner, _PREDICTIONS + 2 * game.space.width, chair=chair)
-        self.stretch, self.ballot = Coefficient(), Ballot(chair, 2)
+    def __init__(self, game: Game, inner: RuleState, meta_learner: RuleState) -> None:
+        super().__init__(game, inner, _PREDICTIONS, 2, meta_learner=meta_learner)
+        self.stretch, self.meta_round = Coefficient(), MetaRound(2)
         self.loss, self.slope = game.loss.bind(game.space), np.zeros(game.space.width)
 
     @slot
@@ -54,7 +55,7 @@ class _Corrected(Wrapper):
         self.inner.predict(view)
         memo[_STEP], memo[_STRETCH] = self.updates, self.stretch.value
         self.correct(memo, both[0], both[1])
-        self.chair.predict(put_to_chair(self.ballot, round, both, 1.0))
+        self.meta_learner.predict(as_meta_round(self.meta_round, round, both, 1.0))
 
     @kernel
     def update(self, round: Round) -> None:
@@ -62,8 +63,8 @@ class _Corrected(Wrapper):
         both = as_rows(window(round.memo, _PREDICTIONS, 2 * width), 2, width)
         view.prediction, importance = both[0], largest(round.confidence)
         self.inner.update(view)
-        self.chair.update(put_to_chair(self.ballot, round, both, importance))
-        self.loss.slope(both[1], round.outcome, self.slope)
+        self.meta_learner.update(as_meta_round(self.meta_round, round, both, importance))
+        self.loss.slope(both[1], round.outcome, window(self.slope, 0, width))
         self.review(round, both[0], both[1], importance)
         self.updates += 1
 
@@ -82,7 +83,7 @@ class Sharpened(_Corrected):
     def review(self, round: Round, plain: Vector, corrected: Vector, importance: float) -> None:
         # The loss's derivative in the stretch is Σ slope·p·(ln p − Σ p ln p).
         slope, entropy, along, along_log = self.slope, 0.0, 0.0, 0.0
-        for column in range(len(slope)):
+        for column in range(len(corrected)):
             term = corrected[column] * math.log(corrected[column])
             entropy += term
             along += slope[column] * corrected[column]
@@ -113,8 +114,8 @@ class Shifted(_Corrected):
     has_seen_negative: bool
     unit: float  # the size of the present round's series, set from outside
 
-    def __init__(self, game: Game, inner: RuleState, chair: RuleState) -> None:
-        super().__init__(game, inner, chair)
+    def __init__(self, game: Game, inner: RuleState, meta_learner: RuleState) -> None:
+        super().__init__(game, inner, meta_learner)
         self.shift, self.unit = Coefficient(), 1.0
 
     @kernel
@@ -124,9 +125,9 @@ class Shifted(_Corrected):
         memo[_REACH] = 2 * self.unit * self.typical_error if len(plain) == 1 else 0.0
         middle, factor = _middle(plain), math.exp(memo[_STRETCH])
         moved = middle + memo[_SHIFT] * memo[_ERROR] + memo[_STRETCH] * memo[_REACH]
-        floor = -math.inf if self.has_seen_negative or plain[0] < 0 else 0.0  # counts stay counts
+        lowest = -math.inf if self.has_seen_negative or plain[0] < 0 else 0.0  # counts stay counts
         for column in range(len(plain)):
-            corrected[column] = max(moved + factor * (plain[column] - middle), floor)
+            corrected[column] = max(moved + factor * (plain[column] - middle), lowest)
 
     @kernel
     def review(self, round: Round, plain: Vector, corrected: Vector, importance: float) -> None:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round, RuleState, gather
+from marketmix._compiled import as_vector, kernel, window
+from marketmix._contracts.round import Round, expert_in, gather
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import normalise
 from marketmix._convex.vectors import dot, largest
-from marketmix._native import as_vector, kernel, window
 
 # Experts this close to their mean, relative to its size, differ only by its rounding.
 _ROUNDING = 1e-12
@@ -58,9 +59,8 @@ class Extrapolator(RuleState):
             self.updates += 1
             self.typical_square += (importance * square - self.typical_square) / self.updates
             step = error / (square + self.typical_square / importance)
-            is_everyone = len(experts) == len(coefficient)
             for row in range(len(experts)):
-                coefficient[row if is_everyone else experts[row]] += step * deviations[row]
+                coefficient[expert_in(experts, row, len(coefficient))] += step * deviations[row]
 
 
 @kernel

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from marketmix._arrays import Matrix, Vector
+from marketmix._compiled import as_rows, kernel, window
 from marketmix._contracts.loss import BoundLoss, loss_of
-from marketmix._contracts.rule import Game, Round, RuleState
-from marketmix._native import as_rows, kernel, window
+from marketmix._contracts.round import Round
+from marketmix._contracts.rule import Game, RuleState
 from marketmix.rules._auto.correction import Shifted
 from marketmix.rules._auto.wrapper import Wrapper, pass_inward
 
@@ -29,7 +30,7 @@ class Smoothed(Wrapper):
     smoothed: Vector
 
     def __init__(self, game: Game, inner: RuleState) -> None:
-        super().__init__(inner, 1, smoothed=np.zeros(game.experts * game.space.width))
+        super().__init__(game, inner, 1, smoothed=np.zeros(game.experts * game.space.width))
 
     @kernel
     def predict(self, round: Round) -> None:
@@ -81,7 +82,7 @@ class Rescaled(Wrapper):
     confidence: Vector
 
     def __init__(self, game: Game, inner: Shifted) -> None:
-        super().__init__(inner, 1, shifted=inner, confidence=np.zeros(game.experts))
+        super().__init__(game, inner, 1, shifted=inner, confidence=np.zeros(game.experts))
         self.loss = game.loss.bind(game.space)
 
     @kernel

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._contracts.rule import Game, Round
+from marketmix._compiled import kernel, window
+from marketmix._contracts.round import Round, expert_in
+from marketmix._contracts.rule import Game
 from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import total_of
-from marketmix._native import kernel, window
 from marketmix.rules._regret import RegretState, log_prior, regrets_in
 
 # A variance that has decayed this far is none, and its reciprocal would overflow.
@@ -42,16 +43,16 @@ class Tracker(RegretState):
         experts, weights, round.memo[0] = round.experts, round.weights, self.updates
         variance, step_regret = self.variance, self.step_regret
         regret, log_prior, boldness = self.regret, self.log_prior, self.boldness
-        spreads, is_everyone = window(self.regrets, 0, len(experts)), len(experts) == len(regret)
+        spreads = window(self.regrets, 0, len(experts))
         known = 0
         for row in range(len(experts)):
-            expert = row if is_everyone else experts[row]
+            expert = expert_in(experts, row, len(regret))
             spread = spreads[row] = variance[expert] + step_regret[expert] * step_regret[expert]
             weights[row] = 1 / spread if spread > _LEAST_VARIANCE else 0.0
             known += spread > _LEAST_VARIANCE
         typical = known / total_of(weights) if known else 1.0
         for row in range(len(experts)):
-            expert = row if is_everyone else experts[row]
+            expert = expert_in(experts, row, len(regret))
             lead = regret[expert] / math.sqrt(spreads[row] + typical)
             weights[row] = log_prior[expert] + boldness * lead
         exponentiate(weights)
@@ -61,9 +62,9 @@ class Tracker(RegretState):
     def update(self, round: Round) -> None:
         experts, regrets, step = round.experts, regrets_in(self, round), round.memo[0]
         regret, variance, step_regret = self.regret, self.variance, self.step_regret
-        last_step, memory, is_everyone = self.last_step, self.memory, len(experts) == len(regret)
+        last_step, memory = self.last_step, self.memory
         for row in range(len(experts)):
-            expert = row if is_everyone else experts[row]
+            expert = expert_in(experts, row, len(regret))
             is_new = last_step[expert] != step
             kept = memory if is_new else 1.0
             closed = step_regret[expert] if is_new else 0.0

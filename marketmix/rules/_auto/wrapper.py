@@ -2,27 +2,31 @@
 
 from typing import Any
 
-from marketmix._contracts.rule import Round, RuleState
-from marketmix._native import kernel, window
+from marketmix._compiled import kernel, window
+from marketmix._contracts.round import Round, mirror
+from marketmix._contracts.rule import Game, RuleState
 
 
 class Wrapper(RuleState):
-    """Its memo holds `own_memo_size` numbers of its own, and then the inner rule's memo."""
+    """Its memo holds some numbers and some forecasts of its own, and then the inner rule's memo."""
 
     inner: RuleState
     inner_round: Round
-    own_memo_size: int
+    memo_numbers: int
+    memo_forecasts: int
 
-    def __init__(self, inner: RuleState, own_memo_size: int, **fields: Any) -> None:
-        super().__init__(inner=inner, inner_round=Round(), own_memo_size=own_memo_size, **fields)
-        self.memo_size = own_memo_size + inner.memo_size
+    def __init__(
+        self, game: Game, inner: RuleState, numbers: int, forecasts: int = 0, **fields: Any
+    ) -> None:
+        super().__init__(inner=inner, inner_round=Round(), **fields)
+        self.memo_numbers, self.memo_forecasts = numbers, forecasts
+        self.memo_size = numbers + forecasts * game.space.width + inner.memo_size
 
 
 @kernel(inline=True)
 def pass_inward(wrapper: Wrapper, round: Round) -> Round:
     """The same round with the inner rule's memo, for the wrapper to alter as it needs."""
-    view, own = wrapper.inner_round, wrapper.own_memo_size
-    view.experts, view.forecasts, view.confidence = round.experts, round.forecasts, round.confidence
-    view.weights, view.prediction, view.outcome = round.weights, round.prediction, round.outcome
+    own = wrapper.memo_numbers + wrapper.memo_forecasts * len(round.prediction)
+    view = mirror(round, wrapper.inner_round)
     view.memo = window(round.memo, own, len(round.memo) - own)
     return view

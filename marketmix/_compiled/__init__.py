@@ -1,0 +1,21 @@
+"""Compiled functions, and objects with compiled virtual methods, on top of Numba.
+
+One cached loop can call any plugin because it calls through a pointer. Numba is imported
+when the first kernel is needed, so declaring kernels costs nothing.
+"""
+
+from marketmix._compiled.intrinsics import as_rows, as_vector, window
+from marketmix._compiled.kernel import Kernel, kernel, unchecked
+from marketmix._compiled.struct import Struct, lend, slot
+
+__all__ = [
+    "Kernel",
+    "Struct",
+    "as_rows",
+    "as_vector",
+    "kernel",
+    "lend",
+    "slot",
+    "unchecked",
+    "window",
+]

@@ -1,0 +1,232 @@
+"""`Struct`: an object that Python and compiled code share, and whose methods either can supply."""
+
+import copy
+import difflib
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any, Self, get_args, get_origin
+
+import numpy as np
+
+from marketmix._compiled.definition import Function
+from marketmix._compiled.kernel import Kernel, writable
+from marketmix._compiled.layout import LIVING, Layout, Record, require
+from marketmix._copying import pickled_by_value
+from marketmix._errors import MarketmixError, unknown
+from marketmix._interrupts import uninterrupted
+
+_SCALARS = (float, int, bool)
+
+
+def slot(function: Function) -> Function:
+    """Declare a `Struct` method that kernels can call, with a body that runs in Python.
+
+    A subclass may replace it with a `kernel` that has the same annotations.
+
+    Parameters
+    ----------
+    function
+        The method, annotated as a kernel is. It returns a number or None.
+
+    Examples
+    --------
+    >>> from marketmix.kernels import kernel
+    >>> class Clock(Struct):
+    ...     @slot
+    ...     def hour(self) -> float:
+    ...         return float("12")
+    >>> @kernel
+    ... def minutes(clock: Clock) -> float:
+    ...     return 60 * clock.hour()
+    >>> minutes(Clock())
+    720.0
+    """
+    function.is_slot = True  # type: ignore[attr-defined]
+    return function
+
+
+class _LinkedLayout(Layout):
+    @cached_property
+    def blank(self) -> np.ndarray[Any, np.dtype[np.int64]]:
+        """The words of a new instance: zeros, and a pointer to each method that is ready."""
+        words = np.zeros(self.size, np.int64)
+        for name, method in self.methods.items():
+            if not method.is_deferred:
+                words[method.offset] = self.address_of(name)
+        return words
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        """Whether every method is a kernel."""
+        return all(isinstance(getattr(self.owner, name), Kernel) for name in self.methods)
+
+    def address_of(self, name: str) -> int:
+        from marketmix._compiled.compiler import method_address
+
+        return method_address(getattr(self.owner, name), name, self.methods[name])
+
+
+class _LazyLayout:
+    """Annotations may name later classes, so a layout waits until it is first needed."""
+
+    def __get__(self, instance: object, owner: "type[Struct]") -> _LinkedLayout:
+        key: type = owner
+        return _layout_of(key)
+
+
+# Kept outside the class: a class sent to another process must not take its pointers along.
+_layout_of = cache(_LinkedLayout)
+
+
+class Struct(Record):
+    """A record that kernels read and write in place.
+
+    Fields annotated `float`, `int`, `bool`, with an array type, a `Struct` or a list of them
+    are visible to kernels; other attributes stay in Python. A number starts at 0, and any other
+    field must be set before a kernel gets the struct. Methods marked `kernel` or `slot` are
+    virtual: a kernel that calls one runs the subclass's version, compiled or plain Python.
+    A kernel may point an array field elsewhere, which Python does not see.
+
+    Parameters
+    ----------
+    **fields
+        A value for any annotated attribute. A read-only array is copied.
+
+    Examples
+    --------
+    >>> from marketmix.kernels import kernel
+    >>> class Counter(Struct):
+    ...     total: float
+    ...     @kernel
+    ...     def add(self, amount: float) -> None:
+    ...         self.total += amount
+    >>> counter = Counter(total=1.0)
+    >>> counter.add(2.0)
+    >>> counter.total
+    3.0
+    """
+
+    _layout = _LazyLayout()
+
+    def __new__(cls, *arguments: Any, **fields: Any) -> Self:
+        self = super().__new__(cls)
+        words = cls._layout.blank.copy()
+        # `_held` lists the fields that have been set, and keeps alive what they point to.
+        vars(self).update(_words=words, _held={}, _location=words.ctypes.data)
+        LIVING[self._location] = self
+        return self
+
+    def __init__(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            if name not in self._layout.declared and not hasattr(type(self), name):
+                raise unknown(f"{type(self).__name__} field", name, sorted(self._layout.declared))
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        field = self._layout.fields.get(name)
+        if field is None:
+            super().__setattr__(name, value)
+        elif field.annotation in _SCALARS:
+            words = self._words.view(np.float64) if field.annotation is float else self._words
+            words[field.offset], self._held[name] = field.annotation(value), None
+        else:
+            self._point(name, writable(value))
+
+    def __delattr__(self, name: str) -> None:
+        if name in self._layout.fields:
+            raise AttributeError(f"Kernels read {type(self).__name__}.{name}, so it must stay.")
+        super().__delattr__(name)
+
+    def __getattr__(self, name: str) -> Any:
+        offset, annotation = self._layout.fields.get(name, (0, None))
+        if annotation is float:
+            return self._words.view(np.float64).item(offset)
+        if annotation in (int, bool):
+            return annotation(self._words.item(offset))
+        if name == "_address":  # what a kernel asks for, and gets once the struct is complete
+            return _release(self)
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = {*vars(self), *self._layout.fields} - {"_words", "_held", "_location", "_address"}
+        return {
+            name: pickled_by_value(getattr(self, name)) for name in names if hasattr(self, name)
+        }
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def _point(self, name: str, value: Any) -> None:
+        (offset, annotation), place = self._layout.fields[name], f"{type(self).__name__}.{name}"
+        require(value, annotation, place)
+        held, children = value, []
+        if isinstance(value, Struct):
+            words, children = [value._location], [value]
+        elif get_origin(annotation) is list:
+            children = list(value)
+            for child in children:
+                require(child, get_args(annotation)[0], place)
+            locations = np.array([each._location for each in children], np.int64)
+            words, held = [locations.ctypes.data], (locations, *children)
+        else:
+            words = [value.ctypes.data, *value.shape]
+        for child in children if "_address" in vars(self) else ():
+            _release(child)
+        uninterrupted(
+            (self._words.__setitem__, slice(offset, offset + len(words)), words),
+            (self._held.__setitem__, name, held),
+            (vars(self).__setitem__, name, value),
+        )
+
+    def _link(self, name: str) -> None:
+        offset = self._layout.methods[name].offset
+        self._words[offset] = self._layout.blank[offset] = self._layout.address_of(name)
+
+
+def lend(struct: Struct, **arrays: np.ndarray[Any, Any]) -> None:
+    """Set fields that kernels only read, without the copy that a read-only array would get."""
+    for name, array in arrays.items():
+        struct._point(name, array)
+
+
+def reachable(struct: Struct, seen: set[int] | None = None) -> Iterator[Struct]:
+    """A struct, and every other that its kernels can reach."""
+    seen = set() if seen is None else seen
+    if id(struct) not in seen:
+        seen.add(id(struct))
+        yield struct
+        for held in struct._held.values():
+            for child in held if isinstance(held, tuple) else [held]:
+                if isinstance(child, Struct):
+                    yield from reachable(child, seen)
+
+
+def link_all(struct: Struct) -> None:
+    """Compile now every deferred method within reach, so that no kernel stops to do so."""
+    for part in reachable(struct):
+        for name, method in part._layout.methods.items():
+            if not part._words[method.offset]:
+                part._link(name)
+
+
+def _release(struct: Struct) -> int:
+    """Let kernels have a struct, unless a field within their reach is unset or misspelt."""
+    parts = [part for part in reachable(struct) if "_address" not in vars(part)]
+    for part in parts:
+        layout, kind = part._layout, type(part).__name__
+        unset = [name for name in layout.fields if name not in part._held]
+        for name in vars(part).keys() - layout.declared - {"_words", "_held", "_location"}:
+            if meant := difflib.get_close_matches(name, unset, 1, 0.75) * (name[0] != "_"):
+                raise MarketmixError(
+                    f"{kind} has {name!r} set, but not its field {meant[0]!r}. Correct the "
+                    f"spelling, or annotate {name} if it is meant for Python alone."
+                )
+        if null := [name for name in unset if layout.fields[name].annotation not in _SCALARS]:
+            raise MarketmixError(f"{kind}.{null[0]} is not set. Give it a value in {kind}(...).")
+    for part in parts:
+        vars(part)["_address"] = part._location
+    return int(struct._location)

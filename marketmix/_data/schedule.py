@@ -1,0 +1,60 @@
+"""`Schedule`: which rounds make each series, and the order in which they are issued and end."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Integers
+from marketmix._contracts.labels import numbered
+from marketmix._copying import ReadOnly, read_only_property
+from marketmix._data.forecasts import Forecasts
+from marketmix._data.timing import Timing, as_delay, count_together
+
+
+@attrs.frozen(eq=False, slots=False)
+class Schedule(ReadOnly):
+    """It depends on no loss or rule, so one serves a whole comparison."""
+
+    forecasts: Forecasts
+    timing: Timing
+
+    @classmethod
+    def of(cls, forecasts: Forecasts, sequential: bool, delay: Any) -> "Schedule":
+        wait = forecasts.delay if delay is None and not sequential else as_delay(delay)
+        return cls(forecasts, Timing(forecasts.time, forecasts.resolved, wait, sequential))
+
+    @read_only_property
+    def series(self) -> dict[Hashable, Integers]:
+        """Each series' rounds, in order of first appearance. Without series there is one: None."""
+        if self.forecasts.series is None:
+            return {None: np.arange(len(self.forecasts))}
+        codes, names = numbered(self.forecasts.series)
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        return dict(zip(names, groups, strict=True))
+
+    @property
+    def is_in_turn(self) -> bool:
+        """Whether the rows are simply played one after another."""
+        return self.forecasts.series is None and self.timing.follows_rows
+
+    @read_only_property
+    def events(self) -> tuple[Integers, ...]:
+        """Each series' events. A round that has no outcome is given up when that was due."""
+        ends = np.ones(len(self.forecasts), bool)
+        return tuple(self.timing.events(rounds, ends) for rounds in self.series.values())
+
+    @cached_property
+    def packs(self) -> tuple[Integers, int]:
+        """How many rounds are predicted with each, if ever several; the most packs open at once."""
+        if self.timing.follows_rows:
+            return np.empty(0, np.int64), 1
+        events, together = np.concatenate(self.events), np.ones(len(self.forecasts), np.int64)
+        packs = count_together(events, self.timing, self.forecasts._rows.sizes, together)
+        return together, min(packs, int(np.cumsum(1 - 2 * (events % 2)).max()))
+
+    def select(self, rounds: Integers) -> "Schedule":
+        part = self.forecasts.select(rounds)
+        return Schedule(part, attrs.evolve(self.timing, time=part.time, resolved=part.resolved))

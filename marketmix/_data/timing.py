@@ -1,0 +1,187 @@
+"""When forecasts are made and outcomes become known, and so the order of the engine's events."""
+
+import datetime
+import re
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Array, Integers
+from marketmix._copying import ReadOnly
+from marketmix._errors import MarketmixError
+
+Delay = int | np.timedelta64
+
+_DURATION = re.compile(r"(\d{1,10}(?:\.\d+)?)\s*([a-z]+)")
+_LONGEST_DELAY = 1e10  # seconds, or about 300 years
+_SECONDS = {
+    unit: seconds
+    for seconds, units in {
+        1: "s sec second seconds",
+        60: "min minute minutes",
+        3600: "h hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for unit in units.split()
+}
+
+
+def as_times(given: Any, what: str) -> Array:
+    """Times as microsecond datetimes in UTC, or as floats; NaT or NaN where there is none."""
+    times = np.asarray(given)
+    if times.dtype.kind in "iuf":
+        return times.astype(float)
+    try:
+        if times.dtype.kind in "OU":
+            moments = [_in_utc(moment) for moment in times.tolist()]
+            if any(isinstance(moment, int | float) for moment in moments):
+                return np.array(moments, float)
+            times = np.array(moments, object)
+        return times.astype("datetime64[us]")
+    except (TypeError, ValueError) as error:
+        raise MarketmixError(
+            f"{what} must hold numbers, dates or ISO 8601 text: {error}."
+        ) from None
+
+
+def _in_utc(moment: Any) -> Any:
+    if moment is None or str(moment) in ("", "<NA>") or moment != moment:
+        return None
+    if isinstance(moment, str):
+        moment = datetime.datetime.fromisoformat(moment)
+    if getattr(moment, "tzinfo", None):
+        return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment
+
+
+def as_delay(given: Any) -> Delay | None:
+    """A whole number of rounds, or a duration such as "3d" or a timedelta."""
+    delay = given
+    if isinstance(given, str):
+        text = given.strip().lower()
+        if text.isdecimal() and len(text) < 12:
+            delay = int(text)
+        elif (match := _DURATION.fullmatch(text)) and match[2] in _SECONDS:
+            seconds = float(match[1]) * _SECONDS[match[2]]
+            delay = datetime.timedelta(seconds=seconds) if seconds < _LONGEST_DELAY else given
+    if isinstance(delay, datetime.timedelta | np.timedelta64):
+        if (duration := np.timedelta64(delay, "us")) >= np.timedelta64(0, "us"):
+            return duration
+    elif delay is None or (isinstance(delay, Integral) and 0 <= int(delay) < 2**40):
+        return None if delay is None else int(delay)
+    raise MarketmixError(
+        f"A delay is a whole number of rounds, or a duration such as 12h, 3d or 2w, not {given!r}."
+    )
+
+
+def spell_delay(delay: Delay | None) -> int | str | None:
+    """A delay as `as_delay` reads it."""
+    if isinstance(delay, np.timedelta64):
+        return f"{delay / np.timedelta64(1, 's'):f}".rstrip("0").rstrip(".") + "s"
+    return delay
+
+
+@attrs.frozen(eq=False, slots=False)
+class Timing(ReadOnly):
+    """What is known of each round's timing. It never lets a prediction see a later outcome."""
+
+    time: Array | None = None
+    resolved: Array | None = None
+    delay: Delay | None = None
+    sequential: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        has_dates = self.time is not None and self.time.dtype.kind == "M"
+        if isinstance(self.delay, np.timedelta64) and not has_dates:
+            raise MarketmixError(
+                "A delay given as a duration needs a date in `time` for each round. "
+                "Without dates, give it as a number of rounds."
+            )
+        if self.sequential and self.delay is not None:
+            raise MarketmixError("Give sequential or a delay, not both: they contradict.")
+        super().__attrs_post_init__()
+
+    def __str__(self) -> str:
+        if self.sequential or (self.time is None and not self.delay):
+            unused = self.resolved is not None and not self.sequential
+            return "each outcome is known before the next round" + (
+                "; `resolved` is unused without `time`" if unused else ""
+            )
+        if isinstance(self.delay, np.timedelta64):
+            span = str(self.delay.item()).removesuffix(", 0:00:00")
+            otherwise = f"more than {span} after its forecast's time"
+        elif self.delay:
+            otherwise = f"after {self.delay} more round{'s' * (self.delay > 1)}"
+            otherwise += "" if self.time is None else ", and at a later time"
+        else:
+            otherwise = "by forecasts made at a later time"
+        if self.time is None or self.resolved is None:
+            return f"an outcome is used only {otherwise}"
+        gaps = f" or, without one, {otherwise}" if self.delay else ""
+        return f"an outcome is used only after its resolved time{gaps}"
+
+    @cached_property
+    def follows_rows(self) -> bool:
+        """Whether each row is simply predicted and then learnt, in the order given."""
+        if self.time is None:
+            return not self.delay
+        return self.sequential and bool((self.time[1:] >= self.time[:-1]).all())
+
+    def known_at(self, rounds: Integers) -> Array:
+        """The time after which each outcome may be used: never before its own forecast."""
+        assert self.time is not None
+        time = self.time[rounds]
+        known = time + self.delay if isinstance(self.delay, np.timedelta64) else time
+        if self.resolved is None:
+            return known
+        resolved = self.resolved[rounds]
+        return np.where(np.isnan(resolved), known, np.maximum(resolved, time))
+
+    def events(self, rounds: Integers, ends: Array, is_unfinished: bool = False) -> Integers:
+        """The steps for these rounds, in order: 2t predicts round t and 2t + 1 ends it.
+
+        `ends` says which rounds end: with an outcome, or given up when theirs was due.
+        If more rounds are to come, an outcome that the next of them might not know is held back.
+        """
+        if self.follows_rows and ends[rounds].all():
+            return (2 * rounds[:, None] + (0, 1)).ravel()
+        if self.time is not None:
+            rounds = rounds[np.argsort(self.time[rounds], kind="stable")]
+        turns = np.arange(len(rounds))
+        due = turns + 1  # the first turn that may use each outcome
+        waits = self.delay if isinstance(self.delay, int) else 0
+        if self.time is None or self.sequential:
+            due += waits
+            known, horizon = turns, len(rounds)
+        else:
+            known, horizon = self.known_at(rounds), len(rounds) - 1
+            if self.resolved is not None:
+                due += waits * np.isnan(self.resolved[rounds])
+            else:
+                due += waits
+            due = np.maximum(due, np.searchsorted(self.time[rounds], known, side="right"))
+        learnt = np.flatnonzero(ends[rounds] & ((due <= horizon) | (not is_unfinished)))
+        learnt = learnt[np.argsort(known[learnt], kind="stable")]
+        steps = np.concatenate([2 * rounds[learnt] + 1, 2 * rounds])
+        return steps[np.argsort(np.concatenate([due[learnt], turns]), kind="stable")]
+
+
+def count_together(events: Integers, timing: Timing, sizes: Integers, together: Integers) -> int:
+    """Write how many rounds are predicted with each, and return the number of such packs.
+
+    They are those that share a time and have a forecast, with no outcome between them.
+    """
+    places = np.flatnonzero(events % 2 == 0)
+    learnt = places - np.arange(len(places))
+    is_attended = sizes[events[places] // 2] > 0
+    rounds, learnt = events[places][is_attended] // 2, learnt[is_attended]
+    if timing.time is None or timing.sequential or not len(rounds):
+        return len(rounds)
+    time = timing.time[rounds]
+    packs = np.cumsum(np.append(False, (time[1:] != time[:-1]) | (learnt[1:] != learnt[:-1])))
+    together[rounds] = np.bincount(packs)[packs]
+    return int(packs[-1]) + 1

@@ -1,0 +1,1 @@
+"""A file's cells as text, numbers and times."""

@@ -1,0 +1,184 @@
+"""Files, standard input and data frames as one `Table`."""
+
+import csv
+import gzip
+import io
+import mmap
+import os
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+import polars as pl
+
+from marketmix._atomic import FilePath
+from marketmix._errors import MarketmixError
+from marketmix._io.cells.delimited import from_text
+from marketmix._io.cells.options import Options, folded, matching
+from marketmix._io.cells.sheet import MOST_LINES_ABOVE, Sheet, find_header, skipped
+from marketmix._io.cells.table import LINE, Table, as_labels
+
+MOST_BYTES = 8 * 2**30
+_BLOCK_BYTES = 2**24
+
+
+def load(sources: Iterable[Any], options: Options) -> Table:
+    """The rows of all the sources, one after another, with columns matched by name."""
+    frames: list[pl.DataFrame] = []
+    notes, keys = list[str](), list[str]()
+    origins, offset, has_semicolons = [], 0, False
+    spelling: dict[str, str] = {}
+    for source in sources:
+        sheet = _sheet(source, options)
+        frame = _named(sheet).with_row_index(LINE, offset + sheet.above + 1)
+        respelt = {name: spelling.get(name.casefold(), name) for name in frame.columns}
+        frames.append(frame.rename(respelt) if len({*respelt.values()}) == frame.width else frame)
+        spelling = {name.casefold(): name for name in frame.columns} | spelling
+        origins.append((offset, sheet.origin))
+        offset += sheet.above + frame.height
+        notes += sheet.notes
+        keys += sheet.keys
+        has_semicolons |= sheet.has_semicolons
+    if not frames:
+        raise MarketmixError("There is no file to read.")
+    cells = pl.concat(frames, how="diagonal_relaxed")
+    return _without_blank_rows(Table(cells, options, origins, has_semicolons, notes, keys))
+
+
+def _sheet(source: Any, options: Options) -> Sheet:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        frame = source.lazy().collect()
+        return Sheet(frame.columns, frame, "Row")
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return _from_pandas(source)
+    if not isinstance(source, str | os.PathLike):
+        raise MarketmixError(
+            f"Give a path or a pandas or Polars frame, not a {type(source).__name__}."
+        )
+    name = "Standard input" if source == "-" else os.fspath(source)
+    try:
+        data = _contents(source)
+        if data[:4] == b"PAR1" or data[:6] == b"ARROW1":
+            frame = (pl.read_parquet if data[:1] == b"P" else pl.read_ipc)(bytes(data))
+            return Sheet(frame.columns, frame, f"{name}, row")
+        if data[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            return _from_workbook(bytes(data), name, options)
+        return from_text(data, name, options)
+    except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        if "malformed" in reason or "could not parse" in reason:
+            reason = 'a quotation mark (") is not closed, or is inside a cell that is not quoted'
+        raise MarketmixError(f"{name} cannot be read: {reason}.") from None
+
+
+def _contents(source: FilePath) -> bytes | mmap.mmap:
+    """The unpacked bytes. A file is mapped, so that Polars can read it without a copy."""
+    too_large = MarketmixError(f"{source} is beyond the limit of {MOST_BYTES >> 30} GiB.")
+    data: bytes | mmap.mmap
+    if source == "-":
+        data = sys.stdin.buffer.read()
+    else:
+        with open(source, "rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else file.read()
+    if len(data) > MOST_BYTES:
+        raise too_large
+    if data[:2] != b"\x1f\x8b":
+        return data
+    unpacked = io.BytesIO()
+    with gzip.open(io.BytesIO(data)) as stream:
+        while unpacked.write(stream.read(_BLOCK_BYTES)):
+            if unpacked.tell() > MOST_BYTES:
+                raise too_large
+    return unpacked.getvalue()
+
+
+def _from_workbook(data: bytes, name: str, options: Options) -> Sheet:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(data)
+        titles = matching("sheet", [options.sheet], book.sheet_names) if options.sheet else None
+        tops = {title: _top(book, title) for title in titles or book.sheet_names}
+        observed = options.headings("observed")
+        title = max(
+            tops, key=lambda each: any(observed & {*map(folded, row)} for row in tops[each])
+        )
+        rows = tops[title]
+        header = find_header(rows, name, options)
+        body = book.load_sheet(title, header_row=header, schema_sample_rows=None).to_polars()
+    except fastexcel.FastExcelError as error:
+        reason = str(error).partition("\n")[0]
+        raise MarketmixError(f"{name} cannot be read as a workbook: {reason}.") from None
+    notes = skipped(rows[:header], name)
+    if len(book.sheet_names) > 1 and not options.sheet:
+        notes.append(f"Read the sheet {title}; --sheet names another.")
+    return Sheet(rows[header], body, f"{name}, row", header + 1, notes=notes)
+
+
+def _top(book: Any, title: str) -> list[list[str]]:
+    top = book.load_sheet(
+        title, header_row=None, skip_rows=0, n_rows=MOST_LINES_ABOVE, dtypes="string"
+    )
+    return [[cell or "" for cell in row] for row in top.to_polars().rows()]
+
+
+def _from_pandas(frame: Any) -> Sheet:
+    """Column by column, because Polars' own conversion needs PyArrow and pure columns."""
+    width, index = len(frame.columns), frame.index
+    if index.inferred_type in ("date", "datetime", "datetime64", "period"):
+        frame = frame.rename_axis(index.name or "date")
+    elif index.inferred_type == "string":
+        frame = frame.rename_axis(index.name or "index")
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = {}
+    for position, (_, column) in enumerate(frame.items()):
+        if hasattr(column.dtype, "freq"):
+            column = column.dt.start_time
+        if getattr(column.dtype, "tz", None):
+            column = column.dt.tz_convert(None)
+        if column.dtype.kind == "M":
+            cells = column.to_numpy("datetime64[us]")
+        elif column.dtype.kind in "biuf" and not hasattr(column.dtype, "na_value"):
+            cells = column.to_numpy()
+        elif column.dtype.kind in "iuf":
+            cells = column.to_numpy(float, na_value=float("nan"))
+        else:
+            codes, distinct = column.astype("string").factorize()
+            cells = pl.Series([*distinct, None], dtype=pl.String).gather(codes)  # -1 is missing
+        columns[str(position)] = cells
+    headings = [
+        "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+        for name in frame.columns
+    ]
+    return Sheet(headings, pl.DataFrame(columns), "Row", keys=headings[: len(headings) - width])
+
+
+def _named(sheet: Sheet) -> pl.DataFrame:
+    """The columns that have a heading. One without is a spreadsheet's margin, or an index."""
+    headings = [heading.strip() for heading in sheet.headings]
+    for heading, count in Counter(filter(None, headings)).items():
+        if count > 1:
+            place = sheet.origin.rpartition(",")[0] or "The frame"
+            raise MarketmixError(f"{place} has {count} columns named {heading!r}.")
+    pairs = zip(headings, sheet.cells.get_columns(), strict=False)
+    return pl.DataFrame([column.alias(heading) for heading, column in pairs if heading])
+
+
+def _without_blank_rows(table: Table) -> Table:
+    if not table.columns:
+        raise MarketmixError("The table has no columns.")
+    # One column rules out most rows, and the others are read only in the rows that remain.
+    likely = min(table.frame.drop(LINE), key=lambda column: not column.dtype.is_numeric())
+    rows = (likely if likely.dtype.is_numeric() else as_labels(likely)).is_null().arg_true()
+    for column in table.columns:
+        if len(rows):
+            rows = rows.filter(as_labels(table.frame[column].gather(rows)).is_null())
+    if not len(rows):
+        return table
+    is_blank = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows.implode())
+    return attrs.evolve(table, frame=table.frame.filter(~is_blank))

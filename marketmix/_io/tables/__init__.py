@@ -1,0 +1,1 @@
+"""Long and wide tables of forecasts: what each column means, and how results are written."""

@@ -1,0 +1,127 @@
+"""What was observed in each round: one of the outcomes, a yes or a no, or a number."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from marketmix._arrays import Floats
+from marketmix._contracts.space import Space
+from marketmix._errors import MarketmixError, unknown
+from marketmix._io.cells.numbers import holds_numbers, numbers
+from marketmix._io.cells.spelling import MISSING
+from marketmix._io.cells.table import some
+from marketmix._io.tables.rounds import Rounds
+
+_ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes") | dict.fromkeys(
+    ["no", "n", "false", "f", "0"], "no"
+)
+
+
+def plain(label: str) -> str:
+    """A label without its case, or the trailing zeros that a spreadsheet gave it.
+
+    >>> plain("Rain"), plain("1,00"), plain("0.50"), plain("010")
+    ('rain', '1', '0.5', '010')
+    """
+    if re.fullmatch(r"-?\d+[.,]\d+", label):
+        return label.replace(",", ".").rstrip("0").removesuffix(".")
+    return label.casefold()
+
+
+def answer(label: str) -> str | None:
+    """Whether a label means yes or no.
+
+    >>> answer("TRUE"), answer("0.0"), answer("rain")
+    ('yes', 'no', None)
+    """
+    return _ANSWERS.get(plain(label))
+
+
+def positions(labels: Sequence[str | None], outcomes: Sequence[str]) -> Floats:
+    """Each label's position in `outcomes`, spelt exactly or else loosely. NaN if it has none."""
+    exact = {outcome: index for index, outcome in enumerate(outcomes)}
+    loose = {plain(outcome): index for outcome, index in exact.items()}
+    if {answer(outcome) for outcome in outcomes} == {"yes", "no"}:
+        meant = {answer(outcome): index for outcome, index in exact.items()}
+        loose |= {word: meant[meaning] for word, meaning in _ANSWERS.items()}
+    found = [exact.get(label or "", loose.get(plain(label or ""), np.nan)) for label in labels]
+    return np.array(found, float)
+
+
+def observed_labels(rounds: Rounds, most: int = 1000) -> list[str] | None:
+    """The distinct things observed, unless they are too many to be outcomes."""
+    cells = rounds.heads.frame[rounds.roles["observed"]]
+    if cells.head(10 * most).n_unique() > most or cells.n_unique() > most:
+        return None
+    labels = rounds.heads.labels(cells.name).drop_nulls().unique().sort()
+    return [label for label in labels if label.casefold() not in MISSING]
+
+
+def is_yes_or_no(rounds: Rounds, are_numbers_by_default: bool) -> bool:
+    """Whether single numbers are the probability of a yes, rather than point forecasts."""
+    options, column = rounds.heads.options, rounds.roles["observed"]
+    if options.kind or options.outcomes or options.odds:
+        return options.kind != "numbers"
+    seen = observed_labels(rounds)
+    if seen and not holds_numbers(rounds.heads, column):
+        return True
+    if seen is None or not all(map(answer, seen)):
+        return False
+    return options.percent or (bool(seen) and not are_numbers_by_default)
+
+
+def yes_or_no(rounds: Rounds) -> tuple[Space, int]:
+    """The two outcomes, and the position of the one whose probability the table gives."""
+    stated = rounds.heads.options.outcomes
+    if not stated:
+        seen = observed_labels(rounds) or []
+        if not any(map(answer, seen)) and seen:
+            raise MarketmixError(
+                f"The column {rounds.roles['observed']!r} holds {some(seen)}, and each expert has "
+                "one number. If that is a probability, give --outcomes A,B with its outcome first."
+            )
+        return Space(outcomes=("yes", "no")), 0
+    if len(stated) != 2:
+        raise MarketmixError(
+            f"--outcomes lists {some(stated)}, but each expert has only one number a round. A wide "
+            f"table needs a column for each expert and outcome, such as name_{stated[0]}."
+        )
+    return Space.of(stated), int(list(map(answer, stated)) == ["no", "yes"])
+
+
+def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
+    """Each round's outcome as `Forecasts` takes it."""
+    table, columns = rounds.heads, rounds.roles.of("observed")
+    outcomes = [str(each) for each in space.outcomes]
+    if len(columns) > 1:
+        codes = _winners(rounds, columns, outcomes)
+    elif not outcomes:
+        return rounds.agreed(numbers(table, columns[0]))
+    else:
+        ids, labels = table.coded(columns[0])
+        found = positions(labels, outcomes)
+        is_given = np.array([(label or "").casefold() not in MISSING for label in labels])
+        if (wrong := (np.isnan(found) & is_given)[ids]).any():
+            head = int(wrong.argmax())
+            error, hint = unknown("observed outcome", labels[ids[head]], outcomes), ""
+            if outcomes == ["yes", "no"] and holds_numbers(table, columns[0]):
+                hint = " For point forecasts, give --kind numbers."
+            raise rounds.fault(head, f"{error}{hint}")
+        codes = found[ids]
+    codes = rounds.agreed(codes)
+    if space._are_codes(codes):
+        return codes
+    # Labels such as "1" could be mistaken for positions, so they go by name.
+    return [None if np.isnan(code) else outcomes[int(code)] for code in codes.tolist()]
+
+
+def _winners(rounds: Rounds, columns: list[str], outcomes: list[str]) -> Floats:
+    """With a column of scores for each outcome, the highest wins."""
+    if len(columns) != len(outcomes):
+        raise MarketmixError("--observed takes one column, or one for each of the --outcomes.")
+    scores = np.column_stack([numbers(rounds.heads, name) for name in columns])
+    best = scores.max(axis=1)
+    if (tied := (scores == best[:, None]).sum(axis=1) > 1).any():
+        raise rounds.fault(int(tied.argmax()), f"{some(columns)} are tied, so no outcome won.")
+    return np.where(np.isnan(best), np.nan, scores.argmax(axis=1))

@@ -1,0 +1,150 @@
+"""Which column of a table plays which part."""
+
+import attrs
+
+from marketmix._errors import MarketmixError
+from marketmix._io.cells.numbers import has_fractions, holds_numbers
+from marketmix._io.cells.options import CALENDAR, USUAL_NAMES, folded, matching
+from marketmix._io.cells.table import Table, some
+from marketmix._io.cells.times import holds_clock_times, holds_dates
+
+_LONG_ONLY = ("expert", "outcome", "probability", "value", "quantile", "confidence")
+_MAY_BE_SEVERAL = ("observed", "round", "series")
+
+
+@attrs.frozen
+class Roles:
+    """The columns in each role that is filled, and those to carry into the output."""
+
+    columns: dict[str, list[str]]
+    kept: list[str]
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def __getitem__(self, role: str) -> str:
+        return self.columns[role][0]
+
+    def of(self, *roles: str) -> list[str]:
+        """The columns in any of these roles, each once."""
+        return list(dict.fromkeys(name for role in roles for name in self.columns.get(role, [])))
+
+    def others(self, table: Table) -> list[str]:
+        """The columns that have no role and are not kept."""
+        used = {*self.of(*self.columns), *self.kept}
+        return [name for name in table.columns if name not in used]
+
+
+def find_roles(table: Table) -> Roles:
+    """The columns that the options name and, for the other roles, those with a usual name."""
+    options = table.options
+    stated = {role: name for role in USUAL_NAMES if (name := getattr(options, role)) is not None}
+    found = {role: _named(table, role, name) for role, name in stated.items() if name}
+    taken = {name for names in found.values() for name in names}
+    taken |= {*options.experts, *options.exclude, *options.benchmark}
+    for role, usual in USUAL_NAMES.items():
+        if role in stated or (role in _LONG_ONLY[1:] and "expert" not in found):
+            continue
+        for name in filter(None, map(table.find, usual)):
+            if name not in taken and _suits(table, role, name, found):
+                found[role] = [name]
+                taken.add(name)
+                break
+    if not {"probability", "value"} & set(found) or "expert" not in found:
+        _make_wide(table, found, stated)
+    _settle_rounds(table, found, stated)
+    if "observed" not in found:
+        raise _no_observed(table)
+    said = [
+        f"{' + '.join(names)} as {role}"
+        for role, names in found.items()
+        if folded(names[0]) != role and role not in stated
+    ]
+    table.notes.extend([f"Read {some(said)}."] if said else [])
+    return Roles(found, matching("column", options.keep, table.columns))
+
+
+def _named(table: Table, role: str, given: str) -> list[str]:
+    is_one = role not in _MAY_BE_SEVERAL or table.find(given)
+    return [table.require(name) for name in ([given] if is_one else given.split(","))]
+
+
+def _suits(table: Table, role: str, name: str, found: dict[str, list[str]]) -> bool:
+    if role == "observed":  # in a hub, "target" is the name of what is forecast
+        return not (folded(name) == "target" and table.find("output_type_id"))
+    if not (table.sample(name) or table.labels(name).count()):
+        return False
+    if role == "time":
+        return not holds_clock_times(table, name)
+    if role == "expert":  # in a wide table, "model" may be one of the experts
+        if not holds_numbers(table, name):
+            return True
+        numbers = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
+        numbers = ["probability", "value"] if folded(name) == "model" else numbers
+        is_long = table.options.probability or table.options.value or any(map(table.find, numbers))
+        return bool(is_long) and not has_fractions(table, name)
+    if role == "round" and folded(name) != role:
+        return not (holds_numbers(table, name) and has_fractions(table, name))
+    if role == "resolved" and folded(name) != role:
+        # Beside a forecast_date, a plain date is the day that was forecast.
+        time = found.get("time", ["time"])[0]
+        return holds_dates(table, name) and not (folded(name) == "date" and folded(time) == "time")
+    return True
+
+
+def _make_wide(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
+    if "expert" in found and (stated.get("expert") or folded(found["expert"][0]) != "source"):
+        raise MarketmixError(
+            f"The column {found['expert'][0]!r} names experts, but none holds their forecasts. "
+            "Name it with --probability or --value or, if the table is wide, give --expert ''. "
+            f"The columns are {some(table.columns)}."
+        )
+    found.pop("expert", None)
+    table.options.refuse(_LONG_ONLY, "a table without a column of experts; name it with --expert")
+
+
+def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
+    """Find dates under any name, and doubt a round column that was known only by a loose name."""
+    if "time" not in found and "time" not in stated:
+        used = {name for role, names in found.items() if role != "round" for name in names}
+        dated = [name for name in table.columns if name not in used and holds_dates(table, name)]
+        dated = [name for name in dated if name in found.get("round", [])] or dated
+        if len(dated) > 1:
+            raise MarketmixError(
+                f"The columns {some(dated)} hold dates. Give --time for the one that says when the "
+                "forecasts were made, and --resolved for when the outcomes became known."
+            )
+        if dated:
+            found["time"] = dated
+    if "round" not in found or "round" in stated or folded(name := found["round"][0]) == "round":
+        return
+    if folded(name) in CALENDAR:
+        parts = filter(None, map(table.find, CALENDAR))
+        found["round"] = [part for part in parts if _suits(table, "round", part, found)]
+    if not _tells_rounds_apart(table, Roles(found, []), folded(name)):
+        del found["round"]
+
+
+def _tells_rounds_apart(table: Table, roles: Roles, name: str) -> bool:
+    def count(*others: str) -> int:
+        return table.frame.n_unique(roles.of("round", "series", *others))
+
+    if "time" in roles and name in CALENDAR:
+        # The time says it better, unless experts forecast the same week on different days.
+        is_staggered = "expert" in roles and count("time") > count()
+        return is_staggered and count("expert", "outcome", "quantile") == len(table)
+    if "expert" in roles:  # a bare id may be the row's own
+        return not ("time" in roles and name == "id" and count() == len(table))
+    return count() == len(table)
+
+
+def _no_observed(table: Table) -> MarketmixError:
+    if table.find("output_type_id"):
+        return MarketmixError(
+            "This is one model's file from a forecast hub, and has no outcomes. Give the hub's "
+            "folder, which holds hub-config and model-output."
+        )
+    return MarketmixError(
+        "No column says what was observed. Call one `observed`, or name it with --observed. "
+        f"The columns are {some(table.columns)}."
+    )

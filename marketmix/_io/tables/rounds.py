@@ -1,0 +1,282 @@
+"""A table's rounds: which rows make each, what is said of it, and the order in which they come."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import polars as pl
+
+from marketmix._arrays import Array, Floats, Integers
+from marketmix._errors import MarketmixError
+from marketmix._io.cells.numbers import holds_numbers
+from marketmix._io.cells.options import CALENDAR, folded
+from marketmix._io.cells.table import Table, as_labels, without_invisibles
+from marketmix._io.cells.times import times
+from marketmix._io.tables.roles import Roles
+from marketmix._report.text import counted
+
+# Under other names, such as `match_id`, a number identifies a round without placing it in time.
+_COUNTING_NAMES = ("round", "t", "step", "period", *CALENDAR)
+_ROW = " row"
+APART = "If these are different rounds, tell them apart with --round or --series."
+
+
+class Rounds:
+    """Neighbouring rows that agree about their round are read once, as one row of `heads`.
+
+    `ids` holds the round of each head, and `first` the first head of each round.
+    """
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        self.roles, self.is_long = roles, "expert" in roles
+        self.heads = table
+        if self.is_long:
+            shared = [*roles.of("round", "series", "time", "resolved", "observed"), *roles.kept]
+            starts, self.heads = _heads(table, shared)
+            self._starts = np.append(starts, len(table))
+        self._moments = {
+            role: times(self.heads, roles[role]) for role in ("time", "resolved") if role in roles
+        }
+        if "time" in roles and (missing := np.isnan(self._moments["time"])).any():
+            raise self.heads.fault(roles["time"], int(missing.argmax()), "should hold a time.")
+        self._series = self._joined("series") if "series" in roles else None
+        self._labels = self._joined("round") if "round" in roles else self._labels_from_times()
+        self.ids = self.first = np.arange(len(self.heads))
+        if self._labels is not None and (self.is_long or "round" in roles):
+            self._group(self._labels)
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def of_rows(self, scale: int = 1) -> Array:
+        """The round of each row of the table, times `scale`."""
+        kind = np.int32 if len(self) * scale < 2**31 else np.int64
+        return np.repeat((self.ids * scale).astype(kind), np.diff(self._starts))
+
+    def name(self, round: int) -> str:
+        """A round, as an error message names it."""
+        head = int(self.first[round])
+        name = f"Round {head if self._labels is None else self._labels[head]!r}"
+        return name if self._series is None else f"{name} of series {self._series[head]!r}"
+
+    def fault(self, head: int, reason: str) -> MarketmixError:
+        """The error for what a row says of its round."""
+        who = ""
+        if self.is_long:
+            who = f", expert {self.heads.labels(self.roles['expert'])[int(head)]!r}"
+        place = self.heads.place(head)
+        return MarketmixError(f"{self.name(self.ids[head])}{who} ({place}): {reason}")
+
+    def agreed(self, observed: Floats) -> Floats:
+        """Each round's outcome from each head's. Some of its rows may leave it empty."""
+        if len(self) == len(observed):
+            return observed[self.first]
+        given = np.flatnonzero(~np.isnan(observed))[::-1]
+        witness = self.first.copy()
+        witness[self.ids[given]] = given
+        if (wrong := observed[given] != observed[witness[self.ids[given]]]).any():
+            head, cells = int(given[wrong][-1]), self.heads.labels(self.roles["observed"])
+            other = int(witness[self.ids[head]])
+            raise self.fault(
+                head,
+                f"the observed outcome {cells[head]!r} conflicts with {cells[other]!r} "
+                f"({self.heads.place(other)}). {APART}",
+            )
+        return observed[witness]
+
+    def details(self) -> dict[str, Any]:
+        """The keywords that describe these rounds to `Forecasts`."""
+        details: dict[str, Any] = {role: self._latest(role) for role in self._moments}
+        if self._labels is not None:
+            details["rounds"] = self._by_round(self._labels).to_numpy
+        if self._series is not None:
+            details["series"] = self._by_round(self._series).to_numpy()
+        details["kept"] = {name: self._kept(name) for name in self.roles.kept}
+        if not self.is_long and "round" not in self.roles and "time" in self.roles:
+            others = [*self.roles.others(self.heads), *self.roles.kept]
+            labels = [name for name in others if not holds_numbers(self.heads, name)]
+            details["keys"] = {name: self._kept(name) for name in labels}
+        return details
+
+    def put_in_order(self, experts: Integers | None = None) -> None:
+        """Number the rounds in the order that they came. `experts` has each row's, if long.
+
+        That is the table's order, unless there are no times and the labels count otherwise, or
+        the rows are so mixed that the table has no order.
+        """
+        if self._labels is None:
+            return
+        is_mixed = experts is not None and self._is_mixed(experts)
+        named = self.roles.of("round")
+        is_dated_by_label = bool(named) and self.roles.of("time") == named
+        counts = bool(named) and all(folded(name) in _COUNTING_NAMES for name in named)
+        if not (is_mixed or is_dated_by_label or (counts and "time" not in self.roles)):
+            return
+        labels = self._by_round(self._labels)
+        count = self._count(named) if counts else _counted_by(labels)
+        keys = [labels if count is None else count]
+        if "time" in self.roles:
+            keys.insert(0, pl.Series(self._latest("time", quietly=True)))
+        elif count is None and is_mixed:
+            raise MarketmixError(
+                "The order of the rounds is unclear: the experts list them differently, and their "
+                "labels do not count up. Sort the rows by round, or add a `time` column."
+            )
+        elif count is None or (not is_mixed and self._wraps(named, count)):
+            return
+        if not is_mixed and self._rises(keys[0]):
+            return
+        keys += [] if self._series is None else [self._by_round(self._series)]
+        frame = pl.DataFrame({str(index): key for index, key in enumerate(keys)})
+        order = frame.with_row_index().sort(frame.columns, maintain_order=True)["index"].to_numpy()
+        if (order[1:] < order[:-1]).any():
+            self.first, self.ids = self.first[order], np.argsort(order)[self.ids]
+            by = " and ".join(self.roles.of("time") or named)
+            self.heads.notes.append(f"The rows were out of order, so rounds were sorted by {by}.")
+
+    def _by_round(self, cells: pl.Series) -> pl.Series:
+        return cells if self.ids is self.first else cells.gather(self.first)
+
+    def _count(self, columns: list[str]) -> pl.Series | None:
+        """A number that orders the rounds by these columns, as by year and then month."""
+        counts = [_counted_by(self._by_round(self.heads.labels(name))) for name in columns]
+        if len(counts) == 1 or any(count is None for count in counts):
+            return counts[0] if len(counts) == 1 else None
+        parts = pl.DataFrame({str(index): count for index, count in enumerate(counts)})
+        return parts.to_struct().rank("dense")
+
+    def _wraps(self, columns: list[str], count: pl.Series) -> bool:
+        """Whether each series merely runs on into another year, as weeks 51, 52, 1, 2 do."""
+        if folded(columns[0]) not in CALENDAR[1:]:
+            return False
+        series = None if self._series is None else self._by_round(self._series)
+        key = pl.col("key")
+        runs_on = (key < key.shift().fill_null(key.last())).sum() <= 1
+        rounds = pl.DataFrame({"key": count, "series": series})
+        return bool(rounds.select(runs_on.over("series").all()).item())
+
+    def _rises(self, key: pl.Series) -> bool:
+        """Whether each series has its rounds in order of this key."""
+        if self._series is None or key.is_sorted():
+            return key.is_sorted()
+        rounds = pl.DataFrame({"key": key, "series": self._by_round(self._series)})
+        rises = pl.col("key") >= pl.col("key").shift().over("series")
+        return bool(rounds.select(rises.all()).item())
+
+    def _is_mixed(self, experts: Integers) -> bool:
+        """Whether some expert's rows go back to an earlier round."""
+        if (self.ids[1:] >= self.ids[:-1]).all():
+            return False
+        rows = pl.DataFrame({"round": self.of_rows(), "expert": experts})
+        within = ["expert"]
+        if self._series is not None and "time" not in self.roles:
+            heads = np.repeat(np.arange(len(self.heads)), np.diff(self._starts))
+            rows, within = rows.with_columns(series=self._series.gather(heads)), [*within, "series"]
+        return bool(rows.select((pl.col("round").diff().over(within) < 0).any()).item())
+
+    def _joined(self, role: str) -> pl.Series:
+        parts = [self.heads.labels(name) for name in self.roles.of(role)]
+        for part in parts:
+            if part.has_nulls():
+                raise self.heads.fault(part.name, part.is_null().arg_true()[0], f"names no {role}.")
+        labels = _join(parts)
+        is_ascii = labels.str.len_bytes().equals(labels.str.len_chars())
+        return labels if is_ascii else without_invisibles(labels)
+
+    def _labels_from_times(self) -> pl.Series | None:
+        if "time" not in self.roles:
+            if self.is_long:
+                raise MarketmixError(
+                    "No column says which round a row is in. Call one `round`, or name it with "
+                    "--round or --time."
+                )
+            return None
+        labels = as_labels(pl.Series(self._moments["time"]))
+        if self.is_long:
+            if "resolved" in self.roles and folded(self.roles["resolved"]) != "resolved":
+                return _join([labels, as_labels(pl.Series(self._moments["resolved"]))])
+            return labels
+        time = self._moments["time"]
+        if (time[1:] > time[:-1]).all():
+            return labels
+        rows = pl.DataFrame({"label": labels, "series": self._series})
+        turn = pl.int_range(1, pl.len() + 1).over("label", "series")
+        numbered = pl.when(turn > 1).then(pl.format("{}#{}", "label", turn)).otherwise("label")
+        return rows.select(numbered).to_series()
+
+    def _group(self, labels: pl.Series) -> None:
+        keys = pl.DataFrame({"label": labels, "series": self._series})
+        keys = keys.drop("series") if self._series is None else keys
+        if _counts_up(labels) or keys.n_unique() == len(keys):
+            return
+        leader = keys.with_row_index().select(pl.first("index").over(keys.columns)).to_series()
+        leads = leader.to_numpy() == self.ids
+        if not self.is_long:
+            head = int(leads.argmin())
+            raise self.fault(
+                head,
+                f"the round is given twice ({self.heads.place(leader[head])}). {APART}",
+            )
+        self.first, self.ids = np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader.to_numpy()]
+
+    def _latest(self, role: str, quietly: bool = False) -> Array:
+        """A combined forecast waits for its last expert, and an outcome for its last report."""
+        moments = self._moments[role]
+        latest: Array = moments[self.first]
+        if len(self) < len(moments):
+            np.fmax.at(latest, self.ids, moments)
+            varied = np.unique(self.ids[moments < latest[self.ids]])
+            if len(varied) and not quietly:
+                self.heads.notes.append(
+                    f"In {counted(len(varied), 'round')} the rows differ in {self.roles[role]}, "
+                    "and the latest was used."
+                )
+        return latest
+
+    def _kept(self, column: str) -> Array:
+        cells = self.heads.labels(column)
+        if len(self) == len(cells):
+            return cells.gather(self.first).to_numpy()
+        rows = pl.DataFrame({"round": self.ids, "cell": cells})
+        given = rows.select(pl.col("cell").drop_nulls().first().over("round")).to_series()
+        if (wrong := cells != given).any():
+            head = wrong.arg_true()[0]
+            raise self.fault(
+                head,
+                f"{column} is both {given[head]!r} and {cells[head]!r}, but --keep needs one value "
+                "for each round.",
+            )
+        return given.gather(self.first).to_numpy()
+
+
+def _heads(table: Table, columns: Sequence[str]) -> tuple[Array, Table]:
+    """The rows that differ from the row above in any of these columns: positions and cells."""
+    differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)
+    rows = table.frame.lazy().with_row_index(_ROW).filter(differs | (pl.col(_ROW) == 0))
+    heads = rows.collect().rechunk()
+    return heads[_ROW].to_numpy().astype(int), attrs.evolve(table, frame=heads.drop(_ROW))
+
+
+def _join(parts: Sequence[pl.Series]) -> pl.Series:
+    if len(parts) == 1:
+        return parts[0]
+    return pl.select(pl.concat_str(parts, separator=" ", ignore_nulls=True)).to_series()
+
+
+def _counts_up(labels: pl.Series) -> bool:
+    """Whether each label is longer than the last, or as long and later: then none repeats."""
+    size = labels.str.len_bytes()
+    is_longer, is_as_long = size[1:] > size[:-1], size[1:] == size[:-1]
+    return (is_longer | (is_as_long & (labels[1:] > labels[:-1]))).all()
+
+
+def _counted_by(labels: pl.Series) -> pl.Series | None:
+    """The number in each label, if they are all numbers or all alike, as r1 and r2 are."""
+    count = labels.cast(pl.Float64, strict=False)
+    if not count.has_nulls():
+        return count
+    parts = labels.str.extract_groups(r"^(\D*)(\d+)(\D*)$").struct.unnest()
+    if parts["2"].has_nulls() or parts.n_unique(["1", "3"]) > 1:
+        return None
+    return parts["2"].cast(pl.Float64, strict=False)

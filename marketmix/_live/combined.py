@@ -1,0 +1,82 @@
+"""`Combined`: the combined forecasts of a table, and an account of how its rounds were treated."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from marketmix._arrays import Array, Floats
+from marketmix._copying import ReadOnly
+from marketmix._data.forecasts import Forecasts
+from marketmix._engine.run import prediction_columns
+from marketmix._report.result import Result
+from marketmix._report.sections import Section, TextTable
+from marketmix._report.text import counted, listed
+
+_REVISIONS_SHOWN = 10
+
+
+@attrs.frozen(repr=False, eq=False, slots=False)
+class Combined(Result, ReadOnly):
+    """`predictions` has a row for each round of `forecasts`, which lacks any that were skipped.
+
+    `new` rounds were predicted now and `repeated` ones before. `skipped` ones were too old to
+    place. `waiting` outcomes are held until a forecast comes that may use them. `revisions` pairs
+    a round with what differs from when it was first fed.
+    """
+
+    forecasts: Forecasts
+    predictions: Floats
+    rule: str
+    loss: str
+    timing: str
+    new: int
+    learnt: int
+    waiting: int = 0
+    repeated: int = 0
+    skipped: int = 0
+    revisions: list[tuple[str, str]] = attrs.Factory(list)
+    joined: list[Any] = attrs.Factory(list)
+    output: str | None = None
+
+    @property
+    def open(self) -> int:
+        return int(np.isnan(self.forecasts.observed).sum())
+
+    def _columns(self) -> dict[str, Array]:
+        return prediction_columns(self.forecasts, self.predictions)
+
+    def to_json(self) -> dict[str, Any]:
+        left_out = attrs.filters.exclude("forecasts", "predictions", "revisions")
+        return attrs.asdict(self, recurse=False, filter=left_out) | {
+            "rounds": len(self.forecasts),
+            "open": self.open,
+            "revisions": [{"round": place, "change": change} for place, change in self.revisions],
+            "notes": self.forecasts.notes,
+        }
+
+    def _sections(self) -> list[Section]:
+        where = f" and wrote {self.output}" if self.output else ""
+        account = [
+            f"Combined {counted(len(self.forecasts), 'round')} with {self.rule}{where}.",
+            f"{self.open:,} still open; learnt from {counted(self.learnt, 'outcome')}.",
+        ]
+        if self.waiting:
+            account.append(f"Kept {counted(self.waiting, 'outcome')} for later forecasts.")
+        if self.repeated:
+            account.append(f"{counted(self.repeated, 'round')} had been fed before.")
+        if self.skipped:
+            account.append(
+                f"Skipped {counted(self.skipped, 'round')} older than the state can place."
+            )
+        if self.joined:
+            account.append(f"New in the pool: {listed(self.joined)}.")
+        sections: list[Section] = [" ".join(account)]
+        if self.revisions:
+            title = f"{counted(len(self.revisions), 'revision')}, not learnt"
+            advice = "To take revisions in, combine the whole file without a state."
+            rows = [list(revision) for revision in self.revisions[:_REVISIONS_SHOWN]]
+            sections.append(
+                TextTable(["Where", "What changed"], rows, title, [advice], text_columns=2)
+            )
+        return [*sections, " ".join([*self.forecasts.notes, f"Timing: {self.timing}."])]

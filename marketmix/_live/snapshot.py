@@ -1,0 +1,107 @@
+"""`Snapshot`: all that one learner has learnt, in proportion to the experts whom it has met."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marketmix._contracts.labels import pack_label, unpack_label
+from marketmix._contracts.rule import RuleState
+from marketmix._engine.player import Tally
+from marketmix._live.open_round import OpenRound, whole
+from marketmix._live.setup import Setup
+
+_SPARSE = "sparse array"
+# A shorter array is saved whole, and a longer one is taken for damage.
+_LEAST_SPARSE, _MOST_SPARSE = 16, 10**9
+
+
+class Snapshot(NamedTuple):
+    """It never changes. `state` is the rule's, or None before any round.
+
+    `sizes` are those of the setup at the time. `is_inherited` marks a state that was set from
+    outside, and `lost_bound` says why that, or an upgrade, voided the bound.
+    """
+
+    state: Any = None
+    sizes: tuple[int, ...] = ()
+    tally: Tally = Tally()
+    open: Mapping[Hashable, OpenRound] = {}
+    has_grown: bool = False
+    is_inherited: bool = False
+    lost_bound: str | None = None
+
+    @property
+    def has_history(self) -> bool:
+        return self.tally.learnt > 0 or self.is_inherited
+
+    def has_grown_to(self, setup: Setup) -> bool:
+        """Whether experts have joined since something was learnt."""
+        return self.has_grown or (self.has_history and self.sizes[0] < len(setup.experts))
+
+    def restore(self, fresh: RuleState, setup: Setup) -> None:
+        """Give a fresh state of the rule what had been learnt."""
+        is_resized = self.sizes != setup.sizes
+        # With nothing learnt, a fresh state has the better start: the larger pool's prior.
+        matters = self.has_history or fresh.tracks_open_rounds or not is_resized
+        if self.state is not None and matters:
+            fresh.restore(_expanded(self.state), has_grown=is_resized)
+
+    def to_record(self) -> dict[str, Any]:
+        rounds = [{"key": pack_label(key), **each.to_record()} for key, each in self.open.items()]
+        return self._asdict() | {"tally": self.tally._asdict(), "open": rounds}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], setup: Setup, fresh: RuleState) -> "Snapshot":
+        """A saved snapshot, once it has been restored into `fresh` to see that it fits."""
+        *counts, last_outcome = (record["tally"][name] for name in Tally._fields)
+        snapshot = cls(
+            record["state"],
+            tuple(map(whole, record["sizes"])),
+            Tally(*map(whole, counts))._replace(last_outcome=float(last_outcome)),
+            {
+                unpack_label(each["key"]): OpenRound.from_record(each, setup.game).with_memo_of(
+                    fresh.memo_size
+                )
+                for each in record["open"]
+            },
+            bool(record["has_grown"]),
+            bool(record["is_inherited"]),
+            record["lost_bound"],
+        )
+        attended = sum(len(each.experts) > 0 for each in snapshot.open.values())
+        if len(snapshot.sizes) != len(setup.sizes) or attended != snapshot.tally.open:
+            raise ValueError("its counts do not agree")
+        snapshot.restore(fresh, setup)
+        return snapshot
+
+
+def compacted(state: Any) -> Any:
+    """A rule's snapshot, in which an array that is mostly one value lists only the exceptions."""
+    if isinstance(state, dict):
+        return {name: compacted(each) for name, each in state.items()}
+    if isinstance(state, list):
+        return list(map(compacted, state))
+    if not isinstance(state, np.ndarray) or state.size < _LEAST_SPARSE:
+        return state
+    flat = state.ravel()
+    usual = np.partition(flat, len(flat) // 2)[len(flat) // 2]  # the majority, if there is one
+    at = np.flatnonzero((flat != usual) & ((flat == flat) | (usual == usual)))
+    if 2 * len(at) >= len(flat):
+        return state
+    return {_SPARSE: {"shape": state.shape, "usual": usual, "at": at, "values": flat[at]}}
+
+
+def _expanded(state: Any) -> Any:
+    if isinstance(state, list) and state and isinstance(state[0], dict):
+        return list(map(_expanded, state))
+    if not isinstance(state, dict):
+        return state
+    if (sparse := state.get(_SPARSE)) is None:
+        return {name: _expanded(each) for name, each in state.items()}
+    if math.prod(map(whole, sparse["shape"])) > _MOST_SPARSE:
+        raise ValueError("an array is too large")
+    array = np.full(sparse["shape"], np.array(sparse["usual"], float))
+    array.flat[np.array(sparse["at"], np.int64)] = np.array(sparse["values"], float)
+    return array

@@ -1,0 +1,99 @@
+"""Who holds each account in a maker's books: the traders, and the providers who own the maker."""
+
+import math
+import reprlib
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marketmix._arrays import Floats
+from marketmix._books.book import Book
+from marketmix._contracts.amounts import scale
+from marketmix._contracts.labels import labels, plain_label
+from marketmix._errors import MarketmixError
+from marketmix._interrupts import uninterrupted
+
+
+class Account(NamedTuple):
+    """A trader's books at one moment. `deposit` is None for a trader without a budget."""
+
+    cash: float
+    position: Floats
+    deposit: float | None
+
+
+class MakerAccount(NamedTuple):
+    """The maker's books at one moment.
+
+    Its providers put in `deposit`, which is the worst-case loss, and own it in the `stakes` shown.
+    """
+
+    cash: float
+    position: Floats
+    deposit: float
+    stakes: dict[Hashable, float]
+
+    @property
+    def reserves(self) -> Floats:
+        """What the maker would have left if each outcome won."""
+        return self.cash + self.position
+
+    @property
+    def profits(self) -> dict[Hashable, Floats]:
+        """What each provider would gain if each outcome won. Once settled, all are the same."""
+        return {name: stake * (self.reserves - self.deposit) for name, stake in self.stakes.items()}
+
+
+def stakes_of(providers: Any) -> tuple[tuple[Hashable, ...], Floats]:
+    """The providers' names and their shares of 1. Without any, one nameless provider owns all."""
+    if providers is None:
+        return (None,), np.ones(1)
+    if not hasattr(providers, "items"):
+        raise MarketmixError("Give the providers as a mapping from each name to its stake.")
+    given = dict(providers.items())
+    stakes = np.array([scale(stake, f"The stake of {name!r}") for name, stake in given.items()])
+    return labels("providers", list(given)), stakes / stakes.sum()
+
+
+class Accounts:
+    """The accounts past those in `numbers` are blank, and have no budget."""
+
+    def __init__(self, book: Book) -> None:
+        self.book = book
+        self.numbers: dict[Hashable, int] = {}
+        book.credit[:] = math.inf
+
+    def number(self, trader: Hashable) -> int:
+        """A trader's account, or the blank one if they have none."""
+        try:
+            return self.numbers.get(trader, len(self.numbers))
+        except TypeError:
+            raise MarketmixError(f"A trader needs a name, not {reprlib.repr(trader)}.") from None
+
+    def enrol(self, trader: Hashable, deposit: float | None = None) -> None:
+        """Give the blank account to a trader."""
+        book, account = self.book, len(self.numbers)
+        if account + 1 == len(book.cash):
+            # `cash` says how much room there is, so it grows last.
+            for name in ("deposits", "credit", "shortest", "positions", "cash"):
+                held = getattr(book, name)[: account + 1]
+                grown = np.zeros((2 * len(held), *held.shape[1:]))
+                grown[: len(held)] = held
+                if name == "credit":
+                    grown[len(held) :] = math.inf
+                setattr(book, name, grown)
+        budget = (
+            []
+            if deposit is None
+            else [(book.cash, deposit), (book.deposits, deposit), (book.credit, 0.0)]
+        )
+        uninterrupted(
+            *((column.__setitem__, account, value) for column, value in budget),
+            (self.numbers.__setitem__, plain_label(trader), account),
+        )
+
+    def statement(self, number: int) -> Account:
+        book = self.book
+        deposit = book.deposits.item(number) if book.credit[number] == 0 else None
+        return Account(book.cash.item(number), book.positions[number].copy(), deposit)

@@ -1,0 +1,117 @@
+"""Running totals: loss against the plain average, and regret against its bound."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marketmix._arrays import Floats
+from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, name
+from marketmix._report.plots.timeline import Timeline, trace
+from marketmix._report.text import counted
+
+# Rules have the colours, so yardsticks are told apart by these.
+_DASHES, _SHADES = ("--", ":", "-."), ("black", "#8c6d31")
+
+
+_LARGE = 1e4  # totals above this read better as 20k or 300M than with a power of ten
+
+
+class Key(NamedTuple):
+    """A rule's name, and the place that gives it the same colour in every plot."""
+
+    name: str
+    place: int = 0
+
+
+class Regret(NamedTuple):
+    """A rule's largest regret after each round of a timeline, and the bound on that regret."""
+
+    rule: Key
+    path: Floats
+    bound: Floats | None
+    is_estimate: bool = False
+
+
+def plot_losses(
+    ax: "Axes | None",
+    timeline: Timeline,
+    loss: str,
+    average: Floats,
+    rules: Mapping[Key, Floats],
+    references: Mapping[str, Floats],
+) -> Axes:
+    """Add up how much more than the average each lost. NaN marks a round that one of them lacks."""
+    ax = timeline.start(
+        ax, f"Total {name(loss)} loss against the plain average", "Extra loss (lower is better)"
+    )
+    # Beside an infinite loss of the average's, every finite loss would be the same.
+    is_comparable = np.isfinite(average)
+    label = "plain average"
+    if hopeless := int(np.isinf(average).sum()):
+        label += f" (infinite in {counted(hopeless, 'round')}, left out)"
+    legend: Legend = [(ax.axhline(0, color=GREY, linewidth=1), label)]
+    lines = [(rule.name, losses, _solid(rule)) for rule, losses in rules.items()]
+    lines += [(*each, _broken(position)) for position, each in enumerate(references.items())]
+    for who, losses, style in lines:
+        is_shared = is_comparable & ~np.isnan(losses)
+        extra = np.subtract(losses, average, out=np.zeros(len(losses)), where=is_shared)
+        label = name(who, 36)
+        if is_shared.sum() < is_comparable.sum():
+            label += f" ({counted(int(is_shared.sum()), 'round')})"
+        totals = np.cumsum(timeline.reduce(np.add, extra))
+        legend.append(_total(ax, timeline, totals, label, style))
+    return finish(ax, legend)
+
+
+def plot_regrets(
+    ax: "Axes | None", timeline: Timeline, loss: str, regrets: Sequence[Regret]
+) -> Axes:
+    """Draw each rule's regret, and its bound in the same colour."""
+    ax = timeline.start(ax, f"Regret in {name(loss)} loss", "Loss beyond best expert")
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    legend: Legend = []
+    bounds: Legend = []
+    for position, each in enumerate(regrets):
+        style, label = _solid(each.rule), name(each.rule.name)
+        legend.append(_total(ax, timeline, timeline.latest(each.path), label, style))
+        if each.bound is not None:
+            # Bounds often coincide, so each has its dashes in the gaps of the last.
+            dashed = style | {"linestyle": (3 * position, (3, 3)), "marker": ""}
+            line = trace(ax, timeline.x, timeline.latest(each.bound), **dashed)
+            if len(timeline.x) == 1:
+                line.set(marker="_", markersize=20)
+            bounds.append((line, f"{'estimated ' * each.is_estimate}bound for {label}"))
+    return finish(ax, legend + bounds)
+
+
+def _solid(rule: Key) -> dict[str, Any]:
+    return {"color": colour(rule.place), "zorder": 3}
+
+
+def _broken(position: int) -> dict[str, Any]:
+    shade, dashes = _SHADES[position % len(_SHADES)], _DASHES[position % len(_DASHES)]
+    return {"color": shade, "linestyle": dashes, "linewidth": 1.1, "marker": ""}
+
+
+def _total(
+    ax: Axes, timeline: Timeline, totals: Floats, label: str, style: dict[str, Any]
+) -> tuple[Any, str]:
+    """A line that, if it becomes infinite, ends in an arrowhead at the edge of the axes."""
+    from matplotlib.ticker import EngFormatter
+
+    line = trace(ax, timeline.x, totals, **style)
+    if np.isinf(totals[-1]):
+        first, is_worse = int(np.flatnonzero(np.isfinite(np.r_[0, totals]))[-1]), totals[-1] > 0
+        ax.plot(
+            timeline.x[[first]],
+            [float(is_worse)],
+            "^" if is_worse else "v",
+            color=style["color"],
+            transform=ax.get_xaxis_transform(),
+            clip_on=False,
+        )
+        label += " (infinite loss at ▲)" if is_worse else " (experts all infinite at ▼)"
+    if ax.dataLim.height > _LARGE:
+        ax.yaxis.set_major_formatter(EngFormatter(sep=""))
+    return line, label

@@ -1,0 +1,5 @@
+"""The generalised aggregating algorithm, of which Bayes's rule and Vovk's algorithm are cases.
+
+Start with `step`, which is the paper's three equations. `general` runs them on any round, with
+the help of `absent` and `underflow`, and `recipes` names the rules.
+"""
