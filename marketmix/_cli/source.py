@@ -31,7 +31,15 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "outcomes": (_NAMES, "The outcomes, in order."),
     "odds": (
         _NAMES | {"is_flag": False, "flag_value": "*", "metavar": "[NAMES]"},
-        "The numbers are decimal odds, from these bookmakers or all.",
+        "The numbers are odds, from these bookmakers or all.",
+    ),
+    "odds-format": (
+        {"type": click.Choice(["decimal", "american", "fractional"])},
+        "How the odds are written, if the file leaves a doubt.",
+    ),
+    "margin": (
+        {"type": click.Choice(["scale", "shin", "power"])},
+        "How to remove a bookmaker's margin. Default: scale.",
     ),
     "percent": ({"is_flag": True}, "The probabilities are percentages."),
     "kind": ({"type": click.Choice(["probabilities", "numbers"])}, "What the forecasts are."),

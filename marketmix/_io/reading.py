@@ -24,7 +24,9 @@ def read_forecasts(source: Any, **options: Any) -> Forecasts:
     `experts`, `exclude`, `benchmark` and `keep` take names or patterns; `partial` allows for
     experts who are missing from one piece of a stream. `outcomes`, `odds`, `percent` and `kind`
     say what the numbers mean; `date_order`, `decimal`, `encoding` and `sheet` settle what a file
-    leaves unclear. For a hub's keywords, see `read_hub`.
+    leaves unclear. `odds_format` ("decimal", "american" or "fractional") does so for odds, and
+    `margin` ("scale", "shin" or "power") says how a bookmaker's margin is removed.
+    For a hub's keywords, see `read_hub`.
 
     >>> import polars as pl
     >>> read_forecasts(pl.DataFrame({"observed": [1, 0], "ann": [0.9, 0.2], "bob": [0.6, 0.5]}))

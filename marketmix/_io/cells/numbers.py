@@ -5,12 +5,13 @@ import re
 import polars as pl
 
 from marketmix._arrays import Floats
-from marketmix._io.cells.spelling import MISSING, parsed, proven_marks, tidied
+from marketmix._io.cells.spelling import MISSING, parsed, proven_marks, quoted, tidied
 from marketmix._io.cells.table import Table
 
 _SAMPLE_CELLS = 200
 _ROWS_THAT_SHOW_A_KIND = 10_000
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]")
+_NO_PRICE = ["sp", "nr", "off"]  # starting price, non-runner, off the board
 _DIGITS = re.compile(r"-?\d+([.,]\d+)?")
 
 
@@ -33,7 +34,9 @@ def holds_numbers(table: Table, column: str) -> bool:
         return True
     text = _first_given(cells.head(_ROWS_THAT_SHOW_A_KIND))
     text = (text if len(text) else _first_given(cells)).str.strip_chars("%() ")
-    return 2 * parsed(text, "point").fill_null(parsed(text, "comma")).count() >= len(text) > 0
+    values = parsed(text, "point").fill_null(parsed(text, "comma"))
+    values = values.fill_null(quoted(text)) if table.options.odds else values
+    return 2 * values.count() >= len(text) > 0
 
 
 def _first_given(cells: pl.Series) -> pl.Series:
@@ -68,9 +71,13 @@ def _carefully(table: Table, column: str, cells: pl.Series) -> pl.Series:
         text = text.str.replace(r"\s*%$", "")
     by_point, by_comma = parsed(text, "point"), parsed(text, "comma")
     values = by_point.fill_null(by_comma).fill_null(text.cast(pl.Float64, strict=False))
-    if (wrong := values.is_null() & ~text.is_in(MISSING)).any():
+    if table.options.odds:
+        values = values.fill_null(quoted(text))
+    blanks = [*MISSING, *_NO_PRICE] if table.options.odds else MISSING
+    if (wrong := values.is_null() & ~text.is_in(blanks)).any():
         row = wrong.arg_true()[0]
         hint = " For percentages, give --percent." if text[row].endswith("%") else ""
+        hint = " For odds, give --odds." if quoted(text[row : row + 1]).count() else hint
         raise table.fault(column, row, f"is not a number.{hint}")
     if not (unclear := by_point != by_comma).any():
         return values

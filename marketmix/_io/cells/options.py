@@ -36,6 +36,8 @@ CALENDAR = ("year", "quarter", "month", "week", "day")
 HUB_OPTIONS = ("target", "output_type", "horizon", "reference_date", "model_id")
 _CHOICES = {
     "kind": ("probabilities", "numbers"),
+    "odds_format": ("decimal", "american", "fractional"),
+    "margin": ("scale", "shin", "power"),
     "date_order": ("dmy", "mdy"),
     "decimal": ("point", "comma"),
 }
@@ -105,6 +107,8 @@ class Options:
 
     outcomes: tuple[str, ...] = attrs.field(default=None, converter=_names)
     odds: tuple[str, ...] = attrs.field(default=None, converter=_names)
+    odds_format: str | None = None
+    margin: str | None = None
     percent: bool = False
     kind: str | None = None
 
@@ -128,6 +132,8 @@ class Options:
             if name in _CHOICES and value not in (None, *_CHOICES[name]):
                 raise unknown(name.replace("_", " "), value, _CHOICES[name])
         options = cls(**given)
+        if not options.odds and (options.odds_format or options.margin):
+            options = attrs.evolve(options, odds=True)
         if options.odds and options.percent:
             raise MarketmixError("Give --odds or --percent, not both.")
         if options.kind == "numbers" and (options.odds or options.outcomes):

@@ -3,6 +3,9 @@
 import polars as pl
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", ".", "?"]
+# Such as 6/4, 5-2 or the favourite's 11/10F, but not the month 2024/10 or 01/24.
+FRACTIONAL_ODDS = r"^([1-9]\d{0,2}|\d{1,2}000?|\d{1,2}500) ?(?:[-/⁄]|to) ?([1-9]\d{0,3}) ?[jc]?f?$"
+EVENS = r"^ev(s|ens?)? ?[jc]?f?$"
 
 _NUMBER = r"^[-+]?(\d*|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?$"
 _GROUPS = {"point": ",", "comma": "."}
@@ -27,6 +30,16 @@ def parsed(text: pl.Series, mark: str) -> pl.Series:
     bare = text.str.replace_all(f"[{_GROUPS[mark]} ']", "").str.replace(",", ".")
     fits = text.str.contains(_PATTERNS[mark]).fill_null(False)
     return bare.cast(pl.Float64, strict=False).set(~fits, None)
+
+
+def quoted(text: pl.Series) -> pl.Series:
+    """Tidied fractional odds as decimal odds, or null where the text is not such.
+
+    >>> quoted(pl.Series(["6/4", "evens", "2.5"])).to_list()
+    [2.5, 2.0, None]
+    """
+    parts = text.str.replace(EVENS, "1/1").str.extract_groups(FRACTIONAL_ODDS).struct.unnest()
+    return 1 + parts["1"].cast(pl.Float64) / parts["2"].cast(pl.Float64)
 
 
 def proven_marks(text: pl.Series) -> set[str]:

@@ -24,7 +24,8 @@ from marketmix._report.text import counted
 DEFAULT_MODEL = "marketmix-combined"
 _TABLE_OPTIONS = (
     *(role for role in USUAL_NAMES if role != "series"),
-    *("outcomes", "odds", "percent", "kind", "date_order", "decimal", "sheet"),
+    *("outcomes", "odds", "odds_format", "margin", "percent", "kind"),
+    *("date_order", "decimal", "sheet"),
 )
 _TIME_UNITS = {"day": "d", "week": "w", "month": "mo"}
 

@@ -11,6 +11,7 @@ from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import numbers
 from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table
+from marketmix._io.tables.odds import decimal_odds
 from marketmix._io.tables.outcomes import answer, is_yes_or_no, observed_labels, plain, positions
 from marketmix._io.tables.pool import Entries, Pool, locate
 from marketmix._io.tables.roles import Roles
@@ -45,7 +46,11 @@ def read_long(table: Table, roles: Roles) -> Forecasts:
         table, cells = table.take(rows), cells[rows]
     layout = _Layout(table, rounds, pool, cells)
     space, parts = layout.parts()
-    values = layout.gather(numbers(table, column), space, parts)
+    if table.options.odds:
+        given = decimal_odds(table, [column], parts is not None).ravel()
+    else:
+        given = numbers(table, column)
+    values = layout.gather(given, space, parts)
     confidence = layout.confidence() if "confidence" in roles else None
     return Entries(rounds, pool, values, layout.cells, confidence).forecasts(space)
 

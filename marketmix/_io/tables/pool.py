@@ -1,5 +1,6 @@
 """Who is pooled, who is only scored, and the last step from their numbers to `Forecasts`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
+from marketmix._io.tables.odds import chances
 from marketmix._io.tables.outcomes import observed, yes_or_no
 from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
@@ -68,7 +70,8 @@ class Entries:
         if space and not space.outcomes:
             options.refuse(["odds", "outcomes"], f"forecasts of {space.kind}")
         if options.odds:
-            values = self._from_odds()
+            where = functools.partial(locate, self.rounds, self.pool, self.cells)
+            values = chances(values, self.rounds.heads, where)
         elif space is None or space.outcomes:
             values = values / 100 if options.percent else values
             self._check_scale(values)
@@ -109,19 +112,6 @@ class Entries:
             **details,
         )
 
-    def _from_odds(self) -> Floats:
-        """Inverse odds, scaled to sum to 1, which removes the bookmaker's margin."""
-        is_sound = ((self.values > 1) & (self.values < np.inf)).all(axis=1, keepdims=True)
-        if not is_sound.any():
-            raise MarketmixError("No quote is in decimal odds, which are above 1. Drop --odds?")
-        chances = 1 / np.where(is_sound, self.values, np.nan)
-        blank = int(np.isnan(self.values).all(axis=1).sum())
-        self.rounds.heads.notes.append(
-            f"Read decimal odds as probabilities; {counted(blank, 'blank quote')} and "
-            f"{(~is_sound).sum() - blank:,} impossible or partial count as absent."
-        )
-        return chances if chances.shape[1] == 1 else chances / chances.sum(axis=1, keepdims=True)
-
     def _check_scale(self, values: Floats) -> None:
         """Name the option that numbers above 1 call for, and catch a needless --percent."""
         is_single, is_percent = values.shape[1] == 1, self.rounds.heads.options.percent
@@ -136,7 +126,7 @@ class Entries:
         if not is_percent and (is_single or abs(np.median(np.nansum(sample, axis=1)) - 100) < 5):
             hints.append("for percentages, give --percent")
         if not is_percent and (is_single or not hints) and np.mean(sample > 1) > 0.5:
-            hints.append("for decimal odds, give --odds")
+            hints.append("for odds, give --odds")
         if is_single:
             hints += ["for point forecasts, --kind numbers", "to leave a column out, --exclude"]
         if hints:

@@ -13,6 +13,7 @@ from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
 from marketmix._io.cells.options import USUAL_NAMES, folded
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates
+from marketmix._io.tables.odds import decimal_odds
 from marketmix._io.tables.outcomes import is_yes_or_no, observed_labels, plain
 from marketmix._io.tables.pool import Entries, Pool
 from marketmix._io.tables.roles import Roles
@@ -70,8 +71,11 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
             )
     read = {name for expert in [*pool.names, *pool.left_out] for name in columns[expert]}
     table.note_ignored([name for name in roles.others(table) if name not in read])
-    given = [numbers(table, name) for expert in pool.names for name in columns[expert]]
-    values = np.column_stack(given)
+    given = [name for expert in pool.names for name in columns[expert]]
+    if table.options.odds:
+        values = decimal_odds(table, given, len(given) > len(pool.names))
+    else:
+        values = np.column_stack([numbers(table, name) for name in given])
     if space == Space() and not table.options.kind and observed_labels(rounds) == []:
         # Until something has happened, only the numbers themselves say what they are.
         space = space if ((values < 0) | (values > 1)).any() else None
