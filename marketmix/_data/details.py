@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marketmix._arrays import Array, Floats, as_floats
+from marketmix._arrays import Array, Floats, as_floats, has_masks
 from marketmix._contracts.labels import Labels, is_blank
 from marketmix._contracts.space import Space
 from marketmix._data.timing import as_times
@@ -17,7 +17,9 @@ from marketmix._errors import MarketmixError
 def per_round(given: Any, what: str, count: int) -> Array:
     """A copy of a column that has an entry for each round."""
     if np.ma.isMaskedArray(given):
-        given = given.tolist()
+        given = given.filled(np.datetime64("NaT")) if given.dtype.kind == "M" else given.tolist()
+    elif isinstance(given, list | tuple) and has_masks(given):
+        given = [None if np.ma.is_masked(each) else each for each in given]
     column = np.array(given)
     if column.dtype.kind == "U" and not isinstance(given, np.ndarray):
         column = np.array(given, object)  # else a NaN among labels would become "nan"
@@ -27,6 +29,14 @@ def per_round(given: Any, what: str, count: int) -> Array:
             f"but has shape {column.shape}."
         )
     return column
+
+
+def flags(given: Any, what: str, count: int) -> Array:
+    """True or false for each round. A blank is false."""
+    column = per_round(given, what, count)
+    if column.dtype.kind in "biu":
+        return column.astype(bool)
+    return np.array([not is_blank(each) and bool(each) for each in column.tolist()], bool)
 
 
 def named_columns(given: Mapping[str, ArrayLike] | None, count: int) -> dict[str, Array]:

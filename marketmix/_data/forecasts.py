@@ -14,6 +14,8 @@ from marketmix._contracts.labels import Labels, labels, plain_label
 from marketmix._contracts.space import Kind, Space
 from marketmix._copying import ReadOnly, read_only_property
 from marketmix._data import details
+from marketmix._data.chances import find_chances
+from marketmix._data.frames import Predictions, RoundIndex, as_rows
 from marketmix._data.rows import Rows, cells_of
 from marketmix._data.timing import Delay, as_delay
 from marketmix._data.validation import clean, clean_ragged
@@ -43,13 +45,19 @@ class Forecasts(ReadOnly):
     ----------
     predictions
         Shape (rounds, experts) for numbers, (rounds, experts, outcomes) for probabilities, or
-        (rounds, experts, levels) with `quantiles`. NaN marks an absent expert.
+        (rounds, experts, levels) with `quantiles`. NaN or a mask marks an absent expert. A frame
+        or a dict has an entry for each expert. Here and below, frames and series are matched by
+        name and index.
     observed
         Each round's outcome: a label or an index, or a number. None or NaN leaves the round open.
     experts, outcomes
-        Names for the second and third axes. Without them, positions serve.
+        Names for the second and third axes. Without them, positions serve. With two outcomes and
+        no third axis, each number is the chance of the first, or of the yes if they are no and yes.
     quantiles
         The levels, if the third axis holds quantiles.
+    kind
+        "numbers" or "probabilities". By default, numbers from 0 to 1 are chances of a yes if the
+        outcomes so far are yes or no (1 or 0), but for a few fractions, which are not scored.
     confidence
         Shape (rounds, experts): how much each forecast counts, from 0 to 1.
     rounds
@@ -102,12 +110,13 @@ class Forecasts(ReadOnly):
 
     def __init__(
         self,
-        predictions: ArrayLike,
+        predictions: ArrayLike | Mapping[Any, ArrayLike],
         observed: Any,
         *,
         experts: Labels | None = None,
         outcomes: Labels | None = None,
         quantiles: Iterable[float] | None = None,
+        kind: Kind | None = None,
         confidence: ArrayLike | None = None,
         rounds: ArrayLike | Callable[[], ArrayLike] | None = None,
         time: Any = None,
@@ -122,30 +131,22 @@ class Forecasts(ReadOnly):
         keys: Mapping[str, ArrayLike] | None = None,
         notes: Iterable[str] = (),
     ) -> None:
-        table = as_floats(predictions, "predictions")
-        if table.ndim not in (2, 3) or not table.size:
-            raise MarketmixError(
-                "The predictions must have shape (rounds, experts) for numbers or (rounds, "
-                f"experts, outcomes) for probabilities, and not be empty. Got {table.shape}."
-            )
-        count, pool = table.shape[:2]
-        unlabelled = table.ndim == 3 and outcomes is None and quantiles is None
-        space = Space.of(table.shape[2] if unlabelled else outcomes, quantiles)
-        names: Any = getattr(predictions, "columns", pool) if experts is None else experts
-        self._name(space, labels("experts", names), count, rounds, series, keys)
-        self._describe(observed, time, resolved, delay, unit, horizon, annulled)
-        self._attach(benchmarks, kept, notes)
-        if table.shape != (needed := (count, len(self.experts), *space.shape)):
+        given = Predictions(predictions, experts, outcomes, quantiles)
+        table, space, index = given.table, given.space, given.rounds
+        scored, trust = given.benchmarks(benchmarks), given.confidence(confidence)
+        observed, annulled = index.each(observed=observed, annulled=annulled)
+        chances = find_chances(table, observed, space, kind)
+        space, observed = (chances.space, chances.observed) if chances else (space, observed)
+        self._name(space, given.experts, len(table), index, rounds, series, keys)
+        if chances:
+            table, scored = chances.widen(table, scored, self._locate_cell, self._locate)
+            annulled, notes = chances.annulled(annulled), (*notes, *chances.notes(self._locate))
+        self._describe(index, observed, time, resolved, delay, unit, horizon, annulled)
+        self._attach(scored, index.named(kept), notes)
+        if table.shape != (needed := (len(self), len(self.experts), *space.shape)):
             raise MarketmixError(f"The predictions have shape {table.shape}; expected {needed}.")
-        if confidence is not None:
-            confidence = as_floats(confidence, "confidence")
-            if confidence.shape != (count, pool):
-                raise MarketmixError(
-                    f"The confidence has shape {confidence.shape}; expected {(count, pool)}."
-                )
-            confidence = confidence.ravel()
-        values, cells = clean(table.reshape(-1, space.width), confidence, space, self._locate_cell)
-        self._store(values, cells, None if confidence is None else confidence[cells])
+        values, cells = clean(table.reshape(-1, space.width), trust, space, self._locate_cell)
+        self._store(values, cells, None if trust is None else trust[cells])
 
     @classmethod
     def from_rows(
@@ -209,9 +210,10 @@ class Forecasts(ReadOnly):
             own = sorted(set(self._widths.tolist()))  # type: ignore[union-attr]
             space = Space(tuple(range(own[-1])), ordered=space.ordered, own_widths=tuple(own))
         nobody = isinstance(experts, list | tuple) and not experts
-        self._name(space, () if nobody else labels("experts", experts), count, rounds, series, keys)
-        self._describe(observed, time, resolved, delay, unit, horizon, annulled)
-        self._attach(benchmarks, kept, notes)
+        names, index = () if nobody else labels("experts", experts), RoundIndex()
+        self._name(space, names, count, index, rounds, series, keys)
+        self._describe(index, observed, time, resolved, delay, unit, horizon, annulled)
+        self._attach(index.named(benchmarks), index.named(kept), notes)
         self._take_rows(np.asarray(round_ids), np.asarray(expert_ids), values, confidence)
         return self
 
@@ -353,10 +355,12 @@ class Forecasts(ReadOnly):
         space: Space,
         experts: tuple[Hashable, ...],
         count: int,
+        index: RoundIndex,
         rounds: Any,
         series: Any,
         keys: Any,
     ) -> None:
+        (rounds, series), keys = index.each(rounds=rounds, series=series), index.named(keys)
         # A reader may put off making millions of names, which a backtest never looks at.
         is_made = rounds is not None and not callable(rounds)
         self._set(space=space, experts=experts, _count=count, _is_named=rounds is not None)
@@ -367,6 +371,7 @@ class Forecasts(ReadOnly):
 
     def _describe(
         self,
+        index: RoundIndex,
         observed: Any,
         time: Any,
         resolved: Any,
@@ -376,14 +381,16 @@ class Forecasts(ReadOnly):
         annulled: Any,
     ) -> None:
         count, locate = len(self), self._locate
-        given = details.per_round(observed, "observed", count)
+        given = details.per_round(index.match(observed, "observed"), "observed", count)
         codes = details.encoded(given, self.space, self._space_of, locate)
         if annulled is not None:
-            annulled = details.per_round(annulled, "annulled", count).astype(bool)
+            annulled = details.flags(index.match(annulled, "annulled"), "annulled", count)
             codes[annulled] = np.nan
         self._set(observed=codes, annulled=annulled, delay=as_delay(delay))
+        time, resolved = index.each(time=time, resolved=resolved)
         self._set(**details.times_of(time, resolved, count, locate))
         for name, column in {"unit": unit, "horizon": horizon}.items():
+            column = index.match(column, name)
             self._set(**{name: None if column is None else details.per_round(column, name, count)})
 
     def _attach(self, benchmarks: Any, kept: Any, notes: Iterable[str]) -> None:
@@ -404,8 +411,12 @@ class Forecasts(ReadOnly):
             widths = (
                 None if self._widths is None else self._widths[cells // max(len(self.experts), 1)]
             )
-            numbers = _numbers(values, len(cells), self.space.width, widths)
-            trust = None if confidence is None else np.reshape(confidence, len(cells)).astype(float)
+            numbers = as_rows(values, len(cells), self.space.width, widths)
+            trust = (
+                None
+                if confidence is None
+                else as_floats(confidence, "confidence").reshape(len(cells))
+            )
         except (TypeError, ValueError) as error:
             raise MarketmixError(f"The ids, values and labels do not fit: {error}.") from None
         if not (cells[1:] > cells[:-1]).all():
@@ -447,14 +458,3 @@ class Forecasts(ReadOnly):
 @lru_cache(maxsize=1024)
 def _space(outcomes: tuple[Hashable, ...]) -> Space:
     return Space(outcomes)
-
-
-def _numbers(values: Any, count: int, width: int, widths: Integers | None) -> Floats:
-    """A matrix of `count` rows, or if they have `widths`, the rows end to end."""
-    if widths is None:
-        return as_floats(values, "values").reshape(count, width)
-    if count and np.ndim(values[0]):
-        if not np.array_equal(list(map(len, values)), widths):
-            raise ValueError("a forecast needs a number for each of its round's outcomes")
-        values = np.concatenate([as_floats(row, "values") for row in values])
-    return as_floats(values, "values").reshape(int(widths.sum()))

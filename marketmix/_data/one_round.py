@@ -41,9 +41,11 @@ def rows_of(given: Any) -> list[Any]:
     return list(given.iter_rows(named=True) if hasattr(given, "iter_rows") else given)
 
 
-def have_labels(forecasts: Iterable[Any]) -> bool:
-    """Whether any forecast names its outcomes, which turning it into an array would ignore."""
-    return any(hasattr(kind, "items") for kind in set(map(type, forecasts)))
+def have_labels_or_masks(forecasts: Iterable[Any]) -> bool:
+    """Whether any forecast says something that turning it into an array would ignore."""
+    return any(
+        hasattr(kind, "items") or hasattr(kind, "mask") for kind in set(map(type, forecasts))
+    )
 
 
 def _by_name(given: Any, experts: Collection[Hashable], what: str) -> dict[Hashable, Any]:
@@ -52,6 +54,9 @@ def _by_name(given: Any, experts: Collection[Hashable], what: str) -> dict[Hasha
             given = given.T
         if list(given.keys()) == list(range(len(given.keys()))) and 0 not in experts:
             given = [forecast for _, forecast in given.items()]
+    elif hasattr(given, "iter_rows"):  # in Polars, only columns have names
+        is_by_expert = any(name in experts for name in given.columns)
+        given = given.to_dict() if is_by_expert else given.rows(named=True)
     if hasattr(given, "items"):
         return dict(given.items())
     is_sequence = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
@@ -67,7 +72,7 @@ def _by_name(given: Any, experts: Collection[Hashable], what: str) -> dict[Hasha
 def _as_rows(given: dict[Hashable, Any], space: Space, place: str) -> Floats:
     shape = space.shape
     with contextlib.suppress(MarketmixError):  # going one by one will tell whose fault it is
-        if not (shape and have_labels(given.values())):
+        if not (shape and have_labels_or_masks(given.values())):
             rows = as_floats(list(given.values()), "forecasts")
             if rows.shape[1:] == shape:
                 return rows.reshape(-1, space.width)

@@ -12,6 +12,7 @@ from marketmix._contracts.loss import Loss, prepared
 from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._contracts.space import Space
 from marketmix._copying import Synchronised, synchronised
+from marketmix._data.frames import RoundIndex
 from marketmix._data.one_round import read_round, rows_of
 from marketmix._engine.bounds import Guaranteed
 from marketmix._engine.game import DEFAULT_RULE, set_up
@@ -194,10 +195,12 @@ class Learner(Guaranteed, Synchronised):
         >>> learner.predict_many([[1, 3], [10, 20]], keys=["north", "south"])
         array([ 2., 15.])
         """
-        names = list(keys)
+        index = RoundIndex(forecasts)
+        names = list(index.match(keys, "keys"))
+        details = index.each(confidence=confidence, units=units, horizons=horizons)
         columns = [
             [None] * len(names) if each is None else rows_of(each)
-            for each in (forecasts, confidence, units, horizons, outcomes)
+            for each in (forecasts, *details, outcomes)
         ]
         if any(len(column) != len(names) for column in columns):
             raise MarketmixError(f"Give one entry for each of the {counted(len(names), 'key')}.")

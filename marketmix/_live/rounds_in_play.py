@@ -14,7 +14,7 @@ from marketmix._compiled.struct import link_all, reachable
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Guarantee, weight_shape
 from marketmix._copying import pickled_by_value
-from marketmix._data.one_round import have_labels
+from marketmix._data.one_round import have_labels_or_masks
 from marketmix._engine.bounds import guarantee
 from marketmix._engine.player import Player
 from marketmix._interrupts import uninterrupted
@@ -96,7 +96,7 @@ class RoundsInPlay:
                 if type(forecasts) is dict and len(forecasts) == len(inbox):
                     forecasts = list(map(forecasts.__getitem__, self.setup.experts))
                 if type(forecasts) not in (list, tuple) or (
-                    inbox.ndim > 1 and have_labels(forecasts)
+                    inbox.ndim > 1 and have_labels_or_masks(forecasts)
                 ):
                     return False
                 forecasts = np.asarray(forecasts)

@@ -103,7 +103,7 @@ class Match:
         )
 
     def replayed(self, delay: int = 0) -> Run:
-        forecasts = Forecasts(self.forecasts, self.outcomes, **self._labels())
+        forecasts = Forecasts(self.forecasts, self.outcomes, kind=self.space.kind, **self._labels())
         return replay(forecasts, self.rule, self.loss, prior=self.prior, delay=delay or None)
 
     def live(

@@ -19,7 +19,7 @@ DETAILS = {
 }
 KINDS = {
     "probabilities": ([[[0.25, 0.75]]] * 3, ["0", "1", None], {"outcomes": ["0", "1"]}),
-    "numbers": ([[0.1], [1 / 3], [0.5]], [1, 0, None], {}),
+    "numbers": ([[0.1], [1 / 3], [1.5]], [1, 0, None], {}),
     "quantiles": ([[[-1.5, 2]]] * 3, [1, -2.5, None], {"quantiles": [0.1, 0.9]}),
 }
 

@@ -6,13 +6,14 @@ import polars as pl
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import natural_key
 from marketmix._contracts.space import Space
+from marketmix._data.chances import answer, plain
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import numbers
 from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table
 from marketmix._io.tables.odds import decimal_odds
-from marketmix._io.tables.outcomes import answer, is_yes_or_no, observed_labels, plain, positions
+from marketmix._io.tables.outcomes import is_yes_or_no, observed_labels, positions
 from marketmix._io.tables.pool import Entries, Pool, locate
 from marketmix._io.tables.roles import Roles
 from marketmix._io.tables.rounds import APART, Rounds

@@ -1,41 +1,17 @@
 """What was observed in each round: one of the outcomes, a yes or a no, or a number."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from marketmix._arrays import Floats
+from marketmix._arrays import Array, Floats
 from marketmix._contracts.space import Space
+from marketmix._data.chances import ANSWERS, YES_OR_NO, answer, is_fraction, plain, yes_position
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import some
 from marketmix._io.tables.rounds import Rounds
-
-_ANSWERS = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes") | dict.fromkeys(
-    ["no", "n", "false", "f", "0"], "no"
-)
-
-
-def plain(label: str) -> str:
-    """A label without its case, or the trailing zeros that a spreadsheet gave it.
-
-    >>> plain("Rain"), plain("1,00"), plain("0.50"), plain("010")
-    ('rain', '1', '0.5', '010')
-    """
-    if re.fullmatch(r"-?\d+[.,]\d+", label):
-        return label.replace(",", ".").rstrip("0").removesuffix(".")
-    return label.casefold()
-
-
-def answer(label: str) -> str | None:
-    """Whether a label means yes or no.
-
-    >>> answer("TRUE"), answer("0.0"), answer("rain")
-    ('yes', 'no', None)
-    """
-    return _ANSWERS.get(plain(label))
 
 
 def positions(labels: Sequence[str | None], outcomes: Sequence[str]) -> Floats:
@@ -44,7 +20,7 @@ def positions(labels: Sequence[str | None], outcomes: Sequence[str]) -> Floats:
     loose = {plain(outcome): index for outcome, index in exact.items()}
     if {answer(outcome) for outcome in outcomes} == {"yes", "no"}:
         meant = {answer(outcome): index for outcome, index in exact.items()}
-        loose |= {word: meant[meaning] for word, meaning in _ANSWERS.items()}
+        loose |= {word: meant[meaning] for word, meaning in ANSWERS.items()}
     found = [exact.get(label or "", loose.get(plain(label or ""), np.nan)) for label in labels]
     return np.array(found, float)
 
@@ -81,13 +57,13 @@ def yes_or_no(rounds: Rounds) -> tuple[Space, int]:
                 f"The column {rounds.roles['observed']!r} holds {some(seen)}, and each expert has "
                 "one number. If that is a probability, give --outcomes A,B with its outcome first."
             )
-        return Space(outcomes=("yes", "no")), 0
+        return Space(YES_OR_NO), 0
     if len(stated) != 2:
         raise MarketmixError(
             f"--outcomes lists {some(stated)}, but each expert has only one number a round. A wide "
             f"table needs a column for each expert and outcome, such as name_{stated[0]}."
         )
-    return Space.of(stated), int(list(map(answer, stated)) == ["no", "yes"])
+    return Space.of(stated), yes_position(stated)
 
 
 def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
@@ -102,7 +78,8 @@ def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
         ids, labels = table.coded(columns[0])
         found = positions(labels, outcomes)
         is_given = np.array([(label or "").casefold() not in MISSING for label in labels])
-        if (wrong := (np.isnan(found) & is_given)[ids]).any():
+        is_excused = _fractions(labels, ids, outcomes)
+        if (wrong := (np.isnan(found) & is_given)[ids] & ~is_excused).any():
             head = int(wrong.argmax())
             error, hint = unknown("observed outcome", labels[ids[head]], outcomes), ""
             if outcomes == ["yes", "no"] and holds_numbers(table, columns[0]):
@@ -114,6 +91,21 @@ def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
         return codes
     # Labels such as "1" could be mistaken for positions, so they go by name.
     return [None if np.isnan(code) else outcomes[int(code)] for code in codes.tolist()]
+
+
+def resolved_to_fractions(rounds: Rounds, space: Space) -> Array:
+    """Which rounds of a yes or a no resolved to something in between, and so cannot be scored."""
+    if space.width != 2 or not any(map(is_fraction, observed_labels(rounds) or [])):
+        return np.zeros(len(rounds), bool)
+    ids, labels = rounds.heads.coded(rounds.roles["observed"])
+    return ~np.isnan(rounds.agreed(np.where(_fractions(labels, ids, space.outcomes), 1.0, np.nan)))
+
+
+def _fractions(labels: Sequence[str | None], ids: Array, outcomes: Sequence[Hashable]) -> Array:
+    """If most outcomes are fractions they are rates, which no yes or no can stand for."""
+    found = np.array(list(map(is_fraction, labels)))[ids]
+    is_rare = found.sum() <= np.array([answer(label) is not None for label in labels])[ids].sum()
+    return np.asarray(found & (is_rare and {*map(answer, outcomes)} == {*YES_OR_NO}))
 
 
 def _winners(rounds: Rounds, columns: list[str], outcomes: list[str]) -> Floats:

@@ -9,12 +9,13 @@ import numpy as np
 
 from marketmix._arrays import Floats, Integers
 from marketmix._contracts.space import Space
+from marketmix._data.chances import are_chances, fractions_note, with_complement
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
 from marketmix._io.tables.odds import chances
-from marketmix._io.tables.outcomes import observed, yes_or_no
+from marketmix._io.tables.outcomes import observed, resolved_to_fractions, yes_or_no
 from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
 
@@ -67,6 +68,8 @@ class Entries:
         """Checked forecasts in this space. Without one, the values are the chance of a yes."""
         options, notes = self.rounds.heads.options, self.rounds.heads.notes
         values = self.values
+        if space == Space() and not options.kind and self._are_chances():
+            space = None
         if space and not space.outcomes:
             options.refuse(["odds", "outcomes"], f"forecasts of {space.kind}")
         if options.odds:
@@ -77,19 +80,31 @@ class Entries:
             self._check_scale(values)
         if space is None:
             space, yes = yes_or_no(self.rounds)
-            values = np.hstack([1 - values, values] if yes else [values, 1 - values])
+            values = with_complement(values[:, 0], yes)
             notes.append(f"Each number was read as the probability of {space.outcomes[yes]}.")
         forecasts = self._build(values, space)
         return forecasts._with(notes=(*self._account(forecasts), *notes))
 
+    def _are_chances(self) -> bool:
+        """Whether numbers that no option or name explains are chances of a yes."""
+        if (self.values[:_SAMPLE_ROWS] > 1).any():
+            return False
+        seen = np.asarray(observed(self.rounds, Space()))
+        # A long table's column of values is believed until an outcome says otherwise.
+        return are_chances(self.values, seen) and not (self.rounds.is_long and np.isnan(seen).all())
+
     def _build(self, values: Floats, space: Space) -> Forecasts:
         outcomes, experts = observed(self.rounds, space), self.pool.experts
         shape, details = (len(self.rounds), len(self.pool.names)), self.rounds.details()
+        if (is_split := resolved_to_fractions(self.rounds, space)).any():
+            details["annulled"] = is_split | details.get("annulled", False)
+            self.rounds.heads.notes.append(fractions_note(is_split, self.rounds.name))
         if self.cells is None and self.confidence is None and not self.pool.benchmarks:
             table = values.reshape(*shape, *space.shape)
             parts: dict[str, Any] = {
                 "outcomes": space.outcomes or None,
                 "quantiles": space.levels or None,
+                "kind": space.kind,
             }
             forecasts = Forecasts(table, outcomes, experts=experts, **parts, **details)
             return forecasts._with(space=space)
@@ -142,7 +157,8 @@ class Entries:
         gaps = []
         if absent := len(forecasts) * len(forecasts.experts) - len(forecasts.values):
             gaps.append(counted(absent, "absent forecast"))
-        if still_open := int(np.isnan(forecasts.observed).sum()):
+        unscored = 0 if forecasts.annulled is None else forecasts.annulled.sum()
+        if still_open := int(np.isnan(forecasts.observed).sum() - unscored):
             gaps.append(counted(still_open, "open round"))
         if gaps:
             notes.append(f"It has {some(gaps)}.")

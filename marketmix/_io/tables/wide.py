@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from marketmix._contracts.space import Space
+from marketmix._data.chances import plain
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
@@ -14,7 +15,7 @@ from marketmix._io.cells.options import USUAL_NAMES, folded
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates
 from marketmix._io.tables.odds import decimal_odds
-from marketmix._io.tables.outcomes import is_yes_or_no, observed_labels, plain
+from marketmix._io.tables.outcomes import is_yes_or_no, observed_labels
 from marketmix._io.tables.pool import Entries, Pool
 from marketmix._io.tables.roles import Roles
 from marketmix._io.tables.rounds import Rounds
@@ -76,9 +77,6 @@ def read_wide(table: Table, roles: Roles) -> Forecasts:
         values = decimal_odds(table, given, len(given) > len(pool.names))
     else:
         values = np.column_stack([numbers(table, name) for name in given])
-    if space == Space() and not table.options.kind and observed_labels(rounds) == []:
-        # Until something has happened, only the numbers themselves say what they are.
-        space = space if ((values < 0) | (values > 1)).any() else None
     values = values if rounds.ids is rounds.first else values[rounds.first]
     entries = values.reshape(len(rounds) * len(pool.names), -1)
     return Entries(rounds, pool, entries).forecasts(space)
