@@ -7,11 +7,31 @@ _MOST_CHOICES_LISTED = 30
 
 
 class MarketmixError(ValueError):
-    """Bad input. The message names the cause and the place."""
+    """Input that marketmix refuses. The message names the cause and the place.
+
+    It is a `ValueError`. A plugin raises it to decline a game or a parameter.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> try:
+    ...     mm.Market(["yes"])
+    ... except MarketmixError as error:
+    ...     print(error)
+    Probabilities need two or more outcomes, not ['yes'].
+    """
 
 
 class ConvergenceError(MarketmixError):
-    """A numerical solver could not reach its tolerance, so it has no answer to give."""
+    """A numerical solver could not reach its tolerance, so it has no answer to give.
+
+    Examples
+    --------
+    Catching `MarketmixError` catches this too.
+
+    >>> issubclass(ConvergenceError, MarketmixError)
+    True
+    """
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> MarketmixError:

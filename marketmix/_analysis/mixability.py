@@ -31,9 +31,29 @@ _SAME_BOUND = 1e-12
 def mixability(
     loss: str | Loss, entropy: str | Entropy = "shannon", experts: int = 2, outcomes: int = 2
 ) -> float:
-    """The largest η at which the loss is (Φ/η)-mixable, or 0 if there is none.
+    """The largest learning rate at which the GAA's regret bound holds, or 0 if there is none.
 
-    It is η(ℓ, H) · η(log, Φ), with H Shannon's entropy. A numerical answer is an `Estimate`.
+    That is the largest η at which the loss is (Φ/η)-mixable, for the entropy Φ. It is the product
+    of two constants: the loss's with Shannon's entropy, and log loss's with Φ. An answer that was
+    found numerically is an `Estimate`.
+
+    Parameters
+    ----------
+    loss, entropy
+        Each is a spec or a plugin.
+    experts, outcomes
+        How many there are of each.
+
+    References
+    ----------
+    Reid, Frongillo and Williamson (2014), Generalised mixability, constant regret, and Bayesian
+    updating.
+
+    Van Erven, Reid and Williamson (2012), Mixability is Bayes risk curvature relative to log loss.
+
+    Examples
+    --------
+    Brier loss has the constant 1, and this entropy √2/2.
 
     >>> round(mixability("brier", "tsallis(alpha=0.5)", experts=10, outcomes=3), 4)
     0.7071
@@ -45,8 +65,27 @@ def mixability(
 def witness(
     loss: str | Loss, entropy: str | Entropy, eta: float, experts: int = 2, outcomes: int = 2
 ) -> Witness | None:
-    """Weights and forecasts for which no prediction satisfies (8); None if the rate is safe.
+    """A round that proves a learning rate too large, as a `Witness`, or None if the rate is safe.
 
+    In that round no prediction stays under the mix loss on every outcome, as the paper's inequality
+    (8) requires.
+
+    Parameters
+    ----------
+    loss, entropy
+        Each is a spec or a plugin.
+    eta
+        The learning rate to test.
+    experts, outcomes
+        How many there are of each.
+
+    References
+    ----------
+    Reid, Frongillo and Williamson (2014), Generalised mixability, constant regret, and Bayesian
+    updating.
+
+    Examples
+    --------
     >>> witness("log", "shannon", eta=1.5).excess > 0, witness("log", "shannon", eta=1)
     (True, None)
     """
@@ -66,7 +105,27 @@ def _sizes(experts: Any, outcomes: Any, *limits: int) -> tuple[int, int]:
 
 
 class Pairing(NamedTuple):
-    """A loss with an entropy. `bound` is the regret bound from a uniform prior, if there is one."""
+    """One row of a `MixabilityTable`, for one loss with one entropy.
+
+    Attributes
+    ----------
+    loss, entropy
+        Their specs.
+    eta
+        The largest safe rate, or 0.
+    bound
+        The most regret to any expert at that rate, from a uniform prior, or None.
+    is_estimate
+        Whether the rate was found numerically.
+    is_smallest
+        Whether no entropy in the table gives this loss a smaller bound.
+
+    Examples
+    --------
+    >>> (row,) = mixability_table("log", "shannon", experts=2).rows
+    >>> row.eta, round(row.bound, 4)  # ln 2
+    (1.0, 0.6931)
+    """
 
     loss: str
     entropy: str
@@ -78,7 +137,23 @@ class Pairing(NamedTuple):
 
 @attrs.frozen(repr=False)
 class MixabilityTable(Result):
-    """The largest safe rate and its regret bound, for each loss with each entropy."""
+    """The largest safe rate and its regret bound, for each loss with each entropy.
+
+    Attributes
+    ----------
+    rows
+        A `Pairing` for each loss and entropy.
+    experts, outcomes
+        How many there are of each.
+    left_out
+        A sentence for each installed entropy that could not be used, with the reason.
+
+    Examples
+    --------
+    >>> table = mixability_table("log", ["shannon", "quadratic"])
+    >>> table.to_frame().select("entropy", "eta").rows()
+    [('shannon', 1.0), ('quadratic', 0.0)]
+    """
 
     rows: Sequence[Pairing]
     experts: int
@@ -147,10 +222,27 @@ def mixability_table(
     experts: int = 2,
     outcomes: int = 2,
 ) -> MixabilityTable:
-    """Rates and bounds, D_Φ(δ_θ, uniform)/η at the worst θ, for losses by entropies.
+    """Compare entropies by the regret bound that each gives, in a `MixabilityTable`.
 
-    The default is `log`, `brier`, `spherical` and `rps`, by every installed entropy.
+    The bound is the entropy's divergence from the uniform prior to a single expert, at its largest,
+    divided by the rate that `mixability` finds.
 
+    Parameters
+    ----------
+    losses
+        One or several specs or losses. The default is `log`, `brier`, `spherical` and `rps`.
+    entropies
+        One or several specs or entropies. The default is all that are installed.
+    experts, outcomes
+        How many there are of each.
+
+    References
+    ----------
+    Reid, Frongillo and Williamson (2014), Generalised mixability, constant regret, and Bayesian
+    updating.
+
+    Examples
+    --------
     >>> mixability_table("log", ["tsallis(alpha=0.5)", "shannon"]).best
     {'log': 'shannon'}
     """

@@ -29,9 +29,31 @@ _PLAIN, _ROUNDING = 1e-4, 1e-12
 
 @attrs.frozen(repr=False, eq=False, slots=False)
 class Witness(Result, ReadOnly):
-    """Every prediction loses at least `excess` more than the mix loss, on some outcome.
+    """A round in which every prediction loses more than the mix loss, on some outcome.
 
-    `prediction` is the one that comes closest, and `losses` its loss on each of `outcomes`.
+    Attributes
+    ----------
+    loss, entropy, eta
+        The specs, and the learning rate that the round proves too large.
+    weights, forecasts
+        Each expert's weight and forecast.
+    outcomes
+        The outcomes' positions, or for numbers the two ends of the range.
+    mix_loss
+        The loss that a prediction would have to stay under, on each of those.
+    prediction, losses
+        The prediction that comes closest, and its loss on each outcome.
+    excess
+        Every prediction exceeds the mix loss by at least this, on some outcome.
+
+    Examples
+    --------
+    Under log loss, staying under the mix loss would take probabilities that sum to more than 1.
+
+    >>> import marketmix as mm
+    >>> found = mm.witness("log", "shannon", eta=2)
+    >>> bool(np.exp(-found.mix_loss).sum() > 1)
+    True
     """
 
     loss: str

@@ -12,10 +12,24 @@ from marketmix._errors import MarketmixError
 
 
 class CostFunction(Plugin):
-    """A convex C(q) at unit liquidity, whose prices need not sum to 1. A market uses b·C(q/b).
+    """The base of a market maker that is given by its cost function, and not by an entropy.
 
-    Supply `corners`, and `evaluate` or for a compiled one `bind`.
+    C(q) is a convex function of the shares sold q, at unit liquidity. Its slopes are the prices,
+    which need not sum to 1. A market with liquidity b uses b·C(q/b). Supply `corners`, and either
+    `evaluate` or, for a compiled maker, `bind`.
 
+    Attributes
+    ----------
+    never_short
+        Whether a trade that makes some q negative is refused. The default is True.
+
+    References
+    ----------
+    Abernethy, Chen and Vaughan (2013), Efficient market making via convex optimization, and a
+    connection to online learning.
+
+    Examples
+    --------
     >>> from marketmix import Market
     >>> class Marked(CostFunction):
     ...     def evaluate(self, shares):  # the LMSR with 1% added to each price
@@ -29,25 +43,49 @@ class CostFunction(Plugin):
     """
 
     family = "maker"
-    never_short: ClassVar[bool] = True  # whether a trade that makes some q negative is refused
+    never_short: ClassVar[bool] = True
 
     def evaluate(self, shares: Floats) -> tuple[float, Floats]:
-        """C(q) and its gradient."""
+        """The cost C(q), and the prices, which are its gradient.
+
+        Parameters
+        ----------
+        shares
+            The shares sold q, one number for each outcome.
+        """
         raise MarketmixError(f"The maker {self.name} must define evaluate(shares).")
 
     def opening_shares(self, size: int) -> Floats:
-        """The q from which a market opens."""
+        """The shares q from which a market opens, at unit liquidity.
+
+        Parameters
+        ----------
+        size
+            The number of outcomes.
+        """
         return np.zeros(size)
 
     def corners(self, size: int) -> Floats:
-        """For each θ, a bound on q_θ − C(q) over every allowed q. It gives the worst case."""
+        """For each outcome θ, the most that q_θ − C(q) can be. The worst case rests on it.
+
+        Parameters
+        ----------
+        size
+            The number of outcomes.
+        """
         raise MarketmixError(
             f"The maker {self.name} must define corners(size), or its worst case is unknown: for "
             "each outcome, the most that q − C(q) can be. Zeros will do if C(q) ≥ max q."
         )
 
     def bind(self, size: int) -> Potential:
-        """C on `size` coordinates, as kernels call it."""
+        """The cost function as kernels call it.
+
+        Parameters
+        ----------
+        size
+            The number of outcomes.
+        """
         return _Interpreted(size, maker=self)
 
 

@@ -22,63 +22,139 @@ _BLOCK = 1_000_000
 
 
 class Entropy(Plugin):
-    """A convex function Φ on the probability simplex. Methods work over the last axis.
+    """The base of an entropy: a convex function Φ of weights μ that sum to 1.
 
-    Supply `value`, or `term` if Φ is a sum over coordinates. Any other method may be replaced
-    by a closed form, and `bind` by a compiled one.
+    One formula gives a learner, a market maker and a regret bound. The weights are over experts in
+    a learner, and are the prices of the outcomes in a market.
 
-    >>> import marketmix as mm
-    >>> mm.entropies.Quadratic().conjugate_gradient([0.5, 0.0, -2.0])
-    array([0.75, 0.25, 0.  ])
+    Supply `value`, or `term` if Φ is a sum over coordinates. The other methods are then derived,
+    and any may be replaced by a closed form. Methods work over the last axis of an array.
+
+    References
+    ----------
+    Reid, Frongillo and Williamson (2014), Generalised mixability, constant regret, and Bayesian
+    updating.
+
+    Examples
+    --------
+    >>> class Squares(Entropy):
+    ...     def term(self, weights):
+    ...         return weights**2 / 2
+    >>> Squares().conjugate_gradient([0.5, 0.0]).round(3)
+    array([0.75, 0.25])
     """
 
     family = "entropy"
 
     def term(self, weights: Floats) -> Floats:
-        """f(μ) for each coordinate, where Φ(μ) = Σ f(μ_i)."""
+        """Each coordinate's part f(μ_i), for an entropy of the form Φ(μ) = Σ f(μ_i).
+
+        Parameters
+        ----------
+        weights
+            The weights μ.
+        """
         raise MarketmixError(f"The entropy {self.name} must define value(weights).")
 
     def value(self, weights: Floats) -> Floats:
-        """Φ(μ)."""
+        """The entropy Φ(μ).
+
+        Parameters
+        ----------
+        weights
+            The weights μ. Where one is 0, a result of NaN is replaced by its limit.
+        """
         total: Floats = self.term(np.asanyarray(weights)).sum(-1)
         return total
 
     def gradient(self, weights: Floats) -> Floats:
-        """∇Φ(μ), which on the simplex is defined only up to a constant."""
+        """The gradient ∇Φ(μ), which on the simplex is defined only up to a constant.
+
+        Parameters
+        ----------
+        weights
+            The weights μ.
+        """
         return entropy_gradient(self, np.asarray(weights, float))
 
     def conjugate(self, dual: ArrayLike) -> Floats:
-        """Φ*(v) = sup ⟨μ, v⟩ − Φ(μ)."""
+        """The conjugate Φ*(v): the largest Σ μ_i v_i − Φ(μ) over all weights μ.
+
+        Parameters
+        ----------
+        dual
+            The vector v. In a market it is the shares sold over the liquidity.
+        """
         return self._solve(dual)[0]
 
     def conjugate_gradient(self, dual: ArrayLike) -> Floats:
-        """∇Φ*(v): the weights, or prices, that attain that supremum."""
+        """The weights, or prices, ∇Φ*(v) at which `conjugate` finds its maximum.
+
+        Parameters
+        ----------
+        dual
+            The vector v. A coordinate of minus infinity gets weight 0.
+        """
         return self._solve(dual)[1]
 
     def divergence(self, weights: ArrayLike, reference: ArrayLike) -> Floats:
-        """The Bregman divergence D(μ, π) = Φ(μ) − Φ(π) − ⟨∇Φ(π), μ − π⟩."""
+        """The Bregman divergence D(μ, π): how far Φ(μ) lies above Φ's tangent at π.
+
+        Parameters
+        ----------
+        weights
+            The weights μ.
+        reference
+            The weights π, such as a prior.
+        """
         weights, reference = np.asarray(weights, float), np.asarray(reference, float)
         rise = _pair(weights - reference, self.gradient(reference))
         return value_or_limit(self.value, weights) - value_or_limit(self.value, reference) - rise
 
     def proper_loss(self, weights: ArrayLike) -> Floats:
-        """Lemma 3's loss on each coordinate: Φ*(∇Φ(μ)) − ∇Φ(μ)."""
+        """The loss of the paper's Lemma 3 on each outcome, Φ*(∇Φ(μ)) − ∇Φ(μ).
+
+        Parameters
+        ----------
+        weights
+            The forecast μ.
+        """
         weights = np.asarray(weights, float)
         slope = self.gradient(weights)
         level = _pair(weights, slope) - value_or_limit(self.value, weights)
         return np.expand_dims(level, -1) - slope
 
     def mixability(self, experts: int) -> float:
-        """The largest η for which log loss is (Φ/η)-mixable; an `Estimate` unless replaced."""
+        """The largest rate η at which log loss is (Φ/η)-mixable, or 0 if there is none.
+
+        The answer is an `Estimate` unless a subclass replaces this method.
+
+        Parameters
+        ----------
+        experts
+            The number of experts.
+        """
         _require_shapes(self, experts)
         return Estimate(entropy_mixability(self, experts))
 
     def bind(self, size: int) -> Potential:
-        """Φ* on `size` coordinates, as kernels call it."""
+        """The conjugate Φ* as kernels call it. Replace this to supply a compiled one.
+
+        Parameters
+        ----------
+        size
+            The number of experts or outcomes.
+        """
         return entropy_potential(self, size)
 
     def supplies(self, method: str) -> bool:
-        """Whether this entropy has its own version of a method."""
+        """Whether this entropy has its own version of a method, and not the derived one.
+
+        Parameters
+        ----------
+        method
+            The method's name.
+        """
         return getattr(type(self), method) is not getattr(Entropy, method)
 
     def value_only(self) -> "Entropy":
@@ -86,7 +162,13 @@ class Entropy(Plugin):
         return _ValueOnly(self)
 
     def corners(self, size: int) -> Floats:
-        """Φ(δ_θ) for each coordinate θ."""
+        """For each coordinate θ, Φ(δ_θ), where δ_θ puts all the weight on θ.
+
+        Parameters
+        ----------
+        size
+            The number of experts or outcomes.
+        """
         if self.supplies("term"):
             empty, full = (value_or_limit(self.term, np.full(size, end)) for end in (0.0, 1.0))
             if np.isfinite(empty).all():
@@ -96,7 +178,13 @@ class Entropy(Plugin):
         return np.concatenate([value_or_limit(self.value, block) for block in blocks])
 
     def corner_divergences(self, reference: Floats) -> Floats:
-        """D(δ_θ, π) for each θ: the regret bound, and a maker's worst case, at unit rate."""
+        """For each θ, D(δ_θ, π): the regret bound, and a maker's worst case, at unit rate.
+
+        Parameters
+        ----------
+        reference
+            The prior, or the opening prices, π.
+        """
         return np.maximum(self.corners(len(reference)) + self.proper_loss(reference), 0.0)
 
     def _solve(self, dual: ArrayLike) -> tuple[Floats, Floats]:

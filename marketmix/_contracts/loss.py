@@ -21,10 +21,24 @@ from marketmix._errors import MarketmixError
 
 
 class BoundLoss(Struct):
-    """A loss as kernels call it. These bodies call the plugin's NumPy; kernels may replace them.
+    """A loss as kernels call it. Subclass it to compile a loss, and return it from `bind`.
 
-    A forecast is a vector: the probabilities, the quantiles, or a single number. An outcome is
-    a float: the index of what happened, or the number observed.
+    A method that is not replaced by a kernel calls the plugin's NumPy code. A forecast is a vector:
+    the probabilities, the quantiles, or a single number. An outcome is a float: the position of
+    what happened, or the number observed.
+
+    Parameters
+    ----------
+    **fields
+        The loss itself as `plugin`, and a value for any field that a subclass adds.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> bound, losses = mm.losses.Square().bind(mm.Space()), np.empty(2)
+    >>> bound.score(np.array([[1.0], [5.0]]), 2.0, losses)
+    >>> losses
+    array([1., 9.])
     """
 
     plugin: Any
@@ -36,7 +50,17 @@ class BoundLoss(Struct):
 
     @slot
     def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
-        """Write the loss of each forecast."""
+        """Write the loss of each forecast.
+
+        Parameters
+        ----------
+        forecasts
+            A row for each forecast.
+        outcome
+            What happened.
+        losses
+            Where to write, with a place for each row.
+        """
         with np.errstate(divide="ignore"):
             losses[:] = self.plugin._score(forecasts.copy(), outcome)
         if not (losses > -math.inf).all():
@@ -46,42 +70,105 @@ class BoundLoss(Struct):
 
     @slot
     def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
-        """Write the loss's gradient in the forecast."""
+        """Write the loss's gradient in the forecast.
+
+        Parameters
+        ----------
+        forecast
+            One forecast.
+        outcome
+            What happened.
+        gradient
+            Where to write, as long as the forecast.
+        """
         if not self.has_scored:  # which checks the shape of the value that slopes come from
             self.score(forecast[None].copy(), outcome, np.empty(1))
         gradient[:] = self.plugin._slope(forecast.copy(), outcome)
 
     @slot
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
-        """Write the forecast whose loss exceeds the mix loss by least, at the worst outcome."""
+        """Write the forecast whose loss exceeds the mix loss by least, at the worst outcome.
+
+        Parameters
+        ----------
+        mix_loss
+            The loss to stay under, at each of the loss's `extremes`.
+        prediction
+            Where to write.
+        """
         found = np.ravel(self.plugin.minimax(mix_loss.copy()))
         prediction[:] = shaped(self.plugin, "minimax", found, prediction.shape)
 
 
 class Loss(Plugin):
-    """What every loss offers. Write a new one as a `ProbabilityLoss` or a `PointLoss`."""
+    """What every loss offers. Write a new one as a `ProbabilityLoss` or a `PointLoss`.
+
+    Attributes
+    ----------
+    kind
+        The forecasts that it scores: "probabilities", "numbers" or "quantiles".
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> loss = mm.losses.Brier()
+    >>> isinstance(loss, Loss), loss.kind, loss.mixability(outcomes=2)
+    (True, 'probabilities', 1.0)
+    """
 
     family = "loss"
     kind: ClassVar[Kind]
 
     def bind(self, space: Space) -> BoundLoss:
-        """The loss as kernels call it. Raises if it cannot score forecasts in this space."""
+        """The loss as kernels call it. Raise `MarketmixError` to decline these forecasts.
+
+        Parameters
+        ----------
+        space
+            What a forecast looks like.
+        """
         return BoundLoss(plugin=self)
 
     def mixability(self, outcomes: int) -> float:
-        """The largest η at which the loss is mixable in Vovk's sense; 0 if there is none."""
+        """The largest rate η at which the loss is mixable in Vovk's sense, or 0 if none is.
+
+        Parameters
+        ----------
+        outcomes
+            The number of outcomes. A loss on numbers ignores it.
+        """
         return 0.0
 
     def extremes(self, space: Space) -> Floats:
-        """The outcomes that a minimax prediction must guard against."""
+        """The outcomes that a minimax prediction must guard against.
+
+        They are every outcome's position, or for numbers the two ends of the range if it has one.
+
+        Parameters
+        ----------
+        space
+            What a forecast looks like.
+        """
         return np.arange(float(space.width if space.outcomes else 0))
 
     def prepare(self, forecasts: Floats) -> Floats:
-        """The experts' forecasts as rules should see them; the array itself if unchanged."""
+        """The experts' forecasts as rules should see them, or the array itself if unchanged.
+
+        Parameters
+        ----------
+        forecasts
+            A row for each forecast, which must not be written to.
+        """
         return forecasts
 
     def objection(self, observed: Floats) -> tuple[int, str] | None:
-        """The first of these outcomes that the loss cannot score, and why."""
+        """The position of the first outcome that the loss cannot score and why, or None.
+
+        Parameters
+        ----------
+        observed
+            The outcomes.
+        """
         return None
 
     def _score_pairs(self, space: Space, forecasts: Floats, observed: Floats) -> Floats:
@@ -93,17 +180,29 @@ class Loss(Plugin):
 
 
 class ProbabilityLoss(Loss):
-    """A loss on probability forecasts. Supply `value`; the other methods are optional.
+    """The base of a loss ℓ_x(p), for probabilities p when outcome x happens.
 
-    >>> import marketmix as mm
-    >>> mm.losses.Brier().value([0.75, 0.25])
-    array([0.125, 1.125])
+    Supply `value`. The other methods are then derived, and any may be replaced by a closed form.
+
+    Examples
+    --------
+    >>> class Logarithmic(ProbabilityLoss):
+    ...     def value(self, probabilities):
+    ...         return -np.log2(probabilities)
+    >>> Logarithmic().value(np.array([0.5, 0.25, 0.25]))
+    array([1., 2., 2.])
     """
 
     kind = "probabilities"
 
     def value(self, probabilities: Floats) -> Floats:
-        """ℓ_x(p) for every outcome x, over the last axis."""
+        """The loss ℓ_x(p) for every outcome x, in the shape of the argument.
+
+        Parameters
+        ----------
+        probabilities
+            Forecasts p, with the outcomes along the last axis.
+        """
         probabilities = self.prepare(np.asarray(probabilities, float))
         outcomes = probabilities.shape[-1]
         forecasts = np.repeat(probabilities[..., None, :], outcomes, axis=-2)
@@ -111,15 +210,35 @@ class ProbabilityLoss(Loss):
         return self._score_pairs(Space.of(outcomes), forecasts, observed)
 
     def gradient(self, probabilities: Floats, outcome: int) -> Floats:
-        """∇ℓ_x(p) for one forecast, up to a constant."""
+        """The gradient of ℓ_x(p) in p, up to a constant.
+
+        Parameters
+        ----------
+        probabilities
+            One forecast p.
+        outcome
+            The position x of what happened.
+        """
         return probability_gradient(self, np.asarray(probabilities, float), outcome)
 
     def minimax(self, mix_loss: Floats) -> Floats:
-        """The p that minimises the largest ℓ_x(p) − m(x)."""
+        """The forecast p that minimises the largest ℓ_x(p) − m(x) over the outcomes x.
+
+        Parameters
+        ----------
+        mix_loss
+            The loss m(x) to stay under, for each outcome.
+        """
         return probability_minimax(self, np.asarray(mix_loss, float))
 
     def mixability(self, outcomes: int) -> float:
-        """The largest η at which the loss is mixable; an `Estimate` unless replaced."""
+        """The largest rate η at which the loss is mixable. It is an `Estimate` unless replaced.
+
+        Parameters
+        ----------
+        outcomes
+            The number of outcomes.
+        """
         self._score(np.full((outcomes + 1, outcomes), 1 / outcomes), 0.0)  # checks its shape
         return Estimate(loss_mixability(self, outcomes))
 
@@ -135,24 +254,42 @@ class ProbabilityLoss(Loss):
 
 
 class PointLoss(Loss):
-    """A loss on forecasts of a number. Supply `value`; the other methods are optional.
+    """The base of a loss ℓ(p, y), for a predicted number p when y is observed.
 
-    `aa` and `gaa` also need `interval`, and a rate or `mixability`.
+    Supply `value`, from which the gradient is derived. The rules `aa` and `gaa` also need
+    `interval`, and either a rate or `mixability`.
 
+    Examples
+    --------
     >>> import marketmix as mm
-    >>> mm.losses.Absolute().value([1.0, 5.0], 2.0)
-    array([1., 3.])
+    >>> class Quartic(PointLoss):
+    ...     def value(self, predictions, observed):
+    ...         return (predictions - observed) ** 4
+    >>> mm.replay(mm.Forecasts([[1, 3]], [4]), "average", Quartic()).losses
+    array([16.])
     """
 
     kind = "numbers"
 
     def value(self, predictions: Floats, observed: Floats) -> Floats:
-        """ℓ(p, y), element by element."""
+        """The loss ℓ(p, y), element by element.
+
+        Parameters
+        ----------
+        predictions, observed
+            The numbers p and y, in shapes that broadcast.
+        """
         predictions, observed = np.broadcast_arrays(predictions, observed)
         return self._score_pairs(Space(), predictions.astype(float), observed.astype(float))
 
     def gradient(self, predictions: Floats, observed: Floats) -> Floats:
-        """∂ℓ/∂p, element by element."""
+        """The slope of ℓ(p, y) in p, element by element.
+
+        Parameters
+        ----------
+        predictions, observed
+            The numbers p and y, in shapes that broadcast.
+        """
         return point_gradient(self, np.asarray(predictions, float), np.asarray(observed, float))
 
     def interval(self) -> tuple[float, float] | None:
@@ -163,7 +300,13 @@ class PointLoss(Loss):
         return np.array(self.interval() or (), float)
 
     def minimax(self, mix_loss: Floats) -> float:
-        """The p that minimises the larger ℓ(p, y) − m(y), for y at the interval's two ends."""
+        """The p that minimises the larger ℓ(p, y) − m(y), for y at the interval's two ends.
+
+        Parameters
+        ----------
+        mix_loss
+            The loss m(y) to stay under, at the low end and at the high end.
+        """
         return point_minimax(self, np.asarray(mix_loss, float))
 
     def value_only(self) -> "PointLoss":
@@ -202,7 +345,23 @@ class _PointValueOnly(PointLoss):
 
 @kernel(inline=True)
 def loss_of(loss: BoundLoss, forecast: Vector, outcome: float) -> float:
-    """The loss of a single forecast."""
+    """The loss of a single forecast, for use in a kernel.
+
+    Parameters
+    ----------
+    loss
+        What a loss's `bind` returned.
+    forecast
+        The probabilities, the quantiles, or a vector of one number.
+    outcome
+        The position of what happened, or the number observed.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> loss_of(mm.losses.Square().bind(mm.Space()), np.array([5.0]), 2.0)
+    9.0
+    """
     loss.score(as_rows(forecast, 1, len(forecast)), outcome, loss.one_loss)
     return float(loss.one_loss[0])
 

@@ -112,7 +112,17 @@ def number(
 
 
 class Estimate(float):
-    """A constant that was found numerically, and so is not a proven one."""
+    """A constant that was found numerically, and so is not a proven one.
+
+    It is a float in every other way. A bound that rests on one is labelled as an estimate.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> rate = mm.entropies.Shannon().value_only().mixability(experts=2)
+    >>> isinstance(rate, Estimate), round(rate, 2)
+    (True, 1.0)
+    """
 
 
 def shaped(plugin: Plugin, method: str, result: Any, shape: tuple[int, ...]) -> Floats:

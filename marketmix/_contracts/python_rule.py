@@ -20,7 +20,28 @@ State = dict[str, Floats]
 
 @attrs.frozen(eq=False)
 class PythonRound:
-    """A copy of one round, with a row for each expert present. `Round` describes the fields."""
+    """A copy of one round, as a `PythonRule` sees it, with a row for each expert present.
+
+    Attributes
+    ----------
+    experts
+        Each row's position in the pool.
+    forecasts
+        Each expert's probabilities, quantiles or single number.
+    confidence
+        How far each expert takes part, up to 1.
+    unit, horizon, together
+        The round's context, as `kernels.Round` describes it.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Highest(mm.PythonRule):
+    ...     def weigh(self, state, round):
+    ...         return round.forecasts[:, 0] == round.forecasts.max()
+    >>> mm.replay(mm.Forecasts([[1, 3]], [2]), Highest()).predictions
+    array([3.])
+    """
 
     experts: Array
     forecasts: Floats
@@ -32,7 +53,30 @@ class PythonRound:
 
 @attrs.frozen(eq=False)
 class Feedback(PythonRound):
-    """A round, the prediction that was issued, and the outcome's index or value."""
+    """What a `PythonRule` learns from: a round, its prediction and its outcome.
+
+    Attributes
+    ----------
+    experts, forecasts, confidence, unit, horizon, together
+        The round, as in `PythonRound`.
+    prediction
+        The prediction that was issued.
+    outcome
+        The position of what happened, or the number observed.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Watcher(mm.PythonRule):
+    ...     def weigh(self, state, round):
+    ...         return [1, 1]
+    ...     def update(self, state, feedback):
+    ...         print(feedback.loss, feedback.losses, feedback.gradient)
+    >>> learner = mm.Learner(2, rule=Watcher())
+    >>> prediction = learner.predict([1, 3])
+    >>> learner.update(3)
+    1.0 [4. 0.] [-2.]
+    """
 
     prediction: Floats
     outcome: float

@@ -30,17 +30,58 @@ class OpenMarket(Struct):
 
 
 class Strategy(Struct):
-    """One trader in play. A subclass supplies `act`."""
+    """One compiled trader in play. Subclass it, supply `act`, and return it from `Trader.bind`.
+
+    Parameters
+    ----------
+    size
+        The number of outcomes.
+    **fields
+        A value for `signals`, `prior`, or any field that a subclass adds.
+
+    Attributes
+    ----------
+    market
+        What is public. It has the `progress` of its turns, from 0 to 1, and the maker's `book`, in
+        which `book.pricer.price(outcome)` is a price.
+    account
+        The trader's row in the book's `cash` and `positions`.
+    signals
+        How many private draws from the truth it receives on each turn.
+    prior
+        The belief with which it enters a market, unless a forecast replaces it.
+    belief, belief_weight
+        That belief after all its signals in this market, and how many signals it is worth.
+    signal
+        Each outcome's share of this turn's signals.
+    is_new
+        Whether this is its first turn in the market.
+    values
+        A number for each outcome, to use as workspace.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Buying(Strategy):
+    ...     @kernel
+    ...     def act(self) -> None:
+    ...         place(self, 0, 2.0)
+    >>> class Buyer(mm.Trader):
+    ...     def bind(self, space):
+    ...         return Buying(space.width)
+    >>> mm.simulate(traders=[Buyer()], turns=3, runs=1).results[0].volume
+    array([6.])
+    """
 
     market: OpenMarket
     account: int
-    signals: int  # private draws from the truth on each turn
-    prior: Vector  # the belief with which it enters a market, unless a forecast replaces it
-    belief: Vector  # that belief, updated on all its signals in this market
-    signal: Vector  # each outcome's share of this turn's signals
-    belief_weight: float  # how many signals the belief is worth
-    is_new: bool  # whether this is its first turn in the market
-    values: Vector  # workspace
+    signals: int
+    prior: Vector
+    belief: Vector
+    signal: Vector
+    belief_weight: float
+    is_new: bool
+    values: Vector
 
     def __init__(self, size: int, **fields: object) -> None:
         self.prior, self.belief, self.signal, self.values = np.full((4, size), 1 / size)
@@ -54,7 +95,33 @@ class Strategy(Struct):
 
 @kernel
 def place(strategy: Strategy, outcome: int, shares: float) -> bool:
-    """Trade signed shares, or as large a part of them as is accepted. Says whether any was."""
+    """Trade on a strategy's turn, and return whether any of the order was filled.
+
+    An order that is refused is tried three more times, each at a quarter of the size.
+
+    Parameters
+    ----------
+    strategy
+        The trader whose turn it is.
+    outcome
+        The outcome's position.
+    shares
+        How many shares to buy, or if negative to sell.
+
+    Examples
+    --------
+    A budget of 100 cannot cover a short sale of 400 shares, so 100 are sold.
+
+    >>> import marketmix as mm
+    >>> class Selling(Strategy):
+    ...     def act(self):
+    ...         place(self, 0, -400.0)
+    >>> class Seller(mm.Trader):
+    ...     def bind(self, space):
+    ...         return Selling(space.width)
+    >>> mm.simulate(traders=[Seller()], turns=1, runs=1).results[0].volume
+    array([100.])
+    """
     market, book = strategy.market, strategy.market.book
     if not BUNDLE <= outcome < len(book.order):
         raise IndexError("The market has no outcome at that position.")
@@ -78,7 +145,27 @@ def place(strategy: Strategy, outcome: int, shares: float) -> bool:
 
 @kernel(inline=True)
 def uniform(market: OpenMarket) -> float:
-    """The turn's next random number, from 0 up to but excluding 1."""
+    """The turn's next random number, from 0 up to but excluding 1.
+
+    Every maker in a simulation meets the same numbers.
+
+    Parameters
+    ----------
+    market
+        The strategy's `market`.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Guessing(Strategy):
+    ...     def act(self):
+    ...         place(self, 0 if uniform(self.market) < 0.5 else 1, 1.0)
+    >>> class Guesser(mm.Trader):
+    ...     def bind(self, space):
+    ...         return Guessing(space.width)
+    >>> mm.simulate(traders=[Guesser()], turns=3, runs=1).results[0].volume
+    array([3.])
+    """
     market.random_state = scramble(market.random_state)
     return float(np.uint64(market.random_state) >> np.uint64(11)) / 2.0**53
 

@@ -17,15 +17,41 @@ from marketmix._errors import MarketmixError
 
 
 class Turn:
-    """What a trader knows on its turn. `memory` is its own, and lasts for one market."""
+    """What a trader knows on its turn. A simulation makes one and passes it to `Trader.order`.
+
+    Parameters
+    ----------
+    strategy, space
+        The trader in play and the market's outcomes, from which the attributes are copied.
+    memory
+        A dict of the trader's own, which lasts for one market. It is also an attribute.
+
+    Attributes
+    ----------
+    outcomes, prices, fee
+        The market's labels, its prices now and its fee.
+    progress
+        The share of the market's turns that have passed.
+    cash, position
+        The trader's money, and its shares of each outcome.
+    signal
+        Each outcome's share of this turn's signals.
+    belief
+        The posterior mean on all the trader's signals, or its forecast from a table.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Watcher(mm.Trader):
+    ...     def order(self, turn):
+    ...         print(turn.prices, turn.cash, round(turn.cost([10, 10]), 6))
+    >>> simulation = mm.simulate(makers="shannon", traders=[Watcher()], turns=1, runs=1)
+    [0.5 0.5] 100.0 10.0
+    """
 
     def __init__(self, strategy: Strategy, space: Space, memory: dict[Any, Any]) -> None:
         book = strategy.market.book
-        self._space, self._pricer, self._seed = (
-            space,
-            book.pricer,
-            strategy.market.random_state,
-        )
+        self._space, self._pricer, self._seed = space, book.pricer, strategy.market.random_state
         refresh(self._pricer)
         self.outcomes, self.prices = space.outcomes, self._pricer.prices.copy()
         self.cash = book.cash.item(strategy.account)
@@ -39,20 +65,39 @@ class Turn:
         return np.random.default_rng(self._seed % 2**64)
 
     def cost(self, bundle: Any) -> float:
-        """C(q + r) − C(q), before fees."""
+        """What a bundle would cost now, before fees.
+
+        Parameters
+        ----------
+        bundle
+            Shares of each outcome, as a list or a mapping by label.
+        """
         return bundle_cost(self._pricer, per_outcome(bundle, "shares", self._space), 1.0)
 
     def shares_to(self, outcome: Hashable, price: float) -> float:
-        """The signed shares that move an outcome to a price, or as near as the maker allows."""
+        """The signed shares that move an outcome to a price, or as near as the maker allows.
+
+        Parameters
+        ----------
+        outcome
+            The outcome's label.
+        price
+            The price to reach, between 0 and 1.
+        """
         index = int(self._space.encode(outcome))
         return self._pricer.shares_to(index, positive(price, "price", below=1))
 
 
 class Trader(Plugin):
-    """A trader in a simulation. Supply `order`, or `bind` for a compiled one.
+    """The base of a trader in a simulation. Supply `order`, or `bind` for a compiled one.
 
-    On each turn it first receives `signals` private draws from the true probabilities.
+    Attributes
+    ----------
+    signals
+        How many private draws from the true probabilities it receives before each turn.
 
+    Examples
+    --------
     >>> import marketmix as mm
     >>> class Contrarian(mm.Trader):
     ...     def order(self, turn):
@@ -66,11 +111,23 @@ class Trader(Plugin):
     signals: int = 0
 
     def order(self, turn: Turn) -> Any:
-        """A bundle to buy, as `Market.trade` takes it, or None to pass."""
+        """A bundle to buy, as `Market.trade` takes it, or None to pass.
+
+        Parameters
+        ----------
+        turn
+            The prices, and the trader's own account and beliefs.
+        """
         raise MarketmixError(f"The trader {self.name} must define order(turn).")
 
     def bind(self, space: Space) -> Strategy:
-        """One such trader, as kernels call it."""
+        """One such trader, as kernels call it.
+
+        Parameters
+        ----------
+        space
+            The market's outcomes.
+        """
         return _Interpreted(space.width, signals=self.signals, trader=self, space=space)
 
 

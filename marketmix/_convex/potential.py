@@ -31,9 +31,29 @@ _LOBATTO = tuple(weight / 12 for weight in (1, 0, 5, 0, 5, 0, 1))
 
 
 class Potential(Struct):
-    """A convex function of up to `size` coordinates, at unit liquidity, whose slopes are prices.
+    """A convex function C whose slopes are prices, as kernels call it.
 
-    A subclass supplies `evaluate`. It may replace the other methods with shortcuts.
+    It is an entropy's conjugate, or a maker's cost function, at unit liquidity. Subclass it, supply
+    `evaluate`, and return it from the plugin's `bind`. The other methods may be replaced by
+    shortcuts.
+
+    Parameters
+    ----------
+    size
+        The most coordinates that a point can have.
+    **fields
+        A value for any field that a subclass adds.
+
+    Examples
+    --------
+    >>> from marketmix.kernels import softmax
+    >>> class LogSum(Potential):
+    ...     @kernel
+    ...     def evaluate(self, point: Vector, prices: Vector) -> float:
+    ...         return softmax(point, prices)
+    >>> prices = np.empty(2)
+    >>> round(LogSum(2).evaluate(np.log([1.0, 3.0]), prices), 4), prices  # ln 4
+    (1.3863, array([0.25, 0.75]))
     """
 
     shortcuts: ClassVar[Any] = None  # a `Pricer` subclass that trades one security faster
@@ -52,21 +72,44 @@ class Potential(Struct):
 
     @slot
     def evaluate(self, point: Vector, prices: Vector) -> float:
-        """Return the potential at `point` and write its gradient to `prices`.
+        """Return C at a point, and write its gradient.
 
-        A coordinate of minus infinity has price 0. At least one coordinate is finite.
+        Parameters
+        ----------
+        point
+            At least one coordinate is finite. One of minus infinity has price 0.
+        prices
+            Where to write the gradient.
         """
         raise NotImplementedError
 
     @kernel
     def evaluate_rows(self, points: Matrix, prices: Matrix, levels: Vector) -> None:
-        """`evaluate` at several nearby points, which NumPy can do for the price of one."""
+        """`evaluate` at several nearby points, which NumPy can do for the price of one.
+
+        Parameters
+        ----------
+        points
+            A row for each point.
+        prices, levels
+            Where to write each point's gradient, and its value of C.
+        """
         for row in range(len(points)):
             levels[row] = self.evaluate(points[row], prices[row])
 
     @kernel(deferred=True)
     def cost(self, point: Vector, prices: Vector, level: float, bundle: Vector) -> float:
-        """C(point + bundle) − C(point), given what `evaluate` found at `point`."""
+        """C(point + bundle) − C(point), without losing the digits of a tiny cost.
+
+        Parameters
+        ----------
+        point
+            Where the move starts.
+        prices, level
+            What `evaluate` wrote and returned there.
+        bundle
+            The move.
+        """
         size = len(point)
         moved, after = self.trial[:size], self.after[:size]
         for index in range(size):

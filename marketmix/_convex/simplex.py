@@ -9,7 +9,20 @@ from marketmix._convex.vectors import decay, largest, total_of
 
 @kernel(inline=True)
 def normalise(weights: Vector) -> float:
-    """Scale weights, in place, to sum to 1, and return their former sum. Zeros stay as they are."""
+    """Scale weights, in place, to sum to 1, and return their former sum.
+
+    Parameters
+    ----------
+    weights
+        Numbers that are not negative. If all are 0 they stay so.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> weights = np.array([1.0, 3.0])
+    >>> normalise(weights), weights
+    (4.0, array([0.25, 0.75]))
+    """
     total = total_of(weights)
     if total > 0:
         for index in range(len(weights)):
@@ -19,7 +32,20 @@ def normalise(weights: Vector) -> float:
 
 @kernel
 def exponentiate(scores: Vector) -> float:
-    """Replace scores with exp(scores − their maximum), and return that maximum."""
+    """Replace scores with exp(scores − their maximum), and return that maximum.
+
+    Parameters
+    ----------
+    scores
+        Logarithms of weights, of any size. Minus infinity becomes 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scores = np.array([1000.0, 1000.0 - np.log(2)])
+    >>> exponentiate(scores), scores
+    (1000.0, array([1. , 0.5]))
+    """
     top = largest(scores)
     shift = top if top > -math.inf else 0.0
     for index in range(len(scores)):
@@ -29,7 +55,22 @@ def exponentiate(scores: Vector) -> float:
 
 @kernel
 def softmax(scores: Vector, weights: Vector) -> float:
-    """Write exp(scores), normalised, and return ln Σ exp(scores). The arrays may be one."""
+    """Write weights in proportion to exp(scores), and return ln Σ exp(scores).
+
+    Parameters
+    ----------
+    scores
+        Logarithms of weights, of any size.
+    weights
+        Where to write, which may be `scores` itself.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> weights = np.empty(2)
+    >>> round(softmax(np.log([1.0, 3.0]), weights), 4), weights  # ln 4
+    (1.3863, array([0.25, 0.75]))
+    """
     _require_alike(scores, weights)
     for index in range(len(scores)):
         weights[index] = scores[index]
@@ -38,9 +79,23 @@ def softmax(scores: Vector, weights: Vector) -> float:
 
 @kernel
 def project(point: Vector, weights: Vector) -> float:
-    """Write the nearest point of the simplex, (point − t)₊, and return t. The arrays may be one.
+    """Write the nearest point of the simplex, max(point − t, 0), and return the threshold t.
 
     This is Michelot's method: raise the threshold until it drops no further coordinate.
+
+    Parameters
+    ----------
+    point
+        Any vector.
+    weights
+        Where to write, which may be `point` itself.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> weights = np.empty(3)
+    >>> project(np.array([1.0, 0.5, 0.0]), weights), weights
+    (0.25, array([0.75, 0.25, 0.  ]))
     """
     _require_alike(point, weights)
     top = largest(point)

@@ -37,7 +37,19 @@ def dot(one: Vector, other: Vector) -> float:
 
 @kernel(inline=True)
 def largest(values: Vector) -> float:
-    """The maximum, or minus infinity if there are no values. None may be NaN."""
+    """The maximum, or minus infinity if there are no values.
+
+    Parameters
+    ----------
+    values
+        Numbers, of which none may be NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> largest(np.array([1.0, 3.0, 2.0]))
+    3.0
+    """
     top = -math.inf
     for index in range(len(values)):
         top = larger(top, values[index])

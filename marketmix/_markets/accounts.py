@@ -16,7 +16,27 @@ from marketmix._interrupts import uninterrupted
 
 
 class Account(NamedTuple):
-    """A trader's books at one moment. `deposit` is None for a trader without a budget."""
+    """A trader's books at one moment, as `Market.account` returns them.
+
+    Attributes
+    ----------
+    cash
+        The deposit, less what the trader has paid, plus what they have received.
+    position
+        Their shares of each outcome, which are negative if sold short.
+    deposit
+        The budget that they opened with, or None if they have no budget.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> market = mm.Market(["yes", "no"], "quadratic", liquidity=100)
+    >>> market.open_account("ann", cash=50)
+    >>> fill = market.buy("yes", 20, trader="ann")
+    >>> account = market.account("ann")
+    >>> round(account.cash, 2), account.position
+    (39.0, array([20.,  0.]))
+    """
 
     cash: float
     position: Floats
@@ -24,9 +44,28 @@ class Account(NamedTuple):
 
 
 class MakerAccount(NamedTuple):
-    """The maker's books at one moment.
+    """The maker's books at one moment, as `Market.maker` returns them.
 
-    Its providers put in `deposit`, which is the worst-case loss, and own it in the `stakes` shown.
+    Attributes
+    ----------
+    cash
+        The deposit, plus what traders have paid, less what has been paid out.
+    position
+        Minus the shares of each outcome that traders hold.
+    deposit
+        What the providers put in, which is the worst-case loss.
+    stakes
+        The share of the account that each provider owns.
+
+    Examples
+    --------
+    The maker starts with 25, and sells 20 shares for 11.
+
+    >>> import marketmix as mm
+    >>> market = mm.Market(["yes", "no"], "quadratic", liquidity=100)
+    >>> fill = market.buy("yes", 20)
+    >>> market.maker.reserves
+    array([16., 36.])
     """
 
     cash: float

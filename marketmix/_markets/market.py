@@ -32,13 +32,46 @@ _OUTCOMES_SHOWN = 20
 
 
 class Market(OrderTaker, Result):
-    """A market maker with cost C(q) = b·Φ*(q/b). A share pays 1 if its outcome wins.
+    """A market maker and its books. It sells shares that pay 1 if their outcome wins.
 
-    `outcomes` is a list of labels or a count, and `entropy` an entropy or a cost function. Give
-    the `liquidity` b (100 by default), or the `subsidy` that is to be the worst-case loss. It
-    opens at q = 0, or at `prices`, or at q = `shares`, where minus infinity retires an outcome.
-    The `fee` is a share of what a buyer pays and of what a sale brings in. Payments are rounded
-    to a `tick` in the maker's favour. `providers` maps those who fund the maker to their stakes.
+    With q the shares sold, b the liquidity and Φ* the conjugate of the entropy, its cost function
+    is
+
+        C(q) = b·Φ*(q/b).
+
+    A bundle of shares r costs C(q + r) − C(q), and the prices are the gradient ∇C(q). Each call
+    happens whole or not at all, so an order that is refused changes nothing.
+
+    Parameters
+    ----------
+    outcomes
+        The outcomes' labels, or their count.
+    entropy
+        An entropy or a cost function, or its spec. The default gives the LMSR.
+    liquidity
+        The liquidity b, which is 100 by default. The larger it is, the less a trade moves prices.
+    subsidy
+        In place of `liquidity`, the most that the maker may lose.
+    prices
+        The opening prices, as a list or a mapping by label.
+    shares
+        In place of `prices`, the opening q, which is 0 by default. Minus infinity retires an
+        outcome.
+    fee
+        The share that the maker keeps of what a buyer pays, and of what a sale brings in.
+    tick
+        The unit to which payments are rounded, in the maker's favour.
+    providers
+        A mapping from those who fund the maker to their stakes.
+
+    References
+    ----------
+    Abernethy, Chen and Vaughan (2013), Efficient market making via convex optimization, and a
+    connection to online learning.
+
+    Examples
+    --------
+    Ten shares cost 100 ln((e^0.1 + 1)/2), and the maker can lose at most 100 ln 2.
 
     >>> market = Market(["yes", "no"], entropy="shannon", liquidity=100)
     >>> round(market.buy("yes", shares=10, trader="ann"), 4), market.prices.round(3)
@@ -77,7 +110,15 @@ class Market(OrderTaker, Result):
 
     @synchronised
     def open_account(self, trader: Hashable, cash: float) -> None:
-        """Give a trader a budget: in no outcome may they come to owe more than they have."""
+        """Give a trader a budget: in no outcome may they come to owe more than they have.
+
+        Parameters
+        ----------
+        trader
+            A name that has not traded yet.
+        cash
+            The budget.
+        """
         self._require_open()
         if trader is None:
             raise MarketmixError("An account needs a name: None stands for trades that give none.")
@@ -89,7 +130,15 @@ class Market(OrderTaker, Result):
     def set_liquidity(
         self, liquidity: float | None = None, *, subsidy: float | None = None
     ) -> None:
-        """Change the liquidity, or restate the worst case as `subsidy`. Prices and books stay."""
+        """Change the liquidity, and with it the worst case. Prices and accounts stay.
+
+        Parameters
+        ----------
+        liquidity
+            The new liquidity b.
+        subsidy
+            In its place, the new worst-case loss, which counts the trades so far.
+        """
         self._require_open()
         entropy_only(self._maker, "change of liquidity")
         if (liquidity is None) == (subsidy is None):
@@ -112,6 +161,11 @@ class Market(OrderTaker, Result):
         """Rule out an outcome or event: its price becomes 0, and it can no longer win.
 
         No money moves. Returns the change in C(q), which is the cost of selling it without end.
+
+        Parameters
+        ----------
+        outcome
+            A label, or an event: a list or set of labels.
         """
         self._require_open()
         entropy_only(self._maker, "retired outcomes")
@@ -125,7 +179,13 @@ class Market(OrderTaker, Result):
 
     @synchronised
     def settle(self, winner: Any) -> dict[Hashable, float]:
-        """Pay out on a winner, or on a payout vector that sums to 1. Returns each trader's pay."""
+        """End the market and pay for the shares. Returns what each trader is paid.
+
+        Parameters
+        ----------
+        winner
+            The outcome that won, or what a share of each outcome pays, summing to 1.
+        """
         self._require_open()
         if self._is_label(winner):
             payout = self._event(int(self._space.encode(winner)))
@@ -156,12 +216,24 @@ class Market(OrderTaker, Result):
 
     @synchronised
     def save(self, path: FilePath) -> None:
-        """Write the market and its ledger as versioned JSON, atomically."""
+        """Write the market and its ledger as versioned JSON, atomically.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         saving.save(self, path)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Read a saved market. A file whose books do not balance is refused."""
+        """Read a saved market. A file whose books do not balance is refused.
+
+        Parameters
+        ----------
+        path
+            A file that `save` wrote. Its entropy must be registered.
+        """
         with saving.reading(path) as body:
             market = cls(**saving.opening_arguments(body))
             saving.restore(market, body)
@@ -171,7 +243,13 @@ class Market(OrderTaker, Result):
 
     @synchronised
     def plot_prices(self, ax: "Axes | None" = None) -> Axes:
-        """Plot the prices after each trade, for the outcomes that are dearest or most traded."""
+        """Plot the prices after each trade, for the outcomes that are dearest or most traded.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. The default is a new figure.
+        """
         entries, count = np.concatenate([*self._entries.legs()]), len(self.outcomes)
         volume = np.bincount(entries[:, 2].astype(np.int64), np.abs(entries[:, 3]), count)
         interest = self.prices + volume / (volume.sum() or 1.0)

@@ -30,14 +30,32 @@ _FILL: Any = fill  # as a `Kernel`, whose bare entry point saves a call on every
 
 
 class Fill(float):
-    """What a trader pays, negative for a sale, with the `shares` and their `cost` before fees."""
+    """What a trader pays for an order, as a float that is negative for a sale.
+
+    Attributes
+    ----------
+    shares
+        The signed number of shares, or for `Market.trade` the bundle.
+    cost
+        What they cost before fees and ticks.
+
+    Examples
+    --------
+    The price moves from 0.5 to 0.6, so 20 shares cost 11. The fee is a fifth of what is paid.
+
+    >>> import marketmix as mm
+    >>> fill = mm.Market(["yes", "no"], "quadratic", liquidity=100, fee=0.2).buy("yes", 20)
+    >>> fill.shares, round(fill.cost, 2), round(fill.fee, 2), round(fill, 2)
+    (20.0, 11.0, 2.75, 13.75)
+    """
 
     __slots__ = ("cost", "shares")
     cost: float
-    shares: Any  # a signed number, or for `trade` the bundle
+    shares: Any
 
     @property
     def paid(self) -> float:
+        """The amount paid, as a plain float."""
         return float(self)
 
     @property
@@ -60,7 +78,13 @@ class OrderTaker(MarketState):
 
     @synchronised
     def cost(self, bundle: Any) -> float:
-        """C(q + r) − C(q), before fees and ticks. It changes nothing."""
+        """What a bundle r would cost, C(q + r) − C(q), before fees and ticks. It changes nothing.
+
+        Parameters
+        ----------
+        bundle
+            Shares of each outcome, as a list or a mapping by label.
+        """
         self._book.order[:] = per_outcome(bundle, "shares", self._space)
         return self._fill(object(), BUNDLE, 1.0, False, math.inf, True).cost
 
@@ -73,7 +97,19 @@ class OrderTaker(MarketState):
         max_cost: float | None = None,
         quote: bool = False,
     ) -> Fill:
-        """Buy a bundle: shares for each outcome, in order or by label. A negative one is sold."""
+        """Trade shares of several outcomes at once, and return the `Fill`.
+
+        Parameters
+        ----------
+        bundle
+            Shares of each outcome, as a list or a mapping by label. A negative number is sold.
+        trader
+            Who trades. A trader without an account has no budget.
+        max_cost
+            The most that the trader will pay, fees included.
+        quote
+            Whether to return the same fill, or refuse alike, and change nothing.
+        """
         self._book.order[:] = bundle = per_outcome(bundle, "shares", self._space)
         filled = self._fill(trader, BUNDLE, 1.0, False, _limit(max_cost), quote)
         filled.shares = bundle
@@ -90,7 +126,25 @@ class OrderTaker(MarketState):
         max_price: float | None = None,
         quote: bool = False,
     ) -> Fill:
-        """Buy a number of `shares`, or as many as an `amount` pays for, fees included."""
+        """Buy an outcome, and return the `Fill`. An order past a limit is refused whole.
+
+        Parameters
+        ----------
+        outcome
+            A label, or an event: a list or set of labels.
+        shares
+            How many shares to buy.
+        amount
+            In place of `shares`, how much to spend, fees included.
+        trader
+            Who trades. A trader without an account has no budget.
+        max_cost
+            The most that the trader will pay, fees included.
+        max_price
+            The highest that the price may be after the trade.
+        quote
+            Whether to return the same fill, or refuse alike, and change nothing.
+        """
         spends = shares is None
         if spends == (amount is None):
             raise MarketmixError("To buy, give either shares or amount.")
@@ -115,7 +169,23 @@ class OrderTaker(MarketState):
         min_price: float | None = None,
         quote: bool = False,
     ) -> Fill:
-        """Sell shares. Selling more than is held is a short sale, which a budget must cover."""
+        """Sell an outcome, and return the `Fill`. An order past a limit is refused whole.
+
+        Parameters
+        ----------
+        outcome
+            A label, or an event: a list or set of labels.
+        shares
+            How many shares to sell. More than are held is a short sale, which a budget must cover.
+        trader
+            Who trades. A trader without an account has no budget.
+        min_proceeds
+            The least that the trader will accept, after fees.
+        min_price
+            The lowest that the price may be after the trade.
+        quote
+            Whether to return the same fill, or refuse alike, and change nothing.
+        """
         size, index = -positive(shares, "shares"), self._locate(outcome)
         if min_price is not None:
             self._hold_price(trader, index, size, False, min_price, "min_price")
@@ -132,13 +202,37 @@ class OrderTaker(MarketState):
         max_cost: float | None = None,
         quote: bool = False,
     ) -> Fill:
-        """Buy or sell an outcome until it has this price."""
+        """Buy or sell an outcome until it has a price, and return the `Fill`.
+
+        Parameters
+        ----------
+        outcome
+            A label, or an event: a list or set of labels.
+        price
+            The price to reach, between 0 and 1.
+        trader
+            Who trades. A trader without an account has no budget.
+        max_cost
+            The most that the trader will pay, fees included.
+        quote
+            Whether to return the same fill, or refuse alike, and change nothing.
+        """
         shares = self.shares_to(outcome, price)
         return self._fill(trader, self._locate(outcome), shares, False, _limit(max_cost), quote)
 
     @synchronised
     def trade_many(self, outcomes: ArrayLike, shares: ArrayLike, trader: Hashable = None) -> Floats:
-        """Trade signed `shares[i]` of `outcomes[i]` in turn, all or none; return what each paid."""
+        """Make a sequence of trades in one fast call, all or none. Returns what each paid.
+
+        Parameters
+        ----------
+        outcomes
+            Each trade's outcome.
+        shares
+            Each trade's shares, which are negative for a sale.
+        trader
+            Who trades. A trader without an account has no budget.
+        """
         indices, sizes = checked_sequence(self._space, outcomes, shares)
         self._entries.make_room(len(sizes))
 
@@ -156,12 +250,28 @@ class OrderTaker(MarketState):
 
     @synchronised
     def shares_for(self, outcome: Any, amount: float) -> float:
-        """How many shares an amount buys, fees included."""
+        """How many shares an amount would buy. It changes nothing.
+
+        Parameters
+        ----------
+        outcome
+            A label, or an event: a list or set of labels.
+        amount
+            How much to spend, fees included.
+        """
         return float(self.buy(outcome, amount=amount, trader=object(), quote=True).shares)
 
     @synchronised
     def shares_to(self, outcome: Any, price: float) -> float:
-        """The signed shares that move an outcome to a price."""
+        """The signed shares that would move an outcome to a price. It changes nothing.
+
+        Parameters
+        ----------
+        outcome
+            A label, or an event: a list or set of labels.
+        price
+            The price to reach, between 0 and 1.
+        """
         price, index = positive(price, "price", below=1), self._buyable(outcome)
         pricer = self._book.pricer
         event = self._event(index)
@@ -233,7 +343,7 @@ class OrderTaker(MarketState):
     def _fill(
         self, trader: Hashable, index: int, size: float, spends: bool, limit: float, quote: bool
     ) -> Fill:
-        try:  # spares a regular the cost of a call
+        try:  # spares a known trader the cost of a call
             account = self._accounts.numbers[trader]
             is_known = index > FIRST_EVENT or self._ordered_event in self._entries.events
         except (KeyError, TypeError):

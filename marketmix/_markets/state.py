@@ -35,6 +35,7 @@ class MarketState(Synchronised):
 
     @property
     def outcomes(self) -> tuple[Hashable, ...]:
+        """The outcomes' labels, in the order of every array."""
         return self._space.outcomes
 
     @property
@@ -45,6 +46,7 @@ class MarketState(Synchronised):
     @property
     @synchronised
     def liquidity(self) -> float:
+        """The liquidity b."""
         return self._pricer.liquidity
 
     @property
@@ -55,23 +57,25 @@ class MarketState(Synchronised):
 
     @property
     def fee(self) -> float:
+        """The share of each payment that the maker keeps."""
         return self._book.fee
 
     @property
     def tick(self) -> float | None:
+        """The unit to which payments are rounded, if there is one."""
         return self._book.tick or None
 
     @property
     @synchronised
     def prices(self) -> Floats:
-        """∇C(q)."""
+        """The price of each outcome, ∇C(q)."""
         refresh(self._pricer)
         return self._pricer.prices.copy()
 
     @property
     @synchronised
     def potential(self) -> float:
-        """C(q)."""
+        """The value of the cost function, C(q)."""
         refresh(self._pricer)
         shift = self.shares.max() if self._pricer.sums_to_one else 0.0
         return float(shift + self.liquidity * self._pricer.level)
@@ -79,12 +83,13 @@ class MarketState(Synchronised):
     @property
     @synchronised
     def shares(self) -> Floats:
-        """q, in which minus infinity marks a retired outcome."""
+        """The vector q: the opening shares and those sold. Minus infinity marks a retired one."""
         return self._pricer.base + self._pricer.sold
 
     @property
     @synchronised
     def opening_shares(self) -> Floats:
+        """The vector q with which the market opened."""
         return self._opening_shares.copy()
 
     @property
@@ -143,7 +148,13 @@ class MarketState(Synchronised):
 
     @synchronised
     def account(self, trader: Hashable) -> Account:
-        """One trader's cash, position and deposit, as they stand now."""
+        """One trader's cash, position and deposit, as they stand now.
+
+        Parameters
+        ----------
+        trader
+            A name that has an account, or has traded.
+        """
         if (number := self._accounts.number(trader)) == len(self._accounts.numbers):
             raise unknown("trader", trader, self._accounts.numbers)
         return self._accounts.statement(number)

@@ -155,9 +155,25 @@ REGISTRY = Registry()
 
 
 def register(plugin: PluginClass) -> PluginClass:
-    """Make a plugin class available to specs in this process. Also works as a decorator.
+    """Make a plugin class available to specs in this process, and return it.
 
-    Running a notebook cell again replaces the class that it registered before.
+    It works as a decorator. Running a notebook cell again replaces the class that it registered
+    before. An installed package offers its plugins through `hookimpl` instead.
+
+    Parameters
+    ----------
+    plugin
+        The class. Specs call it by its `name`, which by default is its own in lower case.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> @register
+    ... class Quartic(mm.PointLoss):
+    ...     def value(self, predictions, observed):
+    ...         return (predictions - observed) ** 4
+    >>> mm.Learner(2, loss="quartic").loss
+    quartic
     """
     REGISTRY.add(plugin, f"registered in {getattr(plugin, '__module__', 'Python')}")
     return plugin

@@ -21,7 +21,7 @@ class Result:
         raise NotImplementedError
 
     def to_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """The result as a dict, which is what a command prints with `--json`."""
         raise NotImplementedError
 
     def _columns(self) -> Mapping[str, Any]:
@@ -29,7 +29,13 @@ class Result:
         raise MarketmixError(f"A {type(self).__name__} has no tabular form.")
 
     def to_frame(self, library: str = "polars") -> Any:
-        """A Polars frame, or with `library="pandas"` a pandas one."""
+        """The result's main table, as a data frame.
+
+        Parameters
+        ----------
+        library
+            "polars" or "pandas".
+        """
         return as_frame(self._columns(), library)
 
     def _charts(self) -> list[Chart]:
@@ -37,7 +43,15 @@ class Result:
         return []
 
     def report(self, path: FilePath, title: str = "marketmix report") -> None:
-        """Write one self-contained web page: the answer, the tables, the plots and a glossary."""
+        """Write one self-contained web page: the answer, the tables, the plots and a glossary.
+
+        Parameters
+        ----------
+        path
+            The HTML file to write.
+        title
+            The page's heading.
+        """
         write_report(path, title, self._sections(), self._charts())
 
     def __repr__(self) -> str:

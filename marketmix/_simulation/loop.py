@@ -12,12 +12,12 @@ TALLIES = ("profit", "largest_loss", "fees", "trades", "volume", "slippage")
 
 
 class Runs(Struct):
-    """Some runs of one maker. The first accounts are a table's experts, and the rest regulars."""
+    """Some runs of one maker. The first accounts are a table's experts, who may miss markets."""
 
     open_market: OpenMarket
     strategies: list[Strategy]
     deposits: Vector
-    regulars: int  # how many traders attend every market
+    always_present: int  # how many other traders there are
     turns: int  # for each trader, in each market
     seeds: Integers  # one for each run
     events: Integers
@@ -35,7 +35,7 @@ class Runs(Struct):
     trading: int  # the market that is open
     market_seed: int
     turn: int
-    crowd: int
+    present: int  # how many traders the open market has
     queue: Integers
     claims: Vector  # what each trader in each market is owed once its outcome is known
     # A row for each run.
@@ -48,7 +48,7 @@ class Runs(Struct):
 def play(runs: Runs, steps: int) -> None:
     """Take so many steps, each a trader's turn or an event."""
     for _ in range(steps):
-        if runs.turn < runs.turns * runs.crowd:
+        if runs.turn < runs.turns * runs.present:
             _take_turn(runs)
             continue
         event = runs.events[runs.event]
@@ -65,35 +65,34 @@ def play(runs: Runs, steps: int) -> None:
 @kernel(inline=True)
 def _attendance(runs: Runs, market: int) -> tuple[int, int]:
     """Where a market's claims start, and how many traders it has."""
-    offsets, regulars = runs.offsets, runs.regulars
-    return offsets[market] + market * regulars, offsets[market + 1] - offsets[market] + regulars
+    first, last = runs.offsets[market], runs.offsets[market + 1]
+    return first + market * runs.always_present, last - first + runs.always_present
 
 
 @kernel(inline=True)
-def _account(runs: Runs, market: int, seat: int) -> int:
-    """The trader in a seat: the regulars come first, and then the experts who are present."""
-    if seat < runs.regulars:
-        return len(runs.deposits) - runs.regulars + seat
-    return int(runs.experts[runs.offsets[market] + seat - runs.regulars])
+def _account(runs: Runs, market: int, nth: int) -> int:
+    """The account of a market's nth trader. Those always present come before its experts."""
+    if nth < runs.always_present:
+        return len(runs.deposits) - runs.always_present + nth
+    return int(runs.experts[runs.offsets[market] + nth - runs.always_present])
 
 
 @kernel
 def _open(runs: Runs, market: int) -> None:
     open_market, book = runs.open_market, runs.open_market.book
-    runs.trading, runs.turn, runs.crowd = market, 0, _attendance(runs, market)[1]
+    runs.trading, runs.turn, runs.present = market, 0, _attendance(runs, market)[1]
     runs.market_seed = scramble(runs.seeds[runs.run] + market)
-    open_market.evidence = open_market.volume = open_market.slippage = book.maker.takings = (
-        book.maker.fees
-    ) = 0.0
+    open_market.evidence = open_market.volume = open_market.slippage = 0.0
+    book.maker.takings = book.maker.fees = 0.0
     open_market.trades = 0
     for index in range(len(book.legs)):
         book.pricer.sold[index] = 0.0
     book.pricer.note_change(-1)
-    for seat in range(runs.crowd):
-        runs.queue[seat] = _account(runs, market, seat)
-        strategy = runs.strategies[runs.queue[seat]]
-        row = runs.offsets[market] + seat - runs.regulars
-        belief = strategy.prior if seat < runs.regulars else runs.forecasts[row]
+    for nth in range(runs.present):
+        runs.queue[nth] = _account(runs, market, nth)
+        strategy = runs.strategies[runs.queue[nth]]
+        row = runs.offsets[market] + nth - runs.always_present
+        belief = strategy.prior if nth < runs.always_present else runs.forecasts[row]
         for index in range(len(belief)):
             strategy.belief[index] = strategy.signal[index] = belief[index]
         strategy.belief_weight, strategy.is_new = open_market.prior_weight, True
@@ -102,13 +101,11 @@ def _open(runs: Runs, market: int) -> None:
 @kernel
 def _take_turn(runs: Runs) -> None:
     """Each trader has one turn in each pass, in an order that is shuffled as it goes."""
-    open_market, queue, crowd = runs.open_market, runs.queue, runs.crowd
-    passes, place = divmod(runs.turn, crowd)
-    open_market.random_state, open_market.progress = (
-        runs.market_seed + runs.turn,
-        runs.turn / (runs.turns * crowd),
-    )
-    picked = place + int(uniform(open_market) * (crowd - place))
+    open_market, queue, present = runs.open_market, runs.queue, runs.present
+    passes, place = divmod(runs.turn, present)
+    open_market.random_state = runs.market_seed + runs.turn
+    open_market.progress = runs.turn / (runs.turns * present)
+    picked = place + int(uniform(open_market) * (present - place))
     queue[place], queue[picked] = queue[picked], queue[place]
     strategy, row = runs.strategies[queue[place]], runs.run * runs.truth_stride + runs.trading
     if strategy.signals and runs.truth_stride:  # a table's only truth is its outcome
@@ -117,7 +114,7 @@ def _take_turn(runs: Runs) -> None:
     strategy.is_new = False
     open_market.evidence += strategy.signals
     runs.turn += 1
-    if place + 1 == crowd:
+    if place + 1 == present:
         stages = runs.squared_errors.shape[1]
         stage = passes * stages // runs.turns
         if (passes + 1) * stages // runs.turns > stage:
@@ -157,17 +154,14 @@ def _squared_error(open_market: OpenMarket, truth: Vector) -> float:
 @kernel
 def _close(runs: Runs, winner: int) -> None:
     """Free the cash that each trader has whatever happens. The rest waits for the outcome."""
-    open_market, book, first = (
-        runs.open_market,
-        runs.open_market.book,
-        _attendance(runs, runs.trading)[0],
-    )
-    for seat in range(runs.crowd):
-        account = _account(runs, runs.trading, seat)
+    open_market, book = runs.open_market, runs.open_market.book
+    first = _attendance(runs, runs.trading)[0]
+    for nth in range(runs.present):
+        account = _account(runs, runs.trading, nth)
         position = book.positions[account]
         certain = smallest(position)
         book.cash[account] += certain
-        runs.claims[first + seat] = position[winner] - certain
+        runs.claims[first + nth] = position[winner] - certain
         book.shortest[account] = 0.0
         for index in range(len(position)):
             position[index] = 0.0
@@ -182,9 +176,9 @@ def _close(runs: Runs, winner: int) -> None:
 
 @kernel
 def _pay_claims(runs: Runs, market: int) -> None:
-    first, crowd = _attendance(runs, market)
-    for seat in range(crowd):
-        runs.open_market.book.cash[_account(runs, market, seat)] += runs.claims[first + seat]
+    first, present = _attendance(runs, market)
+    for nth in range(present):
+        runs.open_market.book.cash[_account(runs, market, nth)] += runs.claims[first + nth]
 
 
 @kernel

@@ -25,21 +25,52 @@ _GROUPS_PER_TABLE, _EXPERTS_SHOWN = 3, 12
 
 @attrs.frozen(kw_only=True, eq=False, slots=False)
 class MakerResult(ReadOnly):
-    """One maker at one subsidy. Arrays have a row for each run; amounts are per market."""
+    """How one maker fared at one subsidy. Arrays have a row for each run.
+
+    Amounts are means over a run's markets, unless they say otherwise.
+
+    Attributes
+    ----------
+    maker, subsidy, liquidity, worst_case_loss
+        The maker's spec, its subsidy, and the liquidity and worst case that follow.
+    profit, fees
+        What the maker gained after payouts, and the fees within that.
+    largest_loss
+        The most that it lost in any one market of the run.
+    trades, volume
+        How many trades there were, and how many shares were bought and sold.
+    slippage
+        What a share cost beyond its price before the trade, fees aside.
+    error_path
+        The price error at evenly spaced stages of trading, with a column for each stage.
+    group_profits
+        The total profit of each group of traders, with a column for each group.
+    trader_profits
+        The profit of each trader, with a column for each. A table's experts come first.
+
+    Examples
+    --------
+    Without fees, the maker gains what the traders lose.
+
+    >>> import marketmix as mm
+    >>> result = mm.simulate(runs=3).results[0]
+    >>> np.allclose(result.profit, -result.trader_profits.sum(1))
+    True
+    """
 
     maker: str
     subsidy: float
     liquidity: float
     worst_case_loss: float
     profit: Floats
-    largest_loss: Floats  # in any one market of the run
+    largest_loss: Floats
     fees: Floats
     trades: Floats
     volume: Floats
-    slippage: Floats  # per share
-    error_path: Floats  # (runs, stages): the price error as trading goes on
-    group_profits: Floats  # (runs, groups of traders)
-    trader_profits: Floats  # (runs, traders), with a table's experts first
+    slippage: Floats
+    error_path: Floats
+    group_profits: Floats
+    trader_profits: Floats
 
     @property
     def price_error(self) -> Floats:
@@ -49,10 +80,25 @@ class MakerResult(ReadOnly):
 
 @attrs.frozen(eq=False, repr=False)
 class Simulation(Result):
-    """A `MakerResult` for each maker and subsidy, in the scenario's order."""
+    """What `simulate` found. Printing it gives the answer, with standard errors over the runs.
+
+    Attributes
+    ----------
+    scenario
+        The `Scenario` that was played.
+    results
+        A `MakerResult` for each maker and subsidy, in the scenario's order.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> simulation = mm.simulate(makers="shannon", subsidy=[10, 20], runs=3)
+    >>> simulation.to_frame().select("maker", "subsidy").rows()
+    [('shannon', 10.0), ('shannon', 20.0)]
+    """
 
     scenario: Scenario
-    world: World
+    _world: World
     results: tuple[MakerResult, ...]
 
     @property
@@ -61,7 +107,13 @@ class Simulation(Result):
         return self._cheapest(self.results)
 
     def plot_profit(self, ax: "Axes | None" = None) -> Axes:
-        """Plot each maker's profit over the runs, against its worst case."""
+        """Plot each maker's profit over the runs, against its worst case.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. The default is a new figure.
+        """
         rows = [
             (self._name(each), each.profit, each.largest_loss.max(), each.worst_case_loss)
             for each in self._one_for_each_maker()
@@ -69,12 +121,24 @@ class Simulation(Result):
         return markets.plot_profits(ax, [markets.Profits(*row) for row in rows])
 
     def plot_price_error(self, ax: "Axes | None" = None) -> Axes:
-        """Plot each maker's price error as trading goes on."""
+        """Plot each maker's price error as trading goes on.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. The default is a new figure.
+        """
         paths = {self._name(each): each.error_path for each in self._one_for_each_maker()}
         return markets.plot_price_errors(ax, paths)
 
     def plot_subsidy(self, ax: "Axes | None" = None) -> Axes:
-        """Plot each maker's closing price error at each subsidy."""
+        """Plot each maker's closing price error at each subsidy.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. The default is a new figure.
+        """
         errors = {
             sweep[0].maker: np.array([each.price_error.mean() for each in sweep])
             for sweep in self._sweeps()
@@ -98,15 +162,15 @@ class Simulation(Result):
         results = [
             self._row(result)
             | {"traders": _profits(scenario.labels, result.group_profits)}
-            | {"experts": _profits(self.world.expert_names, result.trader_profits)}
+            | {"experts": _profits(self._world.expert_names, result.trader_profits)}
             for result in self.results
         ]
         return {
             "title": scenario.title,
             "runs": scenario.runs,
-            "markets": self.world.markets,
+            "markets": self._world.markets,
             "seed": scenario.seed,
-            "timing": self.world.timing or None,
+            "timing": self._world.timing or None,
             "target": scenario.target,
             "cheapest": cheapest and {"maker": cheapest.maker, "subsidy": cheapest.subsidy},
             "results": results,
@@ -175,8 +239,8 @@ class Simulation(Result):
         return f"Closest to the truth: {facts}{doubt}" if others else facts
 
     def _description(self) -> str:
-        scenario, world = self.scenario, self.world
-        crowd = [
+        scenario, world = self.scenario, self._world
+        traders = [
             f"{len(world.expert_names) if group.experts else group.count or 1:,} {group.kind!r}"
             + (f" as {label}" if label != group.kind.name else "")
             for group, label in zip(scenario.groups, scenario.labels, strict=True)
@@ -185,7 +249,7 @@ class Simulation(Result):
             (f"{scenario.title.removesuffix('.')}. " if scenario.title else "")
             + f"{counted(scenario.runs, 'run')} of {counted(world.markets, 'market')} with "
             f"{counted(world.space.width, 'outcome')}; every maker meets the same traders, who "
-            f"have {counted(scenario.turns, 'turn')} each: {listed(crowd)}."
+            f"have {counted(scenario.turns, 'turn')} each: {listed(traders)}."
             + (f" Timing: {world.timing}." if world.timing else "")
         )
 
@@ -201,7 +265,7 @@ class Simulation(Result):
             for each in self.results
         ]
         note = "± is one standard error over runs. The subsidy is the worst-case loss."
-        if self.world.timing:
+        if self._world.timing:
             note += (
                 " Price error is measured against the outcome. Runs share the table's outcomes,"
                 " so ± covers only the traders' order and draws."
@@ -220,14 +284,14 @@ class Simulation(Result):
             yield TextTable(["Maker", *labels[shown]], rows, title)
 
     def _experts(self) -> Iterator[TextTable]:
-        if names := self.world.expert_names:
+        if names := self._world.expert_names:
             best = self.cheapest or _most_accurate(self.results)
             profits = best.trader_profits.T[: len(names)]
             ranked = (-profits.mean(1)).argsort(kind="stable")[:_EXPERTS_SHOWN]
             hidden = len(names) - len(ranked)
             yield TextTable(
                 ["Expert", "Profit"],
-                [[str(names[at]), _stated(profits[at] * self.world.markets)] for at in ranked],
+                [[str(names[at]), _stated(profits[at] * self._world.markets)] for at in ranked],
                 f"Experts' profit over all markets, against {self._name(best)}",
                 [f"{hidden:,} more are in the JSON."] if hidden else [],
             )

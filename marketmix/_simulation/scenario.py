@@ -3,7 +3,7 @@
 import reprlib
 import tomllib
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from importlib import resources
 from numbers import Integral
@@ -24,6 +24,15 @@ DEMO = "demo"
 MOST_TRADERS = 100_000
 _LARGEST_FILE = 1_000_000
 _SHIPPED = resources.files(__package__) / "scenarios"
+
+
+class _Unchanged:
+    def __repr__(self) -> str:
+        return "unchanged"
+
+
+# The default of a key that is to stay as it is. None will not do, as it clears some keys.
+UNCHANGED: Any = _Unchanged()
 
 
 def whole(given: Any, what: str, most: int, least: int = 1) -> int:
@@ -59,7 +68,8 @@ def _key(default: Any, check: Any, **limits: Any) -> Any:
     return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
 
 
-def _from_keys(kind: Any, keys: Mapping[str, Any], what: str) -> Any:
+def from_keys(kind: Any, keys: Mapping[str, Any], what: str) -> Any:
+    """An instance of an attrs class, unless a key is not among its fields."""
     for key in keys:
         if key not in attrs.fields_dict(kind):
             raise unknown(what, key, attrs.fields_dict(kind))
@@ -72,7 +82,27 @@ def _trader(given: Any) -> Any:
 
 @attrs.frozen(kw_only=True)
 class Group:
-    """Traders of one kind, each with `cash`. With `experts`, one for each expert in the table."""
+    """Traders of one kind in a `Scenario`, which makes one from each entry of its `traders`.
+
+    Attributes
+    ----------
+    kind
+        The trader.
+    count
+        How many there are. None means one, or with `experts` one for each expert.
+    cash
+        Each one's budget.
+    experts
+        Whether there is one for each expert in the forecast table.
+    name
+        The group's label in the results, if it is not the trader's name.
+
+    Examples
+    --------
+    >>> (group,) = Scenario(traders=[{"kind": "noise", "count": 3}]).groups
+    >>> group.kind, group.count, group.cash
+    (noise(size=5), 3, 100.0)
+    """
 
     kind: Trader = attrs.field(converter=_trader)
     count: int | None = _key(None, whole, most=MOST_TRADERS)
@@ -87,7 +117,7 @@ def _group(given: Any, what: str) -> Group:
     keys = given if isinstance(given, Mapping) else {"kind": given}
     if "kind" not in keys and set(keys) <= set(attrs.fields_dict(Group)):
         raise MarketmixError(f'Each entry of {what} needs a kind, such as kind = "noise".')
-    group: Group = _from_keys(Group, keys, "trader key")
+    group: Group = from_keys(Group, keys, "trader key")
     if group.experts and group.count is not None:
         raise MarketmixError("With experts = true the table sets the count, so do not give one.")
     return group
@@ -99,11 +129,49 @@ def _maker(given: Any, what: str) -> Any:
 
 @attrs.frozen(kw_only=True, eq=False)
 class Scenario:
-    """A simulation's settings. The arguments are the keys of a scenario file.
+    """Which makers meet which traders in a simulation. The arguments are a scenario file's keys.
 
+    The markets are invented from `outcomes`, `truth` and `markets`, or else taken from `forecasts`.
+
+    Parameters
+    ----------
+    title
+        A line to print with the result.
+    makers
+        One or several entropies or cost functions, or their specs.
+    subsidy
+        Each market's worst-case loss. With a list, every maker is tried at each.
+    target
+        A price error. The result names the smallest subsidy that meets it.
+    fee, tick, prices
+        As for a `Market`.
+    traders
+        A list of traders, specs, or mappings with the fields of a `Group`. The default is five each
+        of `bayesian`, `kelly` and `noise`, or with `forecasts` a `kelly` for each expert.
+    turns
+        How many turns each trader has in each market.
+    runs, seed
+        How many independent repeats there are, and the seed of their random numbers.
+    outcomes
+        The outcomes' labels, or their count. The default is two, or as many as `truth` has.
+    truth
+        The true probabilities. Without them, each market draws its own.
+    concentration
+        The parameter of the Dirichlet distribution that draws the truth, and is the traders' prior.
+    markets
+        How many markets follow one another in a run, with wealth carried along. The default is one.
+    forecasts
+        A table of probabilities, as `Forecasts`, a frame, a path or "demo". Each round is a market.
+    delay, sequential
+        When that table's outcomes become known, as for `replay`.
+
+    Examples
+    --------
     >>> scenario = Scenario(makers=["shannon"], traders=[{"kind": "kelly", "count": 5}, "noise"])
     >>> scenario.labels
     ('kelly', 'noise')
+    >>> scenario.replace(runs=50).runs
+    50
     """
 
     title: str = _key("", _of_type, kind=str)
@@ -159,12 +227,38 @@ class Scenario:
             for number, name in enumerate(names, 1)
         )
 
-    def replace(self, **keys: Any) -> Self:
-        """The same scenario with some keys changed."""
-        changed: Self = _from_keys(
-            type(self), attrs.asdict(self, recurse=False) | keys, "scenario key"
-        )
-        return changed
+    def replace(
+        self,
+        *,
+        title: str = UNCHANGED,
+        makers: str | Maker | Sequence[str | Maker] = UNCHANGED,
+        subsidy: float | Sequence[float] = UNCHANGED,
+        target: float | None = UNCHANGED,
+        fee: float = UNCHANGED,
+        tick: float | None = UNCHANGED,
+        prices: Any = UNCHANGED,
+        traders: Sequence[str | Trader | Mapping[str, Any]] | None = UNCHANGED,
+        turns: int = UNCHANGED,
+        runs: int = UNCHANGED,
+        seed: int = UNCHANGED,
+        outcomes: int | Sequence[Hashable] | None = UNCHANGED,
+        truth: Any = UNCHANGED,
+        concentration: float = UNCHANGED,
+        markets: int | None = UNCHANGED,
+        forecasts: Any = UNCHANGED,
+        delay: Any = UNCHANGED,
+        sequential: bool = UNCHANGED,
+    ) -> Self:
+        """The same scenario with some keys changed.
+
+        Parameters
+        ----------
+        title, makers, subsidy, target, fee, tick, prices, traders, turns, runs, seed
+            New values, as for `Scenario`. A key that is left out keeps its value.
+        outcomes, truth, concentration, markets, forecasts, delay, sequential
+            Likewise, for the keys that describe the markets.
+        """
+        return attrs.evolve(self, **stated_keys(locals()))
 
     @classmethod
     def shipped(cls) -> list[str]:
@@ -173,7 +267,13 @@ class Scenario:
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Read a TOML file, or else the shipped scenario of that name."""
+        """Read a scenario from a TOML file. An unknown key is refused.
+
+        Parameters
+        ----------
+        path
+            The file, or the name of a shipped scenario.
+        """
         file = Path(path)
         is_shipped = str(path) in cls.shipped() and not file.is_file()
         try:
@@ -184,7 +284,7 @@ class Scenario:
             keys = tomllib.loads(content.decode("utf-8-sig"))
             if isinstance(table := keys.get("forecasts"), str) and table != DEMO:
                 keys["forecasts"] = (file.parent / table).resolve()
-            scenario: Self = _from_keys(cls, keys, "scenario key")
+            scenario: Self = from_keys(cls, keys, "scenario key")
         except OSError as error:
             raise MarketmixError(
                 f"Cannot read {path}: {error.strerror or error}. "
@@ -195,3 +295,9 @@ class Scenario:
         except (ValueError, RecursionError) as error:
             raise MarketmixError(f"{path} is not a valid TOML scenario: {error}.") from None
         return scenario
+
+
+def stated_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The scenario keys that were given a value, among a function's arguments."""
+    keys = attrs.fields_dict(Scenario)
+    return {key: arguments[key] for key in keys if arguments[key] is not UNCHANGED}

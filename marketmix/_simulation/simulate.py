@@ -3,15 +3,17 @@
 import itertools
 import os
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from marketmix._arrays import Floats, Matrix
+from marketmix._atomic import FilePath
 from marketmix._books.book import Book
 from marketmix._compiled.stretches import stretches
 from marketmix._contracts.strategy import OpenMarket, Strategy
+from marketmix._contracts.trader import Trader
 from marketmix._errors import MarketmixError
 from marketmix._markets.market import Market
 from marketmix._markets.opening import Maker, opening_pricer
@@ -19,7 +21,14 @@ from marketmix._parallel import spread
 from marketmix._report.progress import progress
 from marketmix._simulation.loop import TALLIES, Runs, play
 from marketmix._simulation.results import MakerResult, Simulation
-from marketmix._simulation.scenario import MOST_TRADERS, Scenario, whole
+from marketmix._simulation.scenario import (
+    MOST_TRADERS,
+    UNCHANGED,
+    Scenario,
+    from_keys,
+    stated_keys,
+    whole,
+)
 from marketmix._simulation.world import World, build_world, require_room
 
 DEFAULT_SCENARIO = "basic"
@@ -29,17 +38,57 @@ _STEPS_PER_TASK, _MOST_TASKS = 100_000, 64
 _STAGES = 50
 
 
-def simulate(scenario: Any = None, *, n_jobs: int | None = None, **keys: Any) -> Simulation:
-    """Set each of a scenario's makers, at each subsidy, against the same seeded traders.
+def simulate(
+    scenario: Scenario | Mapping[str, Any] | FilePath | None = None,
+    *,
+    n_jobs: int | None = None,
+    title: str = UNCHANGED,
+    makers: str | Maker | Sequence[str | Maker] = UNCHANGED,
+    subsidy: float | Sequence[float] = UNCHANGED,
+    target: float | None = UNCHANGED,
+    fee: float = UNCHANGED,
+    tick: float | None = UNCHANGED,
+    prices: Any = UNCHANGED,
+    traders: Sequence[str | Trader | Mapping[str, Any]] | None = UNCHANGED,
+    turns: int = UNCHANGED,
+    runs: int = UNCHANGED,
+    seed: int = UNCHANGED,
+    outcomes: int | Sequence[Hashable] | None = UNCHANGED,
+    truth: Any = UNCHANGED,
+    concentration: float = UNCHANGED,
+    markets: int | None = UNCHANGED,
+    forecasts: Any = UNCHANGED,
+    delay: Any = UNCHANGED,
+    sequential: bool = UNCHANGED,
+) -> Simulation:
+    """Set market makers against the same seeded traders, and return a `Simulation`.
 
-    `scenario` is a `Scenario`, a mapping of its keys, a TOML file or the name of a shipped
-    scenario. Other keywords replace its keys. `n_jobs` spreads the runs over workers.
+    It shows what each maker costs at each subsidy, and how near the truth its prices get.
+
+    Parameters
+    ----------
+    scenario
+        A `Scenario`, a mapping of its keys, a TOML file or the name of a shipped scenario. The
+        default is the shipped "basic".
+    n_jobs
+        How many processes share the runs, or −1 for one on each core. The results are the same.
+    title, makers, subsidy, target, fee, tick, prices, traders, turns, runs, seed
+        Values to use in place of the scenario's own. `Scenario` describes each.
+    outcomes, truth, concentration, markets, forecasts, delay, sequential
+        Likewise, for the keys that describe the markets.
+
+    Examples
+    --------
+    With two outcomes the LMSR risks ln 2 times its liquidity, and the quadratic maker a quarter.
 
     >>> simulation = simulate(makers=["shannon", "quadratic"], subsidy=25, runs=20)
     >>> [(result.maker, round(result.liquidity, 1)) for result in simulation.results]
     [('shannon', 36.1), ('quadratic', 100.0)]
     """
-    scenario = _as_scenario(scenario).replace(**keys)
+    return _play(_as_scenario(scenario).replace(**stated_keys(locals())), n_jobs)
+
+
+def _play(scenario: Scenario, n_jobs: int | None) -> Simulation:
     world = build_world(scenario)
     groups = _group_numbers(scenario, world)
     settings = list(itertools.product(scenario.makers, scenario.subsidy))
@@ -76,7 +125,8 @@ def _as_scenario(given: Any) -> Scenario:
     if isinstance(given, Scenario):
         return given
     if isinstance(given, Mapping):
-        return Scenario().replace(**{str(key): value for key, value in given.items()})
+        scenario: Scenario = from_keys(Scenario, given, "scenario key")
+        return scenario
     if given is None or isinstance(given, str | os.PathLike):
         return Scenario.load(DEFAULT_SCENARIO if given is None else given)
     raise MarketmixError(f"Give a Scenario or the path of a TOML file, not {reprlib.repr(given)}.")
@@ -103,13 +153,15 @@ def _group_numbers(scenario: Scenario, world: World) -> list[int]:
     return numbers
 
 
-def _count_seats(world: World, traders: int) -> int:
+def _count_attendances(world: World, traders: int) -> int:
     """How many traders attend each market, summed over one run."""
     return len(world.experts) + (traders - len(world.expert_names)) * world.markets
 
 
 def _count_steps(scenario: Scenario, world: World, traders: int) -> int:
-    return len(world.seeds) * (len(world.events) + scenario.turns * _count_seats(world, traders))
+    return len(world.seeds) * (
+        len(world.events) + scenario.turns * _count_attendances(world, traders)
+    )
 
 
 def _play_runs(
@@ -126,24 +178,24 @@ def _play_runs(
         strategy.market, strategy.account = open_market, account
     runs, traders = len(world.seeds), len(groups)
     shared = ("seeds", "events", "truths", "winners", "offsets", "experts", "forecasts")
-    played_runs = Runs(
+    state = Runs(
         **{name: np.ascontiguousarray(getattr(world, name)) for name in shared},
         truth_stride=world.truth_stride,
         open_market=open_market,
         strategies=strategies,
         deposits=book.cash.copy(),
-        regulars=traders - len(world.expert_names),
+        always_present=traders - len(world.expert_names),
         turns=scenario.turns,
         queue=np.zeros(traders, np.int64),
-        claims=np.zeros(_count_seats(world, traders)),
+        claims=np.zeros(_count_attendances(world, traders)),
         tallies=np.zeros((runs, len(TALLIES))),
         squared_errors=np.zeros((runs, min(scenario.turns, _STAGES))),
         trader_profits=np.zeros((runs, traders)),
     )
-    played_runs.tallies[:, TALLIES.index("largest_loss")] = -np.inf
+    state.tallies[:, TALLIES.index("largest_loss")] = -np.inf
     for first, last in stretches(_count_steps(scenario, world, traders)):
-        play(played_runs, last - first)
-    return played_runs.tallies, played_runs.squared_errors, played_runs.trader_profits
+        play(state, last - first)
+    return state.tallies, state.squared_errors, state.trader_profits
 
 
 def _result(

@@ -29,9 +29,24 @@ def _positive(weights: Iterable[float] | None) -> tuple[float, ...] | None:
 
 @attrs.frozen
 class Product(Entropy):
-    """Φ(μ) = −Π (μ_i/w_i)^w_i, the constant-product maker. The weights w are scaled to sum to 1.
+    """The entropy of the constant-product market maker.
 
-    Its cost C keeps Π (C − q_i)^w_i equal to the liquidity; C − q_i is the pool's reserve of i.
+    For prices μ and exponents w that sum to 1,
+
+        Φ(μ) = −Π (μ_i/w_i)^w_i.
+
+    With q the shares sold and C the cost function, C − q_i is the pool's reserve of outcome i.
+    Trades keep Π (C − q_i)^w_i equal to the liquidity.
+
+    Parameters
+    ----------
+    weights
+        The exponents w, one for each outcome, which are scaled to sum to 1. The default is equal
+        ones.
+
+    Examples
+    --------
+    Reserves of 2 and ½ have the product 1, and prices are in inverse proportion to them.
 
     >>> Product().conjugate_gradient([-2.0, -0.5])
     array([0.2, 0.8])

@@ -12,8 +12,20 @@ from marketmix._convex.simplex import project
 
 @attrs.frozen
 class Quadratic(Entropy):
-    """Φ(μ) = ½ Σ μ². Prices are a projection onto the simplex, and can reach 0.
+    """The entropy of the Brier market maker, whose prices move linearly and can reach 0.
 
+    For prices μ, Φ(μ) = ½ Σ μ_i². The prices at a dual vector are its nearest point on the simplex.
+    It makes a good market, but gives a learner no constant regret bound.
+
+    References
+    ----------
+    Abernethy, Chen and Vaughan (2013), Efficient market making via convex optimization, and a
+    connection to online learning.
+
+    Examples
+    --------
+    >>> Quadratic().conjugate_gradient([0.5, 0.0])
+    array([0.75, 0.25])
     >>> Quadratic().conjugate_gradient([2.0, 0.0])
     array([1., 0.])
     """

@@ -20,10 +20,25 @@ _STEP_TOLERANCE = 4e-15
 
 @attrs.frozen
 class Renyi(Entropy):
-    """Φ(μ) = ln(Σ μ^α)/(α − 1), for 0 < α < 1. Weights decay as a power.
+    """Rényi's entropy, under which a poor expert's weight decays only as a power.
 
-    >>> round(Renyi(alpha=0.5).mixability(experts=10), 4)
-    0.309
+    For weights μ,
+
+        Φ(μ) = ln(Σ μ_i^α)/(α − 1).
+
+    With two experts the largest safe rate for log loss is α. It is lower with more experts.
+
+    Parameters
+    ----------
+    alpha
+        The order α, between 0 and 1. Near 1 the entropy is near Shannon's.
+
+    Examples
+    --------
+    >>> Renyi(alpha=0.5).value(np.array([0.5, 0.5])).round(4).item()  # −ln 2
+    -0.6931
+    >>> Renyi(alpha=0.5).mixability(experts=2)
+    0.5
     """
 
     name = "renyi"

@@ -29,8 +29,19 @@ _SMALLEST_REMAINDER = 0.02
 
 @attrs.frozen
 class Shannon(Entropy):
-    """Φ(μ) = Σ μ ln μ. Its conjugate is log-sum-exp, the LMSR's cost function.
+    """Shannon's entropy, which gives Bayes's rule, Vovk's algorithm and the LMSR.
 
+    For weights μ, Φ(μ) = Σ μ_i ln μ_i, which has the sign that makes it convex. Its conjugate at a
+    dual vector v is ln Σ exp(v_i), the cost function of the logarithmic market scoring rule (LMSR).
+    So weights and prices are in proportion to exp(v).
+
+    References
+    ----------
+    Reid, Frongillo and Williamson (2014), Generalised mixability, constant regret, and Bayesian
+    updating.
+
+    Examples
+    --------
     >>> Shannon().conjugate_gradient(np.log([1.0, 3.0]))
     array([0.25, 0.75])
     """

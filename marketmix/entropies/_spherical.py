@@ -15,7 +15,18 @@ from marketmix._convex.vectors import largest
 
 @attrs.frozen
 class Spherical(Entropy):
-    """Φ(μ) = ‖μ‖₂. Prices are ∝ (v − λ)₊, where λ gives that unit length, and can reach 0.
+    """The entropy of the spherical market maker, whose prices can reach 0.
+
+    For prices μ, Φ(μ) is the length √(Σ μ_i²). The prices at a dual vector v are in proportion to
+    max(v − λ, 0), where the number λ gives that vector length 1.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+
+    Examples
+    --------
+    Here λ is 0, so the prices are 4/7, 3/7 and 0.
 
     >>> Spherical().conjugate_gradient([0.8, 0.6, -1.0]).round(4)
     array([0.5714, 0.4286, 0.    ])

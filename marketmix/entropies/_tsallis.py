@@ -23,9 +23,25 @@ _LONGEST_FALL = 1e12
 
 @attrs.frozen
 class Tsallis(Entropy):
-    """Φ(μ) = (Σ μ^α − 1)/(α − 1). Below α = 1 weights decay as a power; above, they reach 0.
+    """Tsallis's family of entropies, which passes through Shannon's at α = 1.
 
-    >>> round(Tsallis(alpha=0.5).mixability(experts=10), 4)
+    For weights μ,
+
+        Φ(μ) = (Σ μ_i^α − 1)/(α − 1).
+
+    Below α = 1 a poor expert's weight decays only as a power, and the largest safe rate for log
+    loss is α·2^(1 − α). Above it, weights can reach 0 and no rate is safe.
+
+    Parameters
+    ----------
+    alpha
+        The order α, from 0.001 to 50.
+
+    Examples
+    --------
+    >>> Tsallis(alpha=2).value(np.array([0.5, 0.5])).round(4).item()
+    -0.5
+    >>> round(Tsallis(alpha=0.5).mixability(experts=10), 4)  # √2/2
     0.7071
     """
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, score_each
+from marketmix._contracts.loss import BoundLoss, Loss, score_each
 from marketmix._contracts.space import Numbers
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
@@ -20,10 +20,24 @@ _LEAST_WEIGHT = 1e-12
 _MOST_ITERATIONS = 5000
 
 
-def best_convex(forecasts: Forecasts | Backtest, loss: object = None) -> Reference:
-    """The fixed weights on the simplex with the least loss, renormalised over those present.
+def best_convex(forecasts: Forecasts | Backtest, loss: str | Loss | None = None) -> Reference:
+    """The fixed weights, not negative and summing to 1, that would have lost least.
 
-    With absent experts the problem is not convex, and the answer is a local optimum.
+    In each round they are renormalised over the experts present. With absent experts the problem is
+    not convex, and the answer is a local optimum.
+
+    Parameters
+    ----------
+    forecasts
+        The experts' forecasts and the outcomes. Their timing plays no part.
+    loss
+        A spec or a loss. The default is `log`, `square` or `wis`, by the kind of forecast.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> best_convex(mm.Forecasts([[0, 4], [4, 8]], [1, 5])).weights.round(3)
+    array([0.75, 0.25])
     """
     blends = _Blends(scored(forecasts, loss), is_convex=True)
     is_linear = blends.is_full and isinstance(blends.loss, _PIECEWISE_LINEAR)
@@ -31,8 +45,24 @@ def best_convex(forecasts: Forecasts | Backtest, loss: object = None) -> Referen
     return blends.reference("best convex blend", weights / weights.sum())
 
 
-def best_linear(forecasts: Forecasts | Backtest, loss: object = None) -> Reference:
-    """The fixed weights of any sign and sum with the least loss, for numbers without absences."""
+def best_linear(forecasts: Forecasts | Backtest, loss: str | Loss | None = None) -> Reference:
+    """The fixed weights, of any sign and sum, that would have lost least.
+
+    It needs a number from every expert in every round.
+
+    Parameters
+    ----------
+    forecasts
+        The experts' forecasts and the outcomes. Their timing plays no part.
+    loss
+        A spec or a loss. The default is `log`, `square` or `wis`, by the kind of forecast.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> best_linear(mm.Forecasts([[1, 1], [2, 1]], [1, 3])).weights.round(3)
+    array([ 2., -1.])
+    """
     blends = _Blends(scored(forecasts, loss), is_convex=False)
     if not isinstance(blends.table.space, Numbers) or not blends.is_full:
         raise MarketmixError(

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Integers
-from marketmix._contracts.loss import prepared, score_each
+from marketmix._contracts.loss import Loss, prepared, score_each
 from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
@@ -15,10 +15,26 @@ from marketmix._errors import MarketmixError
 
 @attrs.frozen(eq=False, slots=False)
 class Reference(ReadOnly):
-    """A yardstick's loss in each round, NaN where it has no forecast or the round is open.
+    """A yardstick that a rule can be held against, with its loss in each round.
 
-    An expert or a blend has `weights`, one per expert. A sequence has `path`, the expert that it
-    follows in each round, and `mean_loss_by_switches`, the best with at most 0, 1, ... switches.
+    Attributes
+    ----------
+    name
+        What the yardstick is.
+    losses
+        Its loss in each round. That is NaN where it has no forecast, or the round is open.
+    weights
+        For an expert or a blend, a weight for each expert.
+    path
+        For a sequence, the position of the expert that it follows in each round, or −1.
+    mean_loss_by_switches
+        For a sequence, the least mean loss with at most 0, 1, ... switches.
+
+    Examples
+    --------
+    >>> reference = Reference("last year", np.array([1.0, np.nan, 3.0]))
+    >>> reference.rounds, reference.mean_loss
+    (2, 2.0)
     """
 
     name: str
@@ -29,10 +45,12 @@ class Reference(ReadOnly):
 
     @cached_property
     def rounds(self) -> int:
+        """How many rounds it has a loss in."""
         return int(np.count_nonzero(~np.isnan(self.losses)))
 
     @cached_property
     def mean_loss(self) -> float:
+        """Its mean loss over those rounds."""
         return float(np.nansum(self.losses)) / self.rounds if self.rounds else np.nan
 
 
@@ -53,7 +71,7 @@ def prepared_by_round(backtest: Backtest, predictions: Floats) -> Floats:
     return rows
 
 
-def scored(forecasts: Forecasts | Backtest, loss: object) -> Backtest:
+def scored(forecasts: Forecasts | Backtest, loss: str | Loss | None) -> Backtest:
     """The forecasts made ready for a loss. Timing plays no part in hindsight."""
     if not isinstance(forecasts, Backtest):
         forecasts = Backtest.of(forecasts, loss, prior=None, sequential=True, delay=None)

@@ -7,6 +7,7 @@ import numpy as np
 
 from marketmix._arrays import Ids, Integers, Matrix, Vector
 from marketmix._compiled import kernel
+from marketmix._contracts.loss import Loss
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.standings import row_losses
@@ -19,10 +20,33 @@ _CELLS_PER_STRETCH = 20_000_000
 
 
 def best_sequence(
-    forecasts: Forecasts | Backtest, loss: object = None, *, switches: int
+    forecasts: Forecasts | Backtest, loss: str | Loss | None = None, *, switches: int
 ) -> Reference:
-    """The least loss from following one present expert per round, in time order, with at most
-    this many changes of expert. Each series has that many of its own."""
+    """The best way to have followed one expert at a time, with a limit on changes of expert.
+
+    It follows an expert who is present in each round, in time order. This is the yardstick for
+    `FixedShare`.
+
+    Parameters
+    ----------
+    forecasts
+        The experts' forecasts and the outcomes. Their timing plays no part.
+    loss
+        A spec or a loss. The default is `log`, `square` or `wis`, by the kind of forecast.
+    switches
+        The most changes of expert. Each series has that many of its own.
+
+    References
+    ----------
+    Herbster and Warmuth (1998), Tracking the best expert.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> best = best_sequence(mm.Forecasts([[1, 3], [1, 3]], [1, 3]), switches=1)
+    >>> best.path, best.mean_loss_by_switches
+    (array([0, 1]), array([2., 0.]))
+    """
     if not isinstance(switches, Integral) or switches < 0:
         raise MarketmixError(f"switches must be a whole number, 0 or more, not {switches!r}.")
     backtest = scored(forecasts, loss)

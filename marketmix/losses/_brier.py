@@ -11,10 +11,22 @@ from marketmix._convex.simplex import project
 
 @attrs.frozen
 class Brier(ProbabilityLoss):
-    """ℓ_x(p) = Σ_j (p_j − 1[j = x])², from 0 to 2: twice the one-number score of two outcomes.
+    """The squared distance from the probabilities to what happened, from 0 to 2.
 
-    >>> Brier().value([0.5, 0.5])
-    array([0.5, 0.5])
+    If the forecast is p and outcome x happens,
+
+        ℓ_x(p) = (1 − p_x)² + Σ p_j², over the other outcomes j.
+
+    With two outcomes that is twice the score that is often quoted for a single probability.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+
+    Examples
+    --------
+    >>> Brier().value([0.75, 0.25])  # if the first outcome happens, and if the second does
+    array([0.125, 1.125])
     """
 
     name = "brier"

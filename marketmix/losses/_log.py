@@ -19,12 +19,25 @@ SMALLEST_PROBABILITY = sys.float_info.min
 
 @attrs.frozen
 class Log(ProbabilityLoss):
-    """ℓ_x(p) = −ln p_x, which is infinite for a zero on the observed outcome.
+    """Minus the logarithm of the probability that was given to what happened.
 
-    `floor` raises each expert's probabilities to at least that and renormalises them, before any
-    rule sees them. A rule's own prediction is scored as it was issued.
+    If the forecast is p and outcome x happens, ℓ_x(p) = −ln p_x. It is infinite if p_x is 0.
 
-    >>> Log(floor=0.25).value([1.0, 0.0]).round(4)
+    Parameters
+    ----------
+    floor
+        Each expert's probabilities are raised to at least this and renormalised, before any rule
+        sees them. A rule's own prediction is scored as it was issued.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+
+    Examples
+    --------
+    >>> Log().value([0.5, 0.5]).round(4)
+    array([0.6931, 0.6931])
+    >>> Log(floor=0.25).value([1.0, 0.0]).round(4)  # scored as (0.8, 0.2)
     array([0.2231, 1.6094])
     """
 

@@ -12,7 +12,15 @@ from marketmix._contracts.space import LARGEST_VALUE, Space
 
 @attrs.frozen
 class Absolute(PointLoss):
-    """ℓ(p, y) = |p − y|, with slope 0 at a tie."""
+    """The size of the error, which the median minimises.
+
+    For a prediction p and an outcome y, ℓ(p, y) = |p − y|. Its slope at a tie is taken as 0.
+
+    Examples
+    --------
+    >>> Absolute().value([1.0, 5.0], 2.0)
+    array([1., 3.])
+    """
 
     name = "absolute"
 
@@ -22,7 +30,15 @@ class Absolute(PointLoss):
 
 @attrs.frozen
 class Percentage(PointLoss):
-    """ℓ(p, y) = |p − y|/|y|, as a fraction. An outcome of 0 is refused."""
+    """The size of the error, as a fraction of the outcome.
+
+    For a prediction p and an outcome y, ℓ(p, y) = |p − y|/|y|. An outcome of 0 is refused.
+
+    Examples
+    --------
+    >>> Percentage().value([90.0, 150.0], 100.0)
+    array([0.1, 0.5])
+    """
 
     name = "percentage"
 
@@ -39,8 +55,22 @@ class Percentage(PointLoss):
 
 @attrs.frozen
 class Pinball(PointLoss):
-    """ℓ(p, y) = (1[y < p] − τ)(p − y), which the τ-quantile minimises.
+    """The lopsided absolute error that a chosen quantile minimises.
 
+    For a prediction p and an outcome y, the loss is τ(y − p) if p is too low, and (1 − τ)(p − y) if
+    it is too high.
+
+    Parameters
+    ----------
+    tau
+        The quantile's level τ, between 0 and 1.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+
+    Examples
+    --------
     >>> Pinball(tau=0.75).value([0.0, 8.0], 4.0)
     array([3., 1.])
     """
@@ -54,9 +84,23 @@ class Pinball(PointLoss):
 
 @attrs.frozen
 class WeightedIntervalScore(Loss):
-    """The weighted interval score of quantiles: twice their mean pinball loss.
+    """The weighted interval score of a set of quantiles.
 
-    For a median and central intervals this equals the score of Bracher et al. (2021).
+    It is twice the mean, over the levels, of each quantile's `Pinball` loss. For a median and
+    central intervals that equals the score of Bracher and others.
+
+    References
+    ----------
+    Bracher, Ray, Gneiting and Reich (2021), Evaluating epidemic forecasts in an interval format.
+
+    Examples
+    --------
+    The pinball losses are ½, 0 and 1, and twice their mean is 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[[2, 4, 8]]], [4], quantiles=[0.25, 0.5, 0.75])
+    >>> mm.replay(forecasts, "average", WeightedIntervalScore()).losses
+    array([1.])
     """
 
     name = "wis"

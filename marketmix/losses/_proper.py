@@ -19,7 +19,27 @@ from marketmix.losses._log import keep_possible
 
 @attrs.frozen
 class Proper(ProbabilityLoss):
-    """Lemma 3's loss, ℓ(p) = Φ*(∇Φ(p)) − ∇Φ(p). Shannon's entropy gives log loss.
+    """The loss that an entropy defines, under which an honest forecast does best.
+
+    For an entropy Φ with conjugate Φ*, a forecast p and an outcome x, the paper's Lemma 3 gives
+
+        ℓ_x(p) = Φ*(∇Φ(p)) − ∇Φ(p)_x.
+
+    A trader who moves the prices in Φ's market earns the fall in this loss, times the liquidity.
+
+    Parameters
+    ----------
+    entropy
+        The entropy Φ, or its spec. Shannon's gives log loss.
+
+    References
+    ----------
+    Reid, Frongillo and Williamson (2014), Generalised mixability, constant regret, and Bayesian
+    updating.
+
+    Examples
+    --------
+    For the quadratic entropy the loss is ½ Σ p² − p_x.
 
     >>> Proper(entropy="quadratic").value([0.75, 0.25])
     array([-0.4375,  0.0625])

@@ -13,8 +13,21 @@ from marketmix._errors import MarketmixError
 
 @attrs.frozen
 class RPS(ProbabilityLoss):
-    """ℓ_x(p) = Σ_k (p_1 + … + p_k − 1[x ≤ k])², over the thresholds between ordered outcomes.
+    """The ranked probability score, which forgives a near miss among ordered outcomes.
 
+    If the forecast is p and outcome x happens,
+
+        ℓ_x(p) = Σ_k (p_1 + … + p_k − 1[x ≤ k])²,
+
+    where k runs over all outcomes but the last, and 1[x ≤ k] is 1 if that holds and else 0. The
+    order of the outcomes must have been stated.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+
+    Examples
+    --------
     >>> RPS().value([0.5, 0.5, 0.0])
     array([0.25, 0.25, 1.25])
     """

@@ -14,9 +14,18 @@ from marketmix.losses._proper import ProperKernels
 
 @attrs.frozen
 class Spherical(ProbabilityLoss):
-    """ℓ_x(p) = 1 − p_x/‖p‖₂, from 0 to 1: one more than the spherical entropy's proper loss.
+    """One less the cosine between the forecast and what happened, from 0 to 1.
 
-    >>> Spherical().value([3 / 7, 4 / 7])
+    If the forecast is p and outcome x happens, ℓ_x(p) = 1 − p_x/√(Σ p_j²). That is one more than
+    the proper loss of the spherical entropy.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+
+    Examples
+    --------
+    >>> Spherical().value([3 / 7, 4 / 7])  # whose length is 5/7
     array([0.4, 0.2])
     """
 

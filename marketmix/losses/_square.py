@@ -14,8 +14,20 @@ _LIMIT = number(at_least=-LARGEST_VALUE, at_most=LARGEST_VALUE)
 
 @attrs.frozen
 class Square(PointLoss):
-    """ℓ(p, y) = (p − y)². It is mixable if outcomes are promised to lie from `low` to `high`.
+    """The square of the error, which the mean minimises.
 
+    For a prediction p and an outcome y, ℓ(p, y) = (p − y)².
+
+    Parameters
+    ----------
+    low, high
+        The range that outcomes are promised to lie in. Give both or neither. With a range the loss
+        is mixable at the rate 2/(high − low)², which `aa` and `gaa` need.
+
+    Examples
+    --------
+    >>> Square().value([1.0, 5.0], 2.0)
+    array([1., 9.])
     >>> Square(low=0, high=10).mixability(outcomes=0)
     0.02
     """

@@ -14,10 +14,27 @@ from marketmix._convex.potential import Potential
 
 @attrs.frozen
 class LiquiditySensitive(CostFunction):
-    """An LMSR whose liquidity α Σ q grows with the shares sold. Its prices sum to more than 1.
+    """An LMSR whose liquidity grows with the shares sold, and whose prices sum to more than 1.
 
-    A market's `liquidity` is the opening α Σ q. With n outcomes the prices sum to at most
-    1 + α n ln n.
+    For the shares sold q,
+
+        C(q) = b ln Σ exp(q_i/b),  where b = α Σ q_i.
+
+    A market's `liquidity` is the opening b. A trade that would make some q negative is refused.
+
+    Parameters
+    ----------
+    alpha
+        The growth α. With n outcomes the prices sum to at most 1 + α n ln n.
+
+    References
+    ----------
+    Othman, Pennock, Reeves and Sandholm (2013), A practical liquidity-sensitive automated market
+    maker.
+
+    Examples
+    --------
+    Each opening price is ½ + 0.05 ln 2.
 
     >>> from marketmix import Market
     >>> Market(2, LiquiditySensitive(alpha=0.05)).prices.round(4)

@@ -15,7 +15,36 @@ from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_
 
 @attrs.frozen
 class AdaHedge(RegretRule):
-    """Exponential weights at η = ln K/Δ, where Δ sums the gaps between mean and mix loss."""
+    """Exponential weights whose rate falls only as fast as the data demand.
+
+    A round's regret r to an expert is the rule's loss less the expert's. With R the sum of r, π the
+    prior and K the number of experts, the weights are in proportion to
+
+        w = π exp(ηR),  where η = (ln K)/Δ.
+
+    Δ sums, over the rounds, how far the experts' weighted mean loss exceeded their mix loss, −ln(Σ
+    w exp(−η·loss))/η for normalised w. While Δ is 0 the rule follows the leader.
+
+    Parameters
+    ----------
+    gradient
+        Whether regret is measured on the loss's tangent at the prediction. The rule then competes
+        with the best fixed blend of the experts, and otherwise with the best expert.
+
+    References
+    ----------
+    De Rooij, van Erven, Grünwald and Koolen (2014), Follow the leader if you can, hedge if you
+    must.
+
+    Examples
+    --------
+    The first prediction is 2, and the regrets to the two experts are −1 and 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, AdaHedge()).weights[1]  # Δ = 1, so these are as ½ to 2
+    array([0.2, 0.8])
+    """
 
     name = "adahedge"
 

@@ -10,7 +10,16 @@ from marketmix._contracts.rule import Game, Rule, RuleState
 
 @attrs.frozen
 class Average(Rule):
-    """The mean of the experts present, weighted by the prior if there is one. It learns nothing."""
+    """The mean of the experts present, which learns nothing.
+
+    It is weighted by the prior if there is one. It is the yardstick that other rules must beat.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> mm.replay(mm.Forecasts([[1, 3], [2, 6]], [3, 6]), Average()).predictions
+    array([2., 4.])
+    """
 
     name = "average"
 

@@ -20,8 +20,31 @@ _VARIANCE_FACTOR = 2.2
 class BOA(RegretRule):
     """Bernstein online aggregation, whose second-order term favours steady experts.
 
-    w = π η exp(ηS), where η = 1/√(2.2 V) and S ← S + r − ηr². Experts with V = 0 keep their
-    prior mass.
+    A round's regret r to an expert is the rule's loss less the expert's. With V the sum of r² and π
+    the prior, each expert has a rate η, a score S that starts at 0, and a weight w up to scale:
+
+        η = 1/√(2.2 V),  S ← S + r − ηr²,  w = π η exp(ηS).
+
+    An expert with V = 0 keeps its prior mass. One who arrives late starts from the largest V.
+
+    Parameters
+    ----------
+    gradient
+        Whether regret is measured on the loss's tangent at the prediction. The rule then competes
+        with the best fixed blend of the experts, and otherwise with the best expert.
+
+    References
+    ----------
+    Wintenberger (2017), Optimal learning with Bernstein online aggregation.
+
+    Examples
+    --------
+    The first prediction is 2, and the regrets to the two experts are −1 and 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, BOA()).weights[1].round(3)  # as 1 to exp(2/√2.2)
+    array([0.206, 0.794])
     """
 
     name = "boa"

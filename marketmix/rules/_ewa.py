@@ -25,7 +25,37 @@ _MOST_DRIFT = 1e5
 
 @attrs.frozen
 class EWA(RegretRule):
-    """The exponentially weighted average, w = π exp(ηR). Without `eta`, it is tuned online."""
+    """The exponentially weighted average.
+
+    A round's regret r to an expert is the rule's loss less the expert's. With R the sum of r and π
+    the prior, the weights are in proportion to
+
+        w = π exp(ηR).
+
+    Parameters
+    ----------
+    eta
+        The learning rate η. Without one, several rates run side by side and `AdaHedge` weighs them.
+    gradient
+        Whether regret is measured on the loss's tangent at the prediction. The rule then competes
+        with the best fixed blend of the experts, and otherwise with the best expert.
+
+    References
+    ----------
+    Kivinen and Warmuth (1999), Averaging expert predictions.
+
+    Kivinen and Warmuth (1997), Exponentiated gradient versus gradient descent for linear
+    predictors.
+
+    Examples
+    --------
+    The first prediction is 2, and the regrets to the two experts are −1 and 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, EWA(eta=math.log(2))).weights[1]  # as ½ to 2
+    array([0.2, 0.8])
+    """
 
     name = "ewa"
     eta: float = attrs.field(default=None, validator=number(above=0, at_most=1e150))
@@ -36,9 +66,37 @@ class EWA(RegretRule):
 
 @attrs.frozen
 class FixedShare(RegretRule):
-    """Exponential weights that can follow a change of leader (Herbster and Warmuth 1998).
+    """Exponential weights that can follow a change of leader.
 
-    w ← α/K + (1 − α)·normalised(w exp(ηr)). A rate that is left out is tuned online.
+    A round's regret r to an expert is the rule's loss less the expert's. The weights w start at the
+    prior. After each round, a share of them is spread evenly over the K experts:
+
+        w ← α/K + (1 − α)·normalised(w exp(ηr)).
+
+    Parameters
+    ----------
+    eta
+        The learning rate η. Without one, several rates run side by side and `AdaHedge` weighs them.
+    alpha
+        The share α, from 0 to 1: about how often the leader changes. It is tuned likewise if left
+        out.
+    gradient
+        Whether regret is measured on the loss's tangent at the prediction. The rule then competes
+        with the best fixed blend of the experts, and otherwise with the best expert.
+
+    References
+    ----------
+    Herbster and Warmuth (1998), Tracking the best expert.
+
+    Examples
+    --------
+    The first prediction is 2, and the regrets to the two experts are −1 and 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> rule = FixedShare(eta=math.log(2), alpha=0.5)
+    >>> mm.replay(forecasts, rule).weights[1]  # halfway from (0.2, 0.8) to even
+    array([0.35, 0.65])
     """
 
     name = "fixed_share"

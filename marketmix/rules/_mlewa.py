@@ -14,7 +14,28 @@ from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_
 
 @attrs.frozen
 class MLEWA(RegretRule):
-    """Exponential weights with a rate per expert: w = π exp(η_k R), η_k = √(ln K/V)."""
+    """Exponential weights with a rate for each expert, which needs no tuning.
+
+    A round's regret r to an expert is the rule's loss less the expert's. With R the sum of r, V the
+    sum of r², π the prior and K the number of experts, the weights are in proportion to
+
+        w = π exp(ηR),  where η = √((ln K)/V).
+
+    Parameters
+    ----------
+    gradient
+        Whether regret is measured on the loss's tangent at the prediction. The rule then competes
+        with the best fixed blend of the experts, and otherwise with the best expert.
+
+    Examples
+    --------
+    The first prediction is 2, and the regrets to the two experts are −1 and 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, MLEWA()).weights[1].round(3)  # as 1 to exp(2√ln 2)
+    array([0.159, 0.841])
+    """
 
     name = "mlewa"
 

@@ -9,20 +9,46 @@ from marketmix._compiled import kernel
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import exponentiate
-from marketmix.rules._regret import RegretRule, RegretState, regrets_in
+from marketmix.rules._regret import RegretRule, RegretState, refuse_prior, regrets_in
 
 
 @attrs.frozen
 class MLProd(RegretRule):
-    """Product weights with a rate per expert. It takes no prior, and depends on the units.
+    """Product weights with a rate for each expert, which needs no tuning.
 
-    w = η exp(S), where η′ = min(1/(2E), √(ln K/(1 + V))) and S ← (η′/η) S + ln(1 + η′r).
+    A round's regret r to an expert is the rule's loss less the expert's. With V the sum of r², E
+    the largest |r| and K the number of experts, each expert's rate η becomes η′, and its score S
+    moves from 0:
+
+        η′ = min(1/(2E), √((ln K)/(1 + V))),  S ← (η′/η) S + ln(1 + η′r).
+
+    The weights are in proportion to η′ exp(S). An expert who arrives late starts from the largest V
+    and E. The rule takes no prior, and depends on the units of the loss.
+
+    Parameters
+    ----------
+    gradient
+        Whether regret is measured on the loss's tangent at the prediction. The rule then competes
+        with the best fixed blend of the experts, and otherwise with the best expert.
+
+    References
+    ----------
+    Gaillard, Stoltz and van Erven (2014), A second-order bound with excess losses.
+
+    Examples
+    --------
+    The first prediction is 2, and the regrets to the two experts are −1 and 1.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, MLProd()).weights[1]  # η′ = ½, so these are as ½ to 1½
+    array([0.25, 0.75])
     """
 
     name = "mlprod"
 
     def bind(self, game: Game) -> RuleState:
-        self.refuse_prior(game)
+        refuse_prior(self, game)
         return _State(game, self.gradient)
 
 

@@ -15,7 +15,31 @@ from marketmix.rules._regret import RegretState, regrets_in
 
 @attrs.frozen
 class OGD(Rule):
-    """Projected gradient descent on the weights, with step t^(−α) over the largest gradient."""
+    """Online gradient descent on the weights.
+
+    The weights w start at the prior. With g the gradient of round t's loss in the weights, and G
+    the greatest length of g so far,
+
+        w ← the point of the simplex nearest to w − t^(−α) g/G.
+
+    Parameters
+    ----------
+    alpha
+        How fast the steps shrink, α.
+
+    References
+    ----------
+    Zinkevich (2003), Online convex programming and generalized infinitesimal gradient ascent.
+
+    Examples
+    --------
+    The first prediction is 2 and g is (−1, −3), so each weight moves by 1/√10.
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, OGD()).weights[1].round(3)
+    array([0.184, 0.816])
+    """
 
     name = "ogd"
     alpha: float = attrs.field(default=0.5, validator=number(at_least=0))

@@ -26,9 +26,11 @@ class RegretRule(Rule):
 
     gradient: bool = attrs.field(default=True, kw_only=True)
 
-    def refuse_prior(self, game: Game) -> None:
-        if not game.is_uniform:
-            raise MarketmixError(f"{self.name} takes no prior. Leave it out, or use boa or auto.")
+
+def refuse_prior(rule: Rule, game: Game) -> None:
+    """Decline a game whose prior is not uniform."""
+    if not game.is_uniform:
+        raise MarketmixError(f"{rule.name} takes no prior. Leave it out, or use boa or auto.")
 
 
 class RegretState(RuleState):

@@ -21,9 +21,34 @@ MOST_EXPERTS = 2000
 
 @attrs.frozen
 class Ridge(Rule):
-    """Unconstrained weights for numbers, w = (λI + Σ xxᵀ)⁻¹(λπ + Σ yx).
+    """Online ridge regression on the experts' numbers, with weights of any sign and sum.
 
-    It fits squared error whichever loss scores it. Without `penalty`, λ is tuned online.
+    With x the vector of a past round's forecasts, y its outcome, π the prior and I the identity,
+
+        w = (λI + Σ xxᵀ)⁻¹(λπ + Σ yx).
+
+    It fits squared error whichever loss scores it. It needs every expert in every round, and takes
+    at most 2,000.
+
+    Parameters
+    ----------
+    penalty
+        The pull λ towards the prior. Without one, several run side by side and `AdaHedge` weighs
+        them.
+
+    References
+    ----------
+    Azoury and Warmuth (2001), Relative loss bounds for on-line density estimation with the
+    exponential family of distributions.
+
+    Examples
+    --------
+    The first error is ½, so the weights move by (1, 3) × ½/(10 + 1² + 3²).
+
+    >>> import marketmix as mm
+    >>> forecasts = mm.Forecasts([[1, 3], [1, 3]], [2.5, 2.5])
+    >>> mm.replay(forecasts, Ridge(penalty=10)).weights[1]
+    array([0.525, 0.575])
     """
 
     name = "ridge"

@@ -55,22 +55,16 @@ class Stacking(RuleState):
     member_memo_size: int
 
     def __init__(self, game: Game, members: list[RuleState], meta_learner: RuleState) -> None:
-        self.members, self.meta_learner, self.meta_round = (
-            members,
-            meta_learner,
-            MetaRound(len(members)),
-        )
+        self.members, self.meta_learner = members, meta_learner
+        self.meta_round = MetaRound(len(members))
         self.member_round, self.member_weights = Round(), np.zeros((len(members), game.experts))
         self.member_memo_size = max(member.memo_size for member in members)
         self.memo_size = len(members) * (game.space.width + self.member_memo_size)
 
     @kernel
     def predict(self, round: Round) -> None:
-        shares, weights, member_weights = (
-            self.meta_round.weights,
-            round.weights,
-            self.member_weights,
-        )
+        shares, weights = self.meta_round.weights, round.weights
+        member_weights = self.member_weights
         for member in range(len(shares)):
             self.members[member].predict(_as_member_sees(self, member, round))
         predictions = as_rows(round.memo, len(shares), len(round.prediction))

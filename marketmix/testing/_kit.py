@@ -51,11 +51,20 @@ CHECKS: dict[str, list[Check]] = {
 
 
 def check(spec: object, family: str | None = None) -> Conformance:
-    """Test a plugin against its contract, on seeded inputs.
+    """Test a plugin against its contract, and return a `Conformance` that says what failed.
 
-    `spec` is a spec, a plugin or a plugin class. A name that several families have is checked in
-    each, unless `family` is one of entropy, loss, rule, maker and trader.
+    The inputs are seeded samples, so a pass is evidence and not proof.
 
+    Parameters
+    ----------
+    spec
+        A spec, a plugin or a plugin class.
+    family
+        "entropy", "loss", "rule", "maker" or "trader". Without one, a name that several families
+        have is checked in each.
+
+    Examples
+    --------
     >>> check("quadratic").failed
     False
     """
@@ -63,8 +72,17 @@ def check(spec: object, family: str | None = None) -> Conformance:
 
 
 def pytest_parameters(*specs: object, family: str | None = None) -> list[Any]:
-    """A pytest parameter for each plugin and check: a function that passes, fails or skips.
+    """The checks as pytest parameters. Each is a function that passes, fails or skips.
 
+    Parameters
+    ----------
+    *specs
+        Specs, plugins or plugin classes.
+    family
+        As for `check`.
+
+    Examples
+    --------
     >>> import pytest
     >>> @pytest.mark.parametrize("check", pytest_parameters("tsallis(alpha=0.3)", "brier"))
     ... def test_conforms(check):

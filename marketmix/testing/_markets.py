@@ -111,7 +111,7 @@ def _profits(trader: Trader, maker: str, fee: float = 0.0) -> Floats:
     outcomes = sizes(lambda size: trader.bind(Space.of(size)), [3])[0]
     if reason := refusal(trader.bind, Space.of(outcomes)):
         raise Inapplicable(f"it refuses numbered outcomes: {reason}")
-    traders = [{"kind": trader, "count": 2, "cash": 20}, "noise"]
+    traders: list[Any] = [{"kind": trader, "count": 2, "cash": 20}, "noise"]
     with given(maker=maker, outcomes=outcomes, cash=20, fee=fee):
         simulation = simulate(
             {}, makers=maker, traders=traders, outcomes=outcomes, fee=fee, runs=4, subsidy=10

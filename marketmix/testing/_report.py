@@ -15,7 +15,28 @@ Status = Literal["passed", "failed", "skipped"]
 
 @attrs.frozen(eq=False)
 class Finding:
-    """One check of one plugin. `detail` is what went wrong, or the reason for skipping."""
+    """The result of one check of one plugin.
+
+    Attributes
+    ----------
+    family, plugin
+        The plugin's family and its spec.
+    check, meaning
+        The name of the property that was checked, and why it matters.
+    status
+        "passed", "failed" or "skipped".
+    detail
+        What went wrong, or the reason for skipping.
+    inputs
+        The inputs on which it failed, by name.
+
+    Examples
+    --------
+    >>> from marketmix.testing import check
+    >>> finding = check("quadratic").findings[0]
+    >>> finding.check, finding.status
+    ('value_works_over_the_last_axis', 'passed')
+    """
 
     family: str
     plugin: str
@@ -31,21 +52,39 @@ class Finding:
 
     @property
     def explanation(self) -> str:
+        """The meaning and the detail together."""
         return f"{self.meaning} {self.detail}".strip()
 
 
 @attrs.frozen(repr=False, eq=False)
 class Conformance(Result):
-    """The findings of `check`. `failed` says whether any check failed."""
+    """What `check` found. Printing it explains each failure.
+
+    Attributes
+    ----------
+    findings
+        A `Finding` for each check.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> class Concave(mm.Entropy):
+    ...     def value(self, weights):
+    ...         return -(weights**2).sum(-1)
+    >>> mm.testing.check(Concave).failures[0].check
+    'convexity'
+    """
 
     findings: Sequence[Finding]
 
     @property
     def failures(self) -> list[Finding]:
+        """The findings of the checks that failed."""
         return [finding for finding in self.findings if finding.status == "failed"]
 
     @property
     def failed(self) -> bool:
+        """Whether any check failed."""
         return bool(self.failures)
 
     def _sections(self) -> list[Section]:

@@ -36,9 +36,25 @@ def _convictions(trader: "Fixed | Kelly", space: Space) -> dict[str, object]:
 
 @attrs.frozen
 class Fixed(Trader):
-    """Trades prices towards a belief that never changes, by up to `size` shares at a time.
+    """Trades prices towards a belief that never changes.
 
-    Without a `belief` it holds its forecast from a table, or else thinks all outcomes alike.
+    Parameters
+    ----------
+    belief
+        A probability for each outcome. Without one, the trader holds its forecast from a table, or
+        else thinks all outcomes alike.
+    size
+        The most shares in one trade.
+
+    Examples
+    --------
+    It moves the price to 0.8, which is 0.3 from the truth.
+
+    >>> import marketmix as mm
+    >>> trader = Fixed(belief=[0.8, 0.2])
+    >>> simulation = mm.simulate(makers="shannon", traders=[trader], truth=[0.5, 0.5], runs=1)
+    >>> simulation.results[0].price_error.round(3)
+    array([0.3])
     """
 
     name = "fixed"
@@ -61,8 +77,28 @@ class _Stubborn(Strategy):
 class Bayesian(Trader):
     """Updates the price on fresh private signals, and trades towards the result.
 
-    It reads the price as a Dirichlet belief that holds the share `trust` of all earlier signals.
-    If all are Bayesians of full trust and ample means, the price is the pooled posterior mean.
+    A signal is one draw from the true probabilities. The trader reads the price as a Dirichlet
+    belief that already holds some of everyone's earlier signals. If all traders are Bayesians of
+    full trust and ample means, the price is the posterior mean on all their signals.
+
+    Parameters
+    ----------
+    signals
+        How many signals it receives on each turn.
+    trust
+        The share of the earlier signals that it takes the price to hold.
+    size
+        The most shares in one trade.
+
+    Examples
+    --------
+    Two signals of a certain outcome, on a prior that is worth two, take its price to ¾.
+
+    >>> import marketmix as mm
+    >>> trader = Bayesian(signals=2, size=100)
+    >>> simulation = mm.simulate(makers="shannon", traders=[trader], truth=[1, 0], turns=1, runs=1)
+    >>> simulation.results[0].price_error.round(3)
+    array([0.25])
     """
 
     name = "bayesian"
@@ -89,7 +125,24 @@ class _Updating(Strategy):
 class Kelly(Trader):
     """Maximises expected log wealth, allowing for fees and its own price impact.
 
-    Fractional Kelly bets on a mix of that `fraction` of its belief and the rest of the price.
+    Parameters
+    ----------
+    fraction
+        It bets on a mix of this share of its belief and the rest of the price.
+    signals
+        How many private draws from the true probabilities it receives on each turn.
+    belief
+        A probability for each outcome, which it then holds in place of learning from signals.
+
+    Examples
+    --------
+    At even odds that hardly move, a belief of ¾ stakes half of its 100, and wins 50.
+
+    >>> import marketmix as mm
+    >>> scenario = mm.Scenario(makers="shannon", subsidy=1e6, truth=[1, 0], runs=1)
+    >>> simulation = mm.simulate(scenario, traders=[Kelly(belief=[0.75, 0.25])])
+    >>> simulation.results[0].trader_profits.round()
+    array([[50.]])
     """
 
     name = "kelly"

@@ -13,7 +13,19 @@ from marketmix._contracts.trader import Trader
 
 @attrs.frozen
 class Noise(Trader):
-    """Buys or sells a random outcome. The shares are exponential, with mean `size`."""
+    """Buys or sells a random outcome, whatever its price.
+
+    Parameters
+    ----------
+    size
+        The mean number of shares in a trade. The number is drawn from an exponential distribution.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> mm.simulate(traders=[Noise(size=1)], turns=4, runs=2).results[0].trades
+    array([4., 4.])
+    """
 
     name = "noise"
     size: float = attrs.field(default=5.0, validator=number(above=0, below=LARGEST_VALUE))
@@ -34,9 +46,28 @@ class _AtRandom(Strategy):
 
 @attrs.frozen
 class Manipulator(Trader):
-    """Pushes one outcome towards a price, whatever that costs. It trades up to `size` a turn.
+    """Pushes one outcome towards a price, whatever that costs.
 
-    It waits until the share `start` of the market's turns have passed.
+    Parameters
+    ----------
+    outcome
+        The outcome's label or position.
+    price
+        The price that it aims for.
+    size
+        The most shares that it trades on a turn.
+    start
+        The share of the market's turns that it lets pass first.
+
+    Examples
+    --------
+    With nobody to push back, the price ends at 0.7, which is 0.2 from the truth.
+
+    >>> import marketmix as mm
+    >>> trader = Manipulator(price=0.7)
+    >>> simulation = mm.simulate(makers="shannon", traders=[trader], truth=[0.5, 0.5], runs=1)
+    >>> simulation.results[0].price_error.round(3)
+    array([0.2])
     """
 
     name = "manipulator"

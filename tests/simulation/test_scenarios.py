@@ -82,3 +82,13 @@ def test_a_fuzzed_scenario_gives_a_clear_error_or_a_report(tmp_path):
             reports.append(repr(mm.simulate(path)))
     assert len(reports) > 100
     assert not [report for report in reports if " nan" in report]
+
+
+def test_none_clears_a_key_and_a_key_left_out_stays():
+    changed = mm.simulate(mm.Scenario(tick=0.01, fee=0.02, runs=1), tick=None).scenario
+    assert (changed.tick, changed.fee) == (None, 0.02)
+
+
+def test_an_unknown_key_in_a_mapping_is_named():
+    with pytest.raises(mm.MarketmixError, match="Did you mean 'subsidy'"):
+        mm.simulate({"subsdy": 3})
