@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from marketmix._cli.command import command
+from marketmix._cli.command import command, make_way_for
 from marketmix._cli.learning import delay_option, jobs_option, prior_option, sequential_option
 from marketmix._cli.source import Source, reads_forecasts
 from marketmix._errors import MarketmixError
@@ -54,11 +54,7 @@ def combine(
     Without --state the whole file is replayed, which takes in revised outcomes: that is the usual
     weekly job. --state is for streams, of which each run sees only the latest rows.
     """
-    context = click.get_current_context()
-    if output == "-":
-        if context.params["as_json"]:
-            raise MarketmixError("--json and -o - both want standard output. Give -o a file.")
-        context.meta["prints_data"] = True
+    make_way_for(output, "-o")
     given = {
         name: value for name, value in options.items() if value is not None and value is not False
     }

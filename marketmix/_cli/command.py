@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from marketmix._atomic import is_standard_output
 from marketmix._errors import MarketmixError
 from marketmix._report.text import printable
 
@@ -63,6 +64,17 @@ def command(body: "Callable[..., Result]") -> click.Command:
             raise SystemExit(1)
 
     return run
+
+
+def make_way_for(path: str, option: str) -> None:
+    """If a file is to go to standard output, send the summary to standard error."""
+    context = click.get_current_context()
+    if is_standard_output(path):
+        if context.params["as_json"]:
+            raise MarketmixError(
+                f"--json and {option} {path} both want standard output. Give {option} a file."
+            )
+        context.meta["prints_data"] = True
 
 
 def _load(files: tuple[str, ...], are_listed: bool) -> None:

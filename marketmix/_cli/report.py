@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from marketmix._cli.command import make_way_for
 from marketmix._report.text import printable
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def reports(body: "Callable[..., Result]") -> "Callable[..., Result]":
         if source := options.get("source"):
             source.protect(report)
             subject = source.name
+        make_way_for(report, "--report")
         require_destination(report)  # now, rather than after the work
         result = body(**options)
         result.report(report, f"marketmix {body.__name__}: {subject}".removesuffix(": "))

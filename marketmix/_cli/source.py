@@ -55,7 +55,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "value": (_COLUMN, "Long table: the number forecast."),
     "quantile": (_COLUMN, "Long table: the quantile's level."),
     "confidence": (_COLUMN, "Long table: how much a forecast counts, 0 to 1."),
-    "date-order": ({"type": click.Choice(["dmy", "mdy"])}, "How to read 01/02/2024."),
+    "date-order": ({"type": click.Choice(["dmy", "mdy", "ymd"])}, "How to read 01/02/2024."),
     "decimal": ({"type": click.Choice(["point", "comma"])}, "The decimal mark, for 1,234."),
     "encoding": ({"metavar": "NAME"}, "If not Unicode or Windows-1252."),
     "sheet": ({"metavar": "NAME"}, "The workbook's sheet."),

@@ -17,12 +17,15 @@ import polars as pl
 from marketmix._atomic import FilePath
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.delimited import from_text
-from marketmix._io.cells.options import Options, folded, matching
-from marketmix._io.cells.sheet import MOST_LINES_ABOVE, Sheet, find_header, skipped
+from marketmix._io.cells.options import Options
+from marketmix._io.cells.sheet import Sheet
+from marketmix._io.cells.spelling import spelt_exactly
 from marketmix._io.cells.table import LINE, Table, as_labels
+from marketmix._io.cells.workbook import from_workbook
 
 MOST_BYTES = 8 * 2**30
-_BLOCK_BYTES = 2**24
+_BLOCK_BYTES = 2**20
+_MOST_COMPRESSION = 1032  # the limit of deflate
 
 
 def load(sources: Iterable[Any], options: Options) -> Table:
@@ -44,8 +47,19 @@ def load(sources: Iterable[Any], options: Options) -> Table:
         has_semicolons |= sheet.has_semicolons
     if not frames:
         raise MarketmixError("There is no file to read.")
-    cells = pl.concat(frames, how="diagonal_relaxed")
+    cells = pl.concat(_alike(frames) if len(frames) > 1 else frames, how="diagonal_relaxed")
     return _without_blank_rows(Table(cells, options, origins, has_semicolons, notes, keys))
+
+
+def _alike(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Numbers that are about to join a column of text, spelt so that they keep their values."""
+    texts = {column.name for frame in frames for column in frame if column.dtype == pl.String}
+    return [
+        frame.with_columns(
+            spelt_exactly(each) for each in frame if each.name in texts and each.dtype.is_float()
+        )
+        for frame in frames
+    ]
 
 
 def _sheet(source: Any, options: Options) -> Sheet:
@@ -65,7 +79,7 @@ def _sheet(source: Any, options: Options) -> Sheet:
             frame = (pl.read_parquet if data[:1] == b"P" else pl.read_ipc)(bytes(data))
             return Sheet(frame.columns, frame, f"{name}, row")
         if data[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            return _from_workbook(bytes(data), name, options)
+            return from_workbook(bytes(data), name, options)
         return from_text(data, name, options)
     except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
@@ -88,42 +102,13 @@ def _contents(source: FilePath) -> bytes | mmap.mmap:
         raise too_large
     if data[:2] != b"\x1f\x8b":
         return data
-    unpacked = io.BytesIO()
     with gzip.open(io.BytesIO(data)) as stream:
-        while unpacked.write(stream.read(_BLOCK_BYTES)):
-            if unpacked.tell() > MOST_BYTES:
+        # Its size is measured first, a block at a time, unless it is too small to pass the limit.
+        while len(data) * _MOST_COMPRESSION > MOST_BYTES and stream.read(_BLOCK_BYTES):
+            if stream.tell() > MOST_BYTES:
                 raise too_large
-    return unpacked.getvalue()
-
-
-def _from_workbook(data: bytes, name: str, options: Options) -> Sheet:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(data)
-        titles = matching("sheet", [options.sheet], book.sheet_names) if options.sheet else None
-        tops = {title: _top(book, title) for title in titles or book.sheet_names}
-        observed = options.headings("observed")
-        title = max(
-            tops, key=lambda each: any(observed & {*map(folded, row)} for row in tops[each])
-        )
-        rows = tops[title]
-        header = find_header(rows, name, options)
-        body = book.load_sheet(title, header_row=header, schema_sample_rows=None).to_polars()
-    except fastexcel.FastExcelError as error:
-        reason = str(error).partition("\n")[0]
-        raise MarketmixError(f"{name} cannot be read as a workbook: {reason}.") from None
-    notes = skipped(rows[:header], name)
-    if len(book.sheet_names) > 1 and not options.sheet:
-        notes.append(f"Read the sheet {title}; --sheet names another.")
-    return Sheet(rows[header], body, f"{name}, row", header + 1, notes=notes)
-
-
-def _top(book: Any, title: str) -> list[list[str]]:
-    top = book.load_sheet(
-        title, header_row=None, skip_rows=0, n_rows=MOST_LINES_ABOVE, dtypes="string"
-    )
-    return [[cell or "" for cell in row] for row in top.to_polars().rows()]
+        stream.seek(0)
+        return stream.read()
 
 
 def _from_pandas(frame: Any) -> Sheet:
@@ -150,6 +135,9 @@ def _from_pandas(frame: Any) -> Sheet:
         else:
             codes, distinct = column.astype("string").factorize()
             cells = pl.Series([*distinct, None], dtype=pl.String).gather(codes)  # -1 is missing
+            if column.dtype == object and cells.str.contains(".", literal=True).any():
+                floats = [cell if isinstance(cell, float) else None for cell in column]
+                cells = spelt_exactly(pl.Series(floats, dtype=pl.Float64)).fill_null(cells)
         columns[str(position)] = cells
     headings = [
         "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)

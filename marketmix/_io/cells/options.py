@@ -38,7 +38,7 @@ _CHOICES = {
     "kind": ("probabilities", "numbers"),
     "odds_format": ("decimal", "american", "fractional"),
     "margin": ("scale", "shin", "power"),
-    "date_order": ("dmy", "mdy"),
+    "date_order": ("dmy", "mdy", "ymd"),
     "decimal": ("point", "comma"),
 }
 

@@ -3,6 +3,7 @@
 import polars as pl
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", ".", "?"]
+MISSING += ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]  # a formula that failed
 # Such as 6/4, 5-2 or the favourite's 11/10F, but not the month 2024/10 or 01/24.
 FRACTIONAL_ODDS = r"^([1-9]\d{0,2}|\d{1,2}000?|\d{1,2}500) ?(?:[-/⁄]|to) ?([1-9]\d{0,3}) ?[jc]?f?$"
 EVENS = r"^ev(s|ens?)? ?[jc]?f?$"
@@ -30,6 +31,16 @@ def parsed(text: pl.Series, mark: str) -> pl.Series:
     bare = text.str.replace_all(f"[{_GROUPS[mark]} ']", "").str.replace(",", ".")
     fits = text.str.contains(_PATTERNS[mark]).fill_null(False)
     return bare.cast(pl.Float64, strict=False).set(~fits, None)
+
+
+def spelt_exactly(numbers: pl.Series) -> pl.Series:
+    """Floats as text that means the same under either decimal mark.
+
+    >>> spelt_exactly(pl.Series([1.234, 2.0, 1.2e-10])).to_list()
+    ['1.2340', '2', '1.2e-10']
+    """
+    text = numbers.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return text.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
 
 
 def quoted(text: pl.Series) -> pl.Series:

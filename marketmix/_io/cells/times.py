@@ -14,9 +14,37 @@ from marketmix._io.cells.table import Table
 _ISO = r"^\d{4}-\d\d-\d\d"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 _YEAR_LAST = r"^(\d\d?)([./-])(\d\d?)[./-](\d{4}|\d\d)$"
-_CLOCK = r"(?i)[T ,]*(\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)$"
+_ISO_WITHOUT_COLON = r"\d{4}-?W.*|\d{8}T\d+Z?|\d{4}-\d\d-\d\d[T ]\d\dZ?"
+_CLOCK = (
+    r"[T ,]*((?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?:\s?(?P<half>[AaPp])\.?[Mm]\b\.?)? ?(?P<zone>\w+/[\w/]+|[A-Z]{1,5}|z|utc|gmt)?"
+    r" ?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?: ?[(\[].*[)\]]| [A-Z]+)?)?)"
+)
+# Hours ahead of UTC: the names that RFC 822 defines, and others that have one usual meaning.
+_ZONES = {
+    name: hours
+    for hours, names in {
+        -8: "PST",
+        -7: "PDT MST",
+        -6: "MDT CST",
+        -5: "CDT EST",
+        -4: "EDT",
+        0: "Z UT UTC GMT WET",
+        1: "BST WEST CET",
+        2: "CEST EET",
+        3: "EEST",
+        9: "JST",
+        10: "AEST",
+        11: "AEDT",
+    }.items()
+    for name in names.split()
+}
+# Dates with two-digit years are taken to start and to end at most so many years from now.
+_LATEST_START, _LATEST_END = 10, 50
+_DAYS_THAT_SHOW_AN_ORDER = 4
 _DATE_LIKE = (
-    r"^(\d+[./-]\d+[./-]\d+|(19|20)\d\d(-W\d\d|-0\d|-1[0-2]|[ -]?Q\d)$|.*[A-Za-z]{3}.*\d\d)"
+    r"^(\d{8}T\d|\d+[./-]\d+[./-]\d+|(19|20)\d\d(-W\d\d|-0\d|-1[0-2]|[ -]?Q\d)$"
+    r"|.*[A-Za-z]{3}.*\d\d)"
 )
 # What a spelling leaves out comes from here, so this year means that none was given.
 _BLANK = datetime.datetime(1000, 1, 1)
@@ -48,7 +76,7 @@ def holds_dates(table: Table, column: str) -> bool:
     if table.frame[column].dtype in (pl.Date, pl.Datetime):
         return True
     return _starts_like(table, column, f"{_DATE_LIKE}|{_COMPACT}") and all(
-        _day(re.sub(_CLOCK, "", text), True) for text in table.sample(column)
+        _day(re.sub(_CLOCK, " ", text).strip(), "dmy") for text in table.sample(column)
     )
 
 
@@ -76,23 +104,52 @@ def _counted(table: Table, column: str) -> Array:
 
 def _spelt_out(table: Table, column: str, text: pl.Series) -> Array:
     """Days and times of day repeat, so each spelling of either is parsed once."""
-    days, clocks = text.str.replace(_CLOCK, ""), text.str.extract(_CLOCK).fill_null("0:00")
-    is_day_first = _is_day_first(table, column, days)
-    moments = days.replace_strict(
-        {each: _day(each, is_day_first) for each in days.drop_nulls().unique()},
-        return_dtype=pl.Datetime("us"),
-    ) + clocks.replace_strict(
+    days = text.str.replace(_CLOCK, " ").str.strip_chars()
+    clocks = text.str.extract(_CLOCK).fill_null("0:00")
+    order = _date_order(table, column, days)
+    found = {each: _day(each, order) for each in days.drop_nulls().unique()}
+    if short := {each: day for each, day in found.items() if day and not re.search(r"\d{4}", each)}:
+        if not (years := _full_years({day.year % 100 for day in short.values()})):
+            row = days.is_in(list(short)).arg_true()[0]
+            raise table.fault(column, row, "may be in either century. Write the years in full.")
+        found |= {each: day.replace(year=years[day.year % 100]) for each, day in short.items()}
+    spans = clocks.replace_strict(
         {each: _since_midnight(each) for each in clocks.unique()}, return_dtype=pl.Duration("us")
     )
+    if spans.has_nulls():
+        reason = "has an impossible time or an unclear zone. Write it as 13:30 UTC or 14:30+01:00."
+        raise table.fault(column, spans.is_null().arg_true()[0], reason)
+    moments = days.replace_strict(found, return_dtype=pl.Datetime("us")) + spans
     if (wrong := moments.is_null() & ~text.str.to_lowercase().is_in(MISSING)).any():
         raise table.fault(column, wrong.arg_true()[0], "is not a date, such as 2024-01-31.")
     return _in_utc(moments)
 
 
-def _is_day_first(table: Table, column: str, days: pl.Series) -> bool:
+def _full_years(short: set[int]) -> dict[int, int]:
+    """Two-digit years as one run that starts after their widest gap; nothing if none stands out.
+
+    >>> _full_years({99, 0, 1})
+    {0: 2000, 1: 2001, 99: 1999}
+    """
+    years, now = sorted(short), datetime.date.today().year
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    if np.count_nonzero(2 * gaps >= gaps.max()) > 1:
+        return {}
+    latest = min(now + _LATEST_START, now + _LATEST_END - (100 - int(gaps.max())))
+    start = latest - (latest - years[gaps.argmax()]) % 100
+    return {year: start + (year - start) % 100 for year in years}
+
+
+def _date_order(table: Table, column: str, days: pl.Series) -> str:
     parts = days.str.extract_groups(_YEAR_LAST).struct.unnest()
-    first, second = parts["1"].cast(int), parts["3"].cast(int)
+    first, second, third = (parts[group].cast(int) for group in "134")
     order = table.options.date_order
+    if order is None and _may_start_with_year(first, second, third):
+        raise table.fault(
+            column,
+            first.is_not_null().arg_true()[0],
+            "may have its year first. Give --date-order ymd, dmy or mdy.",
+        )
     if order is None and (first > 12).any():
         order = "dmy"
     elif order is None and (second > 12).any():
@@ -103,31 +160,56 @@ def _is_day_first(table: Table, column: str, days: pl.Series) -> bool:
             unclear.arg_true()[0],
             "may have its day or its month first. Give --date-order dmy or --date-order mdy.",
         )
-    if (wrong := (first if order == "mdy" else second) > 12).any():
+    day, month = {"mdy": (second, first), "ymd": (third, second)}.get(order or "", (first, second))
+    if (wrong := (month > 12) | (day > 31)).any():
         raise table.fault(column, wrong.arg_true()[0], f"is not in the date order {order}.")
-    return order != "mdy"
+    return order or "dmy"
 
 
-def _day(text: str, is_day_first: bool) -> datetime.datetime | None:
+def _may_start_with_year(first: pl.Series, second: pl.Series, third: pl.Series) -> bool:
+    """Whether dates such as 24/01/31 are possible, or in order, only if the year comes first."""
+    if ((second > 12) | (third > 31)).any():
+        return False
+
+    def is_ordered(year: pl.Series, month: pl.Series, day: pl.Series) -> bool:
+        # Counted from 1950, so that 00 follows 99.
+        dates = ((year + 50) % 100 * 10_000 + month * 100 + day).drop_nulls()
+        steps = np.sign(np.diff(dates.unique(maintain_order=True).to_numpy()))
+        return bool(abs(steps.sum()) == len(steps) >= _DAYS_THAT_SHOW_AN_ORDER - 1)
+
+    is_usual = is_ordered(third, second, first) or is_ordered(third, first, second)
+    return bool((first > 31).any()) or (is_ordered(first, second, third) and not is_usual)
+
+
+def _day(text: str, order: str) -> datetime.datetime | None:
     from dateutil import parser
 
     try:
         if quarter := re.fullmatch(r"(\d{4})[ -]?Q([1-4])", text):
             return datetime.datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
-        if re.fullmatch(r"\d{4}-?W.*", text):
-            return parser.isoparse(text)
-        swaps = is_day_first and re.match(_YEAR_LAST, text) is not None
-        day = parser.parse(text, default=_BLANK, dayfirst=swaps, ignoretz=True)
+        if re.fullmatch(_ISO_WITHOUT_COLON, text):
+            return parser.isoparse(text.removesuffix("Z"))
+        swaps = order == "dmy" and re.match(_YEAR_LAST, text) is not None
+        day = parser.parse(
+            text, default=_BLANK, dayfirst=swaps, yearfirst=order == "ymd", ignoretz=True
+        )
     except (ValueError, OverflowError):
         return None
     return day if day.year > _BLANK.year and day.time() == _BLANK.time() else None
 
 
 def _since_midnight(text: str) -> datetime.timedelta | None:
-    from dateutil import parser
-
-    try:
-        moment = parser.parse(text, default=_BLANK)
-        return moment.replace(tzinfo=None) - _BLANK - (moment.utcoffset() or datetime.timedelta())
-    except (ValueError, OverflowError):
+    """Not left to dateutil, which refuses hour 24, drops zone names and reverses GMT+1."""
+    clock = re.match(_CLOCK, text)
+    assert clock is not None
+    hour, minute, second, hours, minutes = (
+        float((part or "0").replace(",", "."))
+        for part in clock.group("hour", "minute", "second", "hours", "minutes")
+    )
+    ahead = 0 if clock["sign"] else _ZONES.get((clock["zone"] or "Z").upper())
+    if ahead is None or hour > 24 or minute > 59 or second >= 61 or hours > 14:
         return None
+    if clock["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (clock["half"] in "Pp")
+    offset = ahead * 60 + (hours * 60 + minutes) * (-1 if clock["sign"] == "-" else 1)
+    return datetime.timedelta(hours=hour, minutes=minute - offset, seconds=second)
