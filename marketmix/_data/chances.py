@@ -24,11 +24,13 @@ _ROUNDS_THAT_PROVE_A_PAIR = 3
 
 
 def plain(label: str) -> str:
-    """A label without its case, or the trailing zeros that a spreadsheet gave it.
+    """A label without its case, or the trailing zeros or exponent that a tool gave it.
 
-    >>> plain("Rain"), plain("1,00"), plain("0.50"), plain("010")
-    ('rain', '1', '0.5', '010')
+    >>> plain("Rain"), plain("1,00"), plain("0.50"), plain("010"), plain("1.00E+00")
+    ('rain', '1', '0.5', '010', '1')
     """
+    if re.fullmatch(r"-?\d(\.\d+)?[eE][-+]\d\d", label):
+        return np.format_float_positional(float(label), trim="-")
     if re.fullmatch(r"-?\d+[.,]\d+", label):
         return label.replace(",", ".").rstrip("0").removesuffix(".")
     return label.casefold()
@@ -157,9 +159,12 @@ def find_chances(table: Floats, observed: Any, space: Space, kind: str | None) -
 
 
 def _is_plainly_numbers(table: Floats, observed: Any) -> bool:
-    """A glance that spares most arrays of point forecasts a pass over their outcomes."""
-    is_numeric = isinstance(observed, np.ndarray) and observed.dtype.kind in "biuf"
-    return is_numeric and any(value < 0 or value > 1 for value in table[0, :8].tolist())
+    """A glance that spares most arrays of point forecasts a closer look at their outcomes."""
+    if type(observed) is not np.ndarray or observed.dtype.kind not in "iuf" or not observed.size:
+        return False
+    if any(value < 0 or value > 1 for value in table[0, :8].tolist()):
+        return True
+    return bool(0 < observed.flat[0] < 1 and observed.min() > 0)
 
 
 def _require_one_each(table: Floats, space: Space) -> None:

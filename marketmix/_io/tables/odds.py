@@ -30,7 +30,7 @@ def decimal_odds(table: Table, columns: Sequence[str], are_books: bool) -> Float
     is_fraction = _spelt(table, columns, FRACTIONAL_ODDS)
     plain = np.where(is_fraction | _spelt(table, columns, EVENS), np.nan, given)
     form = table.options.odds_format or _format(table, columns, plain, is_fraction, are_books)
-    table.notes.append(f"Read {form} odds.")
+    table.notes.append(f"Read {form.title() if form == 'american' else form} odds.")
     if form == "american":
         size = np.maximum(abs(plain), 100)
         plain = np.where(abs(plain) < 100, 0, 1 + np.where(plain > 0, size / 100, 100 / size))
