@@ -2,11 +2,13 @@
 
 import csv
 import functools
+import inspect
 import io
 import itertools
 import mmap
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,6 +26,12 @@ _TOP_BYTES = 2**22
 _SPARE_COLUMNS = 3
 # Unlike 1.234, these cannot be thousands.
 _SURELY_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
+# Polars versions that lack this keyword fill short rows unasked.
+_FILL_SHORT_ROWS: dict[str, Any] = (
+    {"missing_columns": "insert"}
+    if "missing_columns" in inspect.signature(pl.scan_csv).parameters
+    else {}
+)
 
 
 def from_text(data: bytes | mmap.mmap, name: str, options: Options) -> Sheet:
@@ -53,8 +61,8 @@ def from_text(data: bytes | mmap.mmap, name: str, options: Options) -> Sheet:
         has_header=False,
         separator=separator,
         skip_lines=above,
-        missing_columns="insert",
         raise_if_empty=False,
+        **_FILL_SHORT_ROWS,
     )
     width = max(map(len, rows[header:]))
     decimals = _decimal_columns(headings, rows[header + 1 :], options)
@@ -64,6 +72,8 @@ def from_text(data: bytes | mmap.mmap, name: str, options: Options) -> Sheet:
     except pl.exceptions.PolarsError:
         # As text, an odd cell can be read or named, and a row that has slipped fills a spare.
         cells = scan(schema=_as_text(width + _SPARE_COLUMNS), truncate_ragged_lines=True).collect()
+    if len(lines) == above < MOST_LINES_ABOVE and len(data) < _TOP_BYTES:
+        cells = cells.clear()  # Polars 1 skips no lines if that would leave none
     for spare in cells.get_columns()[len(headings) :]:
         if spare.count() and (filled := as_labels(spare).is_not_null()).any():
             raise MarketmixError(

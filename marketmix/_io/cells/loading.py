@@ -168,5 +168,5 @@ def _without_blank_rows(table: Table) -> Table:
             rows = rows.filter(as_labels(table.frame[column].gather(rows)).is_null())
     if not len(rows):
         return table
-    is_blank = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(rows.implode())
+    is_blank = pl.repeat(False, len(table), eager=True).scatter(rows, True)
     return attrs.evolve(table, frame=table.frame.filter(~is_blank))

@@ -74,7 +74,8 @@ def _one_spelling(labels: list[str], codes: Array, rounds: Rounds) -> list[str]:
         return labels
     rows = pl.DataFrame({"label": labels, "key": keys})[codes]
     rows, label, key = rows.with_columns(round=rounds.of_rows()), pl.col("label"), "key"
-    do_meet = (label.n_unique().over(key, "round") > 1).any().over(key)
+    rows = rows.with_columns(meet=label.n_unique().over(key, "round") > 1)
+    do_meet = pl.col("meet").any().over(key)
     commonest = pl.when(do_meet).then(label).otherwise(label.mode().max().over(key))
     spelling = dict(rows.select(label, common=commonest).unique().rows())
     return [spelling[each] for each in labels]
