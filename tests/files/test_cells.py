@@ -84,6 +84,8 @@ def test_a_year_that_may_come_first_needs_saying(read, refusal):
         ("2024-07-31 09:30:00 CEST", "2024-07-31T07:30"),
         ("2024-01-31 12:30:00 AM", "2024-01-31T00:30"),
         ("January 31, 2024 at 1:05 p.m.", "2024-01-31T13:05"),
+        ("31JAN2024:09:30:00", "2024-01-31T09:30"),
+        ("31/Jan/2024:09:30:00 -0100", "2024-01-31T10:30"),
         ("20240131T093000Z", "2024-01-31T09:30"),
     ],
 )
@@ -91,7 +93,9 @@ def test_times_as_tools_write_them(read, cell, utc):
     assert read(dated(cell, name="stamp")).time[0] == np.datetime64(utc)
 
 
-@pytest.mark.parametrize("clock", ["09:30 IST", "09:30 Europe/Paris", "25:00", "09:61"])
+@pytest.mark.parametrize(
+    "clock", ["09:30 IST", "09:30 Europe/Paris", "09:30 Eastern Time", "25:00", "3 PM"]
+)
 def test_an_unclear_time_is_refused_under_any_name(refusal, clock):
     assert "line 2, column 'stamp'" in refusal(dated(f"2024-01-31 {clock}", name="stamp"))
 

@@ -76,8 +76,14 @@ def holds_dates(table: Table, column: str) -> bool:
     if table.frame[column].dtype in (pl.Date, pl.Datetime):
         return True
     return _starts_like(table, column, f"{_DATE_LIKE}|{_COMPACT}") and all(
-        _day(re.sub(_CLOCK, " ", text).strip(), "dmy") for text in table.sample(column)
+        map(_has_day, table.sample(column))
     )
+
+
+def _has_day(text: str) -> bool:
+    """A date before a time is enough: if the rest is unclear, it must be refused, not ignored."""
+    before = re.split(r"[T ,:_-]+\d\d?(?::\d\d| ?[AaPp][Mm])", text)[0]
+    return any(_day(each.strip(), "dmy") for each in (before, re.sub(_CLOCK, " ", text)))
 
 
 def holds_clock_times(table: Table, column: str) -> bool:
@@ -104,6 +110,7 @@ def _counted(table: Table, column: str) -> Array:
 
 def _spelt_out(table: Table, column: str, text: pl.Series) -> Array:
     """Days and times of day repeat, so each spelling of either is parsed once."""
+    text = text.str.replace(r"(\d{4}):(\d\d:\d\d:)", "$1 $2")  # as SAS and Apache write it
     days = text.str.replace(_CLOCK, " ").str.strip_chars()
     clocks = text.str.extract(_CLOCK).fill_null("0:00")
     order = _date_order(table, column, days)
