@@ -14,6 +14,7 @@ from marketmix._data.schedule import Schedule
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, require_forecasts
 from marketmix._engine.run import Run
+from marketmix._engine.zeros import floored_log, noting_floor
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread
 from marketmix._plugins import resolve
@@ -26,7 +27,18 @@ from marketmix.rules import Average
 
 
 class Comparison(Result):
-    """A scoreboard for each loss. `comparison["aa"]` is a rule's `Run` under the first loss."""
+    """Several rules' backtests side by side, with a scoreboard for each loss. `compare` makes it.
+
+    Print it for the verdict and the tables. `comparison["aa"]` is a rule's `Run` under the first
+    loss, and `to_frame` has a row for each loss and rule.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> comparison = mm.compare(mm.demo_forecasts(), ["aa"], "log")
+    >>> comparison.to_frame()["rule"].to_list(), round(comparison["aa"].mean_loss, 4)
+    (['aa', 'average'], 0.8639)
+    """
 
     def __init__(self, forecasts: Forecasts, boards: list[Scoreboard]) -> None:
         self.forecasts, self.boards = forecasts, boards
@@ -38,6 +50,7 @@ class Comparison(Result):
 
     @property
     def runs(self) -> list[Run]:
+        """The run behind each of the `scores`."""
         return [score.run for score in self.scores]
 
     @property
@@ -53,7 +66,15 @@ class Comparison(Result):
         raise MarketmixError(f"{wanted} is not among the rules that were compared.")
 
     def plot_loss(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
-        """Plot each rule's and yardstick's running loss, less the plain average's."""
+        """Plot each rule's and yardstick's running loss, less the plain average's.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        loss
+            Which of the losses compared; by default the first.
+        """
         board, timeline = self._board(loss), plotting.resolved(self.forecasts)
         rules = {key: run.losses for key, run in verdict.distinct_rules(board).items()}
         references = {each.name: each.losses for each in board.references}
@@ -61,7 +82,15 @@ class Comparison(Result):
         return totals.plot_losses(ax, timeline, board.loss.name, average, rules, references)
 
     def plot_regret(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
-        """Plot each rule's largest regret over time, and its bound if it has one."""
+        """Plot each rule's largest regret over time, and its bound if it has one.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        loss
+            Which of the losses compared; by default the first.
+        """
         board = self._board(loss)
         runs = verdict.distinct_rules(board) or {totals.Key("average"): board.average}
         return plotting.plot_regret(ax, board.backtest, runs)
@@ -157,17 +186,36 @@ def compare(
 ) -> Comparison:
     """Replay each rule, and score it beside the plain average and the best single expert.
 
-    `loss` may be a list; probabilities default to log and Brier loss. `hindsight` adds the best
-    fixed blends, and `switches` the best sequence of experts with that many changes. `n_jobs`
-    spreads the rules over workers. The other arguments are those of `replay`.
+    Parameters
+    ----------
+    forecasts
+        The table to backtest.
+    rules
+        Specs or rules. The default depends on the kind of forecast, and the average is added.
+    loss
+        A loss, or a list of them. Probabilities default to log and Brier loss, and if any is at
+        or near 0, the log loss has a floor.
+    prior, sequential, delay
+        As for `replay`.
+    hindsight
+        Also find the best fixed blends of the experts, with the outcomes in hand.
+    switches
+        Also find the best sequence of experts that has at most this many changes.
+    n_jobs
+        How many workers to spread the rules over; −1 for one a core.
 
+    Examples
+    --------
     >>> forecasts = Forecasts([[[0.8, 0.2], [0.4, 0.6]]] * 2, [0, 0])
     >>> round(compare(forecasts, ["bayes"], "log")["bayes"].total_loss, 4)
     0.9163
     """
     require_forecasts(forecasts)
+    if loss is None:
+        loss, noted = forecasts.space.default_losses, noting_floor(forecasts)
+        if noted is not forecasts:
+            loss, forecasts = [floored_log(forecasts.space), *loss[1:]], noted
     schedule = Schedule.of(forecasts, sequential, delay)
-    loss = forecasts.space.default_losses if loss is None else loss
     asked = None if rules is None else [resolve(rule, "rule") for rule in _as_list(rules)]
     backtests = [
         scored(Backtest.on(schedule, each, prior), None) for each in _as_list(loss) or [None]

@@ -12,9 +12,10 @@ from marketmix import hindsight
 from marketmix._analysis.significance import Lead, Steps, lead
 from marketmix._arrays import Floats
 from marketmix._contracts.space import Numbers
+from marketmix._copying import ReadOnly, read_only
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.run import Run
-from marketmix._engine.standings import Standings, standings
+from marketmix._engine.standings import standings
 from marketmix._errors import MarketmixError
 from marketmix.hindsight import Reference
 from marketmix.hindsight._expert import best_of
@@ -44,6 +45,7 @@ class Score:
             "mean_loss": run.mean_loss,
             "regret": self.regret,
             "bound": self.bound,
+            "slices": run.slices,
             "bound_is_estimate": run.bound_is_estimate,
             "no_bound_reason": run.no_bound_reason,
             "infinite_losses": run.infinite_losses,
@@ -54,15 +56,14 @@ class Score:
         }
 
 
-class Scoreboard:
+class Scoreboard(ReadOnly):
     """`scores` has a row per rule, and `references` the best expert, benchmarks and hindsight."""
 
     def __init__(self, backtest: Backtest, runs: list[Run], average: Run, steps: Steps) -> None:
         self.backtest, self.runs, self.average = backtest, runs, average
         self.loss, self._steps = backtest.game.loss, steps
-        self.standings: Standings = standings(
-            backtest.forecasts, backtest.bound_loss, np.array([run.losses for run in runs])
-        )
+        losses = np.array([run.losses for run in runs])
+        self.standings = read_only(standings(backtest.forecasts, backtest.bound_loss, losses))
         self.scores = [self._score(position) for position in range(len(runs))]
         self.references: list[Reference] = []
         self.omissions: list[str] = []  # why something that was expected is not here

@@ -8,11 +8,12 @@ import numpy as np
 
 from marketmix._analysis.scoreboard import Score, Scoreboard
 from marketmix._analysis.significance import LEVEL, Lead
-from marketmix._engine.bounds import has_theorem
+from marketmix._engine.bounds import has_theorem, why_larger
 from marketmix._engine.run import Run
 from marketmix._report.plots.totals import Key
 from marketmix._report.sections import TextTable
 from marketmix._report.text import counted, figure, listed
+from marketmix.rules import Auto
 
 _SERIES_SHOWN = 20
 _COLUMNS_PER_TABLE = 5
@@ -119,12 +120,18 @@ def _notes(board: Scoreboard) -> Iterator[str]:
         yield f"* More than noise, by a paired test at the {LEVEL:.0%} level."
     if any(run.bound_is_estimate for run in board.runs):
         yield "~ An estimate: its rate was found numerically."
+    if any(run.guarantee.per_slice and run.slices > 1 for run in board.runs):
+        yield why_larger(board.average.slices)
+    if board.backtest.forecasts.series is not None and any(
+        run.bound is not None for run in board.runs
+    ):
+        yield "Each series has a learner of its own, and a bound is the sum of theirs."
     reasons, twins = defaultdict(list), defaultdict(list)
     for score in board.scores:
         name = short_name(board, score.run)
         if score.same_as:
             twins[short_name(board, score.same_as)].append(name)
-        if score.run.bound is None and has_theorem(score.run.rule):
+        if score.run.bound is None and _is_expected_to_bound(score.run):
             reasons[score.run.no_bound_reason].append(name)
     for first, names in twins.items():
         yield f"{listed(names)} {'are' if names[1:] else 'is'} identical to {first} here."
@@ -132,6 +139,11 @@ def _notes(board: Scoreboard) -> Iterator[str]:
         yield f"No bound for {listed(names)}: {reason}."
     yield from _infinite_losses(board)
     yield from board.omissions
+
+
+def _is_expected_to_bound(run: Run) -> bool:
+    """`auto` runs on every table, and for numbers and quantiles its lack of a bound is no news."""
+    return has_theorem(run.rule) and (run.rule != Auto() or bool(run.forecasts.space.outcomes))
 
 
 def _infinite_losses(board: Scoreboard) -> Iterator[str]:

@@ -67,6 +67,8 @@ def combine(
         raise MarketmixError("--state and -o name the same file.")
     source.protect(state)
     with locked(state):
+        if not os.path.exists(state):  # a later batch may have zeros, even if this one has none
+            given = _floored(given, source.forecasts)
         stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
         combined = _write(source, output, stream.feed(_batch(source, stream, state)))
@@ -78,14 +80,26 @@ def _replay(
     source: Source, declared: list[str], jobs: int | None, given: dict[str, Any]
 ) -> "Combined":
     from marketmix._engine.replay import replay
+    from marketmix._engine.zeros import near_zeros, noting_floor
     from marketmix._live.combined import Combined
 
     forecasts = source.forecasts._with_absentees(declared) if declared else source.forecasts
+    if (floored := _floored(given, forecasts)) is not given and near_zeros(forecasts):
+        given, forecasts = floored, noting_floor(forecasts)
     run = replay(forecasts, n_jobs=jobs, **given)
     facts = repr(run.rule), repr(run.loss), run.timing
     return Combined(
         forecasts, run.predictions, *facts, new=len(forecasts), learnt=run.resolved_rounds
     )
+
+
+def _floored(given: dict[str, Any], forecasts: "Forecasts") -> dict[str, Any]:
+    """The options, with a floored log loss if they name none and a zero would ruin their rule."""
+    from marketmix._engine.game import DEFAULT_RULE
+    from marketmix._engine.zeros import loss_against_zeros
+
+    loss = loss_against_zeros(given.get("rule", DEFAULT_RULE), forecasts.space)
+    return given if "loss" in given or loss is None else given | {"loss": loss}
 
 
 def _open(state: str, declared: list[str], window: int | None, given: dict[str, Any]) -> "Stream":
@@ -119,8 +133,11 @@ def _agree(saved: "Stream", asked: "Stream", setting: str) -> bool:
 
 
 def _batch(source: Source, stream: "Stream", state: str) -> "Forecasts":
+    from marketmix._engine.zeros import floored_log, noting_floor
+
     setup = stream._fed.setup
-    return source.read_like(setup.game.space, state) if setup else source.forecasts
+    batch = source.read_like(setup.game.space, state) if setup else source.forecasts
+    return noting_floor(batch) if stream.loss == floored_log(batch.space) else batch
 
 
 def _write(source: Source, output: str, combined: "Combined") -> "Combined":

@@ -8,14 +8,21 @@ from marketmix._cli.command import command
 from marketmix._cli.learning import delay_option, jobs_option, prior_option, sequential_option
 from marketmix._cli.report import reports
 from marketmix._cli.source import Source, reads_forecasts
+from marketmix._errors import MarketmixError
 
 if TYPE_CHECKING:
+    from marketmix._data.forecasts import Forecasts
     from marketmix._report.result import Result
 
 
 @command
 @reads_forecasts
 @reports
+@click.option(
+    "--game",
+    type=click.Choice(["worst_case", "stationary", "switching"]),
+    help="Use a made-up table. worst_case opposes the first --rule and --loss, or aa and log.",
+)
 @click.option("--rule", "rules", multiple=True, metavar="SPEC", help="A rule to run. Repeatable.")
 @click.option("--loss", "losses", multiple=True, metavar="SPEC", help="A loss. Repeatable.")
 @sequential_option
@@ -31,6 +38,7 @@ if TYPE_CHECKING:
 @jobs_option
 def compare(
     source: Source,
+    game: str | None,
     rules: tuple[str, ...],
     losses: tuple[str, ...],
     jobs: int | None,
@@ -39,6 +47,20 @@ def compare(
     """Backtest combination rules side by side."""
     from marketmix._analysis import comparison
 
-    return comparison.compare(
-        source.forecasts, rules or None, losses or None, n_jobs=jobs, **options
-    )
+    forecasts = _made_up(game, rules, losses, options["delay"]) if game else source.forecasts
+    return comparison.compare(forecasts, rules or None, losses or None, n_jobs=jobs, **options)
+
+
+def _made_up(
+    game: str, rules: tuple[str, ...], losses: tuple[str, ...], delay: str | None
+) -> "Forecasts":
+    from marketmix import games
+    from marketmix._data.timing import as_delay
+
+    if not isinstance(wait := as_delay(delay or 0), int):
+        raise MarketmixError("A game has no dates, so give --delay as a number of rounds.")
+    if game == "worst_case":
+        return games.worst_case(
+            rules[0] if rules else "aa", losses[0] if losses else "log", delay=wait
+        )
+    return (games.stationary if game == "stationary" else games.switching)(delay=wait)

@@ -34,7 +34,7 @@ def reports(body: "Callable[..., Result]") -> "Callable[..., Result]":
         subject = os.path.basename(options.get("scenario") or "")
         if source := options.get("source"):
             source.protect(report)
-            subject = source.name
+            subject = options.get("game") or source.name
         make_way_for(report, "--report")
         require_destination(report)  # now, rather than after the work
         result = body(**options)

@@ -146,7 +146,10 @@ def reads_forecasts(body: "Callable[..., Result]") -> "Callable[..., Result]":
     def run(files: tuple[str, ...], demo: bool, **options: Any) -> "Result":
         reading = {name: options.pop(name) for name in (key.replace("-", "_") for key in _OPTIONS)}
         given = {name: value for name, value in reading.items() if value not in (None, False)}
-        source = _demo(files, given) if demo else _read(files, given, options.get("output"))
+        if demo and options.get("game"):
+            raise MarketmixError("Give --demo or --game, not both.")
+        own = "--demo" if demo else options.get("game") and "--game"
+        source = _no_files(own, files, given) if own else _read(files, given, options.get("output"))
         return body(source=source, **options)
 
     # Click lists parameters in reverse, and these belong after the command's own.
@@ -162,10 +165,10 @@ def _is_hub(files: tuple[str, ...]) -> bool:
     return len(files) == 1 and os.path.isdir(files[0])
 
 
-def _demo(files: tuple[str, ...], options: dict[str, Any]) -> Source:
+def _no_files(flag: str, files: tuple[str, ...], options: dict[str, Any]) -> Source:
     if files or options:
         extra = files[0] if files else f"--{next(iter(options)).replace('_', '-')}"
-        raise MarketmixError(f"--demo brings its own data, so {extra} does not go with it.")
+        raise MarketmixError(f"{flag} brings its own data, so {extra} does not go with it.")
     return Source((), {})
 
 

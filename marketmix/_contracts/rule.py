@@ -196,7 +196,8 @@ class RuleState(Learning):
         Parameters
         ----------
         round
-            The round, whose memo may record what was set aside.
+            The round, whose memo may record what was set aside. If `together` is 0, a learner is
+            only looking at its weights, and will undo this call.
         """
 
     @kernel
@@ -255,6 +256,14 @@ class Rule(Plugin):
 
     family = "rule"
     weights_by: ClassVar[Literal["expert", "level"] | None] = "expert"
+
+    @property
+    def is_ruined_by_zeros(self) -> bool:
+        """Whether an expert who gives probability 0 to what happens is as good as ruled out.
+
+        Unless a loss is named, `marketmix combine` then raises the experts' zeros.
+        """
+        return False
 
     def bind(self, game: Game) -> RuleState:
         """The state before the first round. Raise `MarketmixError` to decline the game.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import attrs
+import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._contracts.rule import Game, Guarantee, Rule
@@ -15,6 +16,8 @@ def guarantee(rule: Rule, game: Game, tallies: Sequence[Tally]) -> Guarantee:
     claimed = rule.guarantee(game)
     if claimed.bound is None:
         return claimed
+    if not np.isfinite(claimed.bound).any():
+        return Guarantee(reason=f"the bound that {rule.name} claims is infinite")
     if not claimed.per_slice and (stale := sum(tally.stale for tally in tallies)):
         return Guarantee(
             reason="the bound needs each outcome before the next prediction, and "
@@ -26,6 +29,15 @@ def guarantee(rule: Rule, game: Game, tallies: Sequence[Tally]) -> Guarantee:
         )
     copies = sum(max(tally.most_open, 1) if claimed.per_slice else 1 for tally in tallies)
     return attrs.evolve(claimed, bound=claimed.bound * copies)
+
+
+def why_larger(slices: int) -> str:
+    """In plain words, what overlapping rounds do to a bound."""
+    return (
+        f"Up to {slices:,} rounds were open at once, and each could repeat a mistake before the "
+        f"others' outcomes showed it. So a bound is {slices:,} times what it would be if every "
+        "outcome came before the next prediction."
+    )
 
 
 def has_theorem(rule: Rule) -> bool:

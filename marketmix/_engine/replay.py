@@ -24,11 +24,29 @@ def replay(
 ) -> Run:
     """Combine the forecasts round by round, using only outcomes known at the time.
 
-    `loss` defaults to `log`, `square` or `wis`, by the kind of forecast. `prior` is a list or a
-    mapping by expert. `sequential` assumes that each outcome is known before the next round;
-    `delay`, in rounds or as a duration, says how late it comes. `keep_weights` spares the second
-    pass that reading `run.weights` would take. `n_jobs` spreads series over workers.
+    Parameters
+    ----------
+    forecasts
+        The table to backtest.
+    rule
+        How to combine the experts: a spec such as "mlpol", or a rule.
+    loss
+        What the rule learns from and is scored by. The default is `log`, `square` or `wis`, by the
+        kind of forecast.
+    prior
+        Starting weights, as a list or a mapping by expert. The default is equal weights.
+    sequential
+        Assume that each outcome is known before the next round, whatever the table's times say.
+    delay
+        How late an outcome comes where the table does not say: a number of rounds, or a duration
+        such as "3d".
+    keep_weights
+        Record the weights now, which spares the second pass that reading them would take.
+    n_jobs
+        How many workers to spread the series over; −1 for one a core.
 
+    Examples
+    --------
     >>> forecasts = Forecasts([[[0.8, 0.2], [0.4, 0.6]]] * 2, [0, 0])
     >>> replay(forecasts, "bayes").weights.round(3)
     array([[0.5  , 0.5  ],

@@ -13,7 +13,7 @@ from marketmix._copying import ReadOnly, read_only_property
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
-from marketmix._engine.bounds import Guaranteed, guarantee
+from marketmix._engine.bounds import Guaranteed, guarantee, why_larger
 from marketmix._engine.standings import Standings, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -144,7 +144,13 @@ class Run(Result, Guaranteed, ReadOnly):
         return standings(self.forecasts, self._backtest.bound_loss, self.losses[None])
 
     def plot_loss(self, ax: "Axes | None" = None) -> Axes:
-        """Plot the running total of the loss, less the plain average's."""
+        """Plot the running total of the loss, less the plain average's.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        """
         timeline, plain = plotting.resolved(self.forecasts), self._backtest.without_prior()
         average: Rule = resolve("average", "rule")
         yardstick = Run(plain, average, plain.play(average)).losses
@@ -152,11 +158,23 @@ class Run(Result, Guaranteed, ReadOnly):
         return totals.plot_losses(ax, timeline, self.loss.name, yardstick, rules, {})
 
     def plot_regret(self, ax: "Axes | None" = None) -> Axes:
-        """Plot the largest regret to any expert over time, and its bound if there is one."""
+        """Plot the largest regret to any expert over time, and its bound if there is one.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        """
         return plotting.plot_regret(ax, self._backtest, {totals.Key(repr(self.rule)): self})
 
     def plot_weights(self, ax: "Axes | None" = None) -> Axes:
-        """Plot the leading experts' weights over time, and the others' together."""
+        """Plot the leading experts' weights over time, and the others' together.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        """
         if self.rule.weights_by is None:
             raise MarketmixError(
                 f"{self.rule} gives the experts no weights, so none can be plotted."
@@ -167,7 +185,13 @@ class Run(Result, Guaranteed, ReadOnly):
         return weights.plot_weights(ax, timeline, repr(self.rule), self.experts, rows)
 
     def plot_calibration(self, ax: "Axes | None" = None) -> Axes:
-        """Plot what happened against the probabilities, quantiles or numbers predicted."""
+        """Plot what happened against the probabilities, quantiles or numbers predicted.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        """
         rounds, space = plotting.resolved(self.forecasts).order, self.forecasts.space
         pairs = self.predictions[rounds], self.forecasts.observed[rounds]
         widths = self.forecasts._widths
@@ -201,6 +225,7 @@ class Run(Result, Guaranteed, ReadOnly):
             "experts": self.experts,
             "regret": self.regret,
             "bound": self.bound,
+            "slices": self.slices,
             "no_bound_reason": self.no_bound_reason,
         }
 
@@ -227,6 +252,8 @@ class Run(Result, Guaranteed, ReadOnly):
             notes.append(f"No bound: {self.no_bound_reason}.")
         elif self.bound_is_estimate:
             notes.append("The bound is an estimate: its rate was found numerically.")
+        if self.guarantee.per_slice and self.slices > 1:
+            notes.append(why_larger(self.slices))
         headline = (
             f"{self.rule} has mean {self.loss} loss {figure(self.mean_loss)} over "
             f"{counted(self.resolved_rounds, 'resolved round')}."

@@ -22,7 +22,15 @@ class Combined(Result, ReadOnly):
 
     `new` rounds were predicted now and `repeated` ones before. `skipped` ones were too old to
     place. `waiting` outcomes are held until a forecast comes that may use them. `revisions` pairs
-    a round with what differs from when it was first fed.
+    a round with what differs from when it was first fed. `Stream.feed` makes it.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> batch = mm.Forecasts([[1, 3], [2, 4]], [2, None], rounds=["May", "June"])
+    >>> combined = mm.Stream().feed(batch)
+    >>> combined.new, combined.learnt, combined.open
+    (2, 1, 1)
     """
 
     forecasts: Forecasts
@@ -41,6 +49,7 @@ class Combined(Result, ReadOnly):
 
     @property
     def open(self) -> int:
+        """How many of the rounds have no outcome."""
         return int(np.isnan(self.forecasts.observed).sum())
 
     def _columns(self) -> dict[str, Array]:

@@ -120,6 +120,7 @@ class Learner(Guaranteed, Synchronised):
     def weights(self) -> Floats | None:
         """The weights that the next prediction would use if every expert were present.
 
+        If the rule has lent all its slices to open rounds, they are the weights last lent.
         A rule that weighs by level has a row for each expert, and one with no weights gives None.
         """
         return None if self.rule.weights_by is None else self._play.weights()

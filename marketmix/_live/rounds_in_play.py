@@ -128,16 +128,16 @@ class RoundsInPlay:
         self._change(self._giving_up(key, round), (self.open.pop, key, None))
 
     def weights(self) -> Floats:
-        """Those of a round with everyone present, in place of any open one that has no key."""
+        """Those of a round that has everyone present, and that borrows nothing."""
         usual, state = self.buffer.usual, self.state
         level = 1 / len(usual.prediction) if self.game.space.outcomes else self.player.last_outcome
         forecasts = np.full_like(usual.forecasts, level)
-        round = self.blank(usual.experts, forecasts, usual.confidence)
+        round = self.blank(
+            usual.experts, forecasts, usual.confidence, together=1 - state.tracks_open_rounds
+        )
         state.make_room(1)
-        changes = [*everything_in(state)] if state.tracks_open_rounds else []
+        changes = everything_in(state) if state.tracks_open_rounds else ()
         with Checkpoint(*changes) as before:
-            if changes and (replaced := self.find(None)) and len(replaced.experts):
-                state.discard(replaced.memo)
             uninterrupted(self._showing(round), (unchecked(round_buffer.peek), self.buffer))
             before.restore()
         return self.buffer.weights.reshape(-1, *self.weight_shape).copy()

@@ -37,8 +37,9 @@ class Snapshot(NamedTuple):
         return self.tally.learnt > 0 or self.is_inherited
 
     def has_grown_to(self, setup: Setup) -> bool:
-        """Whether experts have joined since something was learnt."""
-        return self.has_grown or (self.has_history and self.sizes[0] < len(setup.experts))
+        """Whether experts have joined since something was learnt, or predicted and left open."""
+        has_begun = self.has_history or self.tally.open > 0
+        return self.has_grown or (has_begun and self.sizes[0] < len(setup.experts))
 
     def restore(self, fresh: RuleState, setup: Setup) -> None:
         """Give a fresh state of the rule what had been learnt."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from marketmix._plugins import resolve
 from marketmix.rules._gaa.general import DualStep
 from marketmix.rules._gaa.greedy import GreedyStep
 from marketmix.rules._gaa.recipes import Aggregating, Recipe
+from marketmix.rules._gaa.slices import Sliced
 
 Outcomes = int | Iterable[Hashable] | None
 
@@ -32,11 +33,29 @@ def is_steep(entropy: Entropy, size: int) -> bool:
     return size < 2 or bool(entropy.gradient(edge / edge.sum())[0] == -np.inf)
 
 
-def dual_step(learner: Learner) -> tuple[DualStep, Recipe]:
-    """A learner's state and recipe, if it takes the step that the other views take."""
+class Standing(NamedTuple):
+    """Where a learner stands: its recipe, ∇Φ(π), and the number and mean regret of its free slices.
+
+    A learner that lends no slices counts as one.
+    """
+
+    recipe: Recipe
+    origin: Floats
+    free: int
+    regret: Floats
+
+    @property
+    def dual(self) -> Floats:
+        """v, in which minus infinity marks an expert who has been ruled out."""
+        return self.origin + self.recipe.eta * self.regret
+
+
+def standing_of(learner: Learner) -> Standing:
+    """A learner's standing, if it takes the step that the other views take."""
     if not isinstance(learner, Learner):
         raise MarketmixError(f"Expected a Learner, not {type(learner).__name__}.")
-    rule, step = learner.rule, learner._play.state
+    rule, state = learner.rule, learner._play.state
+    step = state.step if isinstance(state, Sliced) else state
     if not (isinstance(rule, Aggregating) and isinstance(step, DualStep)):
         raise MarketmixError(
             f"{rule} has no equivalent posterior or market: its weights are not the gradient of "
@@ -47,9 +66,21 @@ def dual_step(learner: Learner) -> tuple[DualStep, Recipe]:
             f"{rule} has no equivalent market: the greedy update forgets how far below 0 a weight "
             "was pushed, and a market remembers. Leave out greedy."
         )
-    if step.dual.max() == -np.inf:
+    with learner._lock:
+        free, regret = state.pooled() if isinstance(state, Sliced) else (1, step.regret.copy())
+    standing = Standing(rule._recipe(learner._play.game), step.origin, max(free, 1), regret)
+    if standing.dual.max() == -np.inf:
         raise MarketmixError("Every expert has been ruled out, so there are no weights to carry.")
-    return step, rule.recipe(learner._play.game)
+    return standing
+
+
+def set_regret(learner: Learner, regret: Floats, slices: int = 1) -> None:
+    """Give a new learner so many free slices, each with this regret."""
+    state: Any = learner._play.state
+    if isinstance(state, Sliced):
+        state.slices = state.free = learner._play.player.most_open = slices
+        state = state.step
+    state.regret[:] = regret
 
 
 def trading_entropy(market: Market) -> Entropy:
@@ -103,9 +134,9 @@ def learner_at(
     is_underflow = is_zero & (dual > -np.inf) & is_steep(entropy, len(dual))
     prior = np.where(is_underflow, SMALLEST_WEIGHT, weights)
     learner = new_learner(experts, outcomes, rule, loss, prior)
-    step, top = dual_step(learner)[0], dual.argmax()
-    origin = np.where(dual > -np.inf, step.origin - step.origin[top], 0.0)
-    step.regret[:] = (dual - dual[top] - origin) / step.eta
+    start, top = standing_of(learner), dual.argmax()
+    origin = np.where(dual > -np.inf, start.origin - start.origin[top], 0.0)
+    set_regret(learner, (dual - dual[top] - origin) / start.recipe.eta)
     if is_zero.any():  # the bound from a raised prior would be too small
         reason = _UNDERFLOW if is_underflow.any() else None
         learner._play.start = learner._play.start._replace(

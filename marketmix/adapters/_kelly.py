@@ -24,9 +24,22 @@ from marketmix.losses import Log
 class Bettors(Synchronised):
     """Bettors who each spread their whole wealth over the outcomes, in proportion to belief.
 
-    That is the Kelly bet at any prices. `wealth` is a mapping by name or a list, and `beliefs`
-    are given as forecasts are to a learner. A bettor who is absent keeps their money.
+    That is the Kelly bet at any prices. The bets clear at the wealth-weighted belief, which is
+    Bayes's prediction. A bettor who is absent keeps their money.
 
+    Parameters
+    ----------
+    wealth
+        Each bettor's money, as a mapping by name or a list.
+    outcomes
+        The outcomes' labels, or their count. The default is two.
+
+    References
+    ----------
+    Beygelzimer, Langford and Pennock (2012).
+
+    Examples
+    --------
     >>> bettors = Bettors({"ann": 50, "bob": 50}, outcomes=["win", "loss"])
     >>> bettors.settle([[0.6, 0.4], [0.9, 0.1]], "win")
     array([0.75, 0.25])
@@ -51,12 +64,26 @@ class Bettors(Synchronised):
 
     @synchronised
     def prices(self, beliefs: Any) -> Floats:
-        """The prices at which the bets clear: each outcome's share of the stakes."""
+        """The prices at which the bets clear: each outcome's share of the stakes.
+
+        Parameters
+        ----------
+        beliefs
+            Each bettor's probabilities, given as forecasts are to a learner.
+        """
         return clear(self._log_shares, *self._read(beliefs))
 
     @synchronised
     def settle(self, beliefs: Any, outcome: Any) -> Floats:
-        """Place the bets and pay the winners. Returns the prices at which they cleared."""
+        """Place the bets and pay the winners. Returns the prices at which they cleared.
+
+        Parameters
+        ----------
+        beliefs
+            As for `prices`.
+        outcome
+            The label or index of what happened.
+        """
         winner, (present, table) = int(self._space.encode(outcome)), self._read(beliefs)
         prices = clear(self._log_shares, present, table)
         after = self._log_shares.copy()
@@ -97,6 +124,13 @@ def pay(log_wealth: Floats, present: Array, beliefs: Floats, winner: int) -> Non
 def to_bettors(source: Learner | Market) -> Bettors:
     """The Kelly bettors whose shares of the wealth are a Bayesian learner's posterior.
 
+    Parameters
+    ----------
+    source
+        A learner or a market with Shannon's entropy, log loss and a rate of 1.
+
+    Examples
+    --------
     >>> to_bettors(Learner(["elo", "raptor"], outcomes=2, rule="bayes", prior=[1, 3])).shares
     array([0.25, 0.75])
     """
@@ -109,6 +143,13 @@ def to_bettors(source: Learner | Market) -> Bettors:
 def from_bettors(bettors: Bettors) -> Learner:
     """The `bayes` learner whose posterior is the bettors' shares. Its bound counts from now.
 
+    Parameters
+    ----------
+    bettors
+        The bettors, who become the experts.
+
+    Examples
+    --------
     >>> from_bettors(Bettors({"ann": 10, "bob": 30})).weights
     array([0.25, 0.75])
     """

@@ -8,7 +8,14 @@ from marketmix._contracts.rule import Game, Rule
 from marketmix._errors import MarketmixError
 from marketmix._live.learner import Learner
 from marketmix._markets.market import Market
-from marketmix.adapters._dual import Outcomes, dual_step, learner_at, new_learner, trading_entropy
+from marketmix.adapters._dual import (
+    Outcomes,
+    learner_at,
+    new_learner,
+    set_regret,
+    standing_of,
+    trading_entropy,
+)
 from marketmix.rules import GAA
 
 HISTORY = "history"
@@ -20,10 +27,11 @@ class LearnersMarket(Market):
     _rule: Rule
     _game: Game
     _rounds: int
-    _regret: Floats | None  # None if the learner had no bound on it
+    _slices: int
+    _regret: Floats | None  # of all the slices; None if the learner's bound was not on just that
 
     def _holds_only_history(self) -> bool:
-        """Whether the shares sold are still the learner's regret, and that was within a bound."""
+        """Whether the shares sold are still the learner's regret."""
         sold = np.where(self.shares > -np.inf, self.outstanding, -np.inf)
         return self._regret is not None and np.array_equal(sold, self._regret)
 
@@ -31,24 +39,36 @@ class LearnersMarket(Market):
 def to_market(learner: Learner) -> Market:
     """The market whose prices are the weights of a `bayes`, `aa` or `gaa` learner.
 
-    It opens at the prior, so its worst case is the regret bound. The trader "history" then buys
-    the regret so far, and experts who are ruled out are retired. Open rounds stay behind.
+    It has a security for each expert, and liquidity F/η, where η is the learner's rate and F the
+    number of its free slices: 1, unless rounds have overlapped. It opens at the prior, so its
+    worst case is their regret bound. The trader "history" then buys the regret so far, and experts
+    who are ruled out are retired. Open rounds stay behind, with their slices.
 
+    Parameters
+    ----------
+    learner
+        A learner with two or more experts. It is not changed.
+
+    Examples
+    --------
     >>> learner = Learner(["elo", "raptor"], outcomes=2, rule="bayes")
     >>> _ = learner.predict([[0.6, 0.4], [0.9, 0.1]]); learner.update(0)
     >>> market = to_market(learner)
     >>> market.prices, round(market.worst_case_loss, 4)
     (array([0.4, 0.6]), 0.6931)
     """
-    step, (entropy, _, eta) = dual_step(learner)
+    (entropy, _, eta), origin, free, regret = standing_of(learner)
     if len(learner.experts) < 2:
         raise MarketmixError("A market needs two or more securities, and there is one expert.")
-    market = LearnersMarket(learner.experts, entropy, 1 / eta, shares=step.origin / eta)
-    regret = np.where(step.origin > -np.inf, step.regret, -np.inf)
-    if step.regret.any():
-        trade_and_retire(market, regret)
+    market = LearnersMarket(learner.experts, entropy, free / eta, shares=free * origin / eta)
+    bought = np.where(origin > -np.inf, free * regret, -np.inf)
+    if regret.any():
+        trade_and_retire(market, bought)
     market._rule, market._game, market._rounds = learner.rule, learner._play.game, learner.rounds
-    market._regret = None if learner.bound is None else regret
+    is_whole = learner.bound is not None and (
+        free == learner.slices or not learner.guarantee.per_slice
+    )
+    market._slices, market._regret = free, bought if is_whole else None
     return market
 
 
@@ -67,10 +87,19 @@ def to_learner(
 ) -> Learner:
     """The GAA learner, at η = 1/liquidity, whose weights are a market's prices.
 
-    `outcomes` and `loss` describe the forecasts to come: by default those of the learner that the
-    market came from, or else two outcomes and log loss. The bound counts from now, and is what
-    the maker can still lose. Only an untouched `to_market` gives back the old prior and bound.
+    Its bound counts from now, and is what the maker can still lose. Only an untouched `to_market`
+    gives back the old prior and bound.
 
+    Parameters
+    ----------
+    market
+        An open market whose maker is an entropy. Its outcomes become the experts.
+    outcomes, loss
+        What the forecasts to come are of, and what scores them. The default is those of the
+        learner that the market came from, or else two outcomes and log loss.
+
+    Examples
+    --------
     >>> market = Market(["elo", "raptor"], liquidity=1, prices=[0.25, 0.75])
     >>> learner = to_learner(market, outcomes=["win", "loss"])
     >>> learner.weights, learner.bound.round(4)
@@ -83,12 +112,10 @@ def to_learner(
         rule = market._rule if is_same_game else rule
         outcomes = (market._game.space.outcomes or None) if outcomes is None else outcomes
         loss = market._game.loss if loss is None else loss
-        if is_same_game and market._holds_only_history():
+        if is_same_game and market._regret is not None and market._holds_only_history():
             learner = new_learner(experts, outcomes, rule, loss, market._game.prior)
-            dual_step(learner)[0].regret[:], learner._play.player.learnt = (
-                market._regret,
-                market._rounds,
-            )
+            set_regret(learner, market._regret / market._slices, market._slices)
+            learner._play.player.learnt = market._rounds
             return learner
     shares = market.shares
     dual = (shares - shares.max()) / market.liquidity

@@ -9,18 +9,26 @@ from marketmix._contracts.loss import Loss
 from marketmix._errors import MarketmixError
 from marketmix._live.learner import Learner
 from marketmix._markets.market import Market
-from marketmix.adapters._dual import Outcomes, bayes_objection, dual_step, new_learner
+from marketmix.adapters._dual import Outcomes, bayes_objection, new_learner, standing_of
 from marketmix.adapters._market import to_learner
 
 
 def from_posterior(
     posterior: Any, *, outcomes: Outcomes = None, loss: str | Loss | None = None
 ) -> Learner:
-    """A `bayes` learner that carries on from a posterior: a mapping by expert, or a list.
+    """A `bayes` learner that carries on from a posterior.
 
-    `outcomes` and `loss` describe the forecasts to come: by default two outcomes and log loss.
     The posterior becomes the prior, so the bound is −ln posterior, on the regret from now.
 
+    Parameters
+    ----------
+    posterior
+        A weight for each expert, as a mapping by name or a list. They are scaled to sum to 1.
+    outcomes, loss
+        What the forecasts to come are of, and what scores them: by default two, and log loss.
+
+    Examples
+    --------
     >>> learner = from_posterior({"elo": 0.3, "raptor": 0.7})
     >>> learner.predict({"elo": [0.5, 0.5], "raptor": [0.9, 0.1]})
     array([0.78, 0.22])
@@ -31,6 +39,13 @@ def from_posterior(
 def to_posterior(source: Learner | Market) -> dict[Hashable, float]:
     """The posterior over experts that a Bayesian learner, or an LMSR of liquidity 1, holds.
 
+    Parameters
+    ----------
+    source
+        A learner or a market with Shannon's entropy, log loss and a rate of 1.
+
+    Examples
+    --------
     >>> to_posterior(Market(["elo", "raptor"], liquidity=1))
     {'elo': 0.5, 'raptor': 0.5}
     """
@@ -41,10 +56,12 @@ def to_posterior(source: Learner | Market) -> dict[Hashable, float]:
 def bayesian(source: Learner | Market) -> tuple[Learner, Floats]:
     """The source as a learner that follows Bayes's rule, and its log posterior up to a constant."""
     learner = to_learner(source) if isinstance(source, Market) else source
-    step, recipe = dual_step(learner)
-    if objection := bayes_objection(recipe):
+    standing, objection = standing_of(learner), None
+    if learner.guarantee.per_slice and learner.slices > 1:
+        objection = "Rounds have overlapped, so they are a mean over slices. Use bayes"
+    if objection := bayes_objection(standing.recipe) or objection:
         raise MarketmixError(f"These weights are not a posterior. {objection}.")
-    return learner, step.dual
+    return learner, standing.dual
 
 
 def holders(weights: Any, what: str) -> tuple[Hashable, ...]:

@@ -20,7 +20,23 @@ from marketmix.adapters._market import to_market
 
 @attrs.frozen(eq=False, slots=False)
 class ScoringRule(ReadOnly):
-    """The proper loss b·λ that a market pays by, and its `prices` p: the report to beat."""
+    """The proper loss b·λ that a market pays by, and its `prices` p: the report to beat.
+
+    `to_scoring_rule` makes it. λ is the entropy's proper loss, of Lemma 3 in Reid, Frongillo and
+    Williamson (2014).
+
+    Parameters
+    ----------
+    entropy, liquidity, outcomes, prices
+        Those of the market. The liquidity is b.
+    is_live
+        For each outcome, whether it has yet to be retired.
+
+    Examples
+    --------
+    >>> to_scoring_rule(Market(2, liquidity=1)).loss([0.5, 0.5]).round(3)  # log loss
+    array([0.693, 0.693])
+    """
 
     entropy: Entropy
     liquidity: float
@@ -29,7 +45,13 @@ class ScoringRule(ReadOnly):
     is_live: Array = attrs.field(repr=False)
 
     def loss(self, report: Any) -> Floats:
-        """b·λ_x(p′) for each outcome x, where λ is the entropy's proper loss; 0 if x is retired."""
+        """b·λ_x(p′) for each outcome x, where λ is the entropy's proper loss; 0 if x is retired.
+
+        Parameters
+        ----------
+        report
+            p′: a probability above 0 for each outcome that is not retired.
+        """
         losses = self.entropy.proper_loss(self._inside(report))
         return self.liquidity * np.where(self.is_live, losses, 0.0)
 
@@ -37,6 +59,11 @@ class ScoringRule(ReadOnly):
         """b·[λ_x(p) − λ_x(p′)]: the profit, if x wins, of moving the prices to `report`.
 
         Taken as a bundle, it makes that move and costs nothing.
+
+        Parameters
+        ----------
+        report
+            p′, as for `loss`.
         """
         return self.loss(self.prices) - self.loss(report)
 
@@ -56,6 +83,13 @@ class ScoringRule(ReadOnly):
 def to_scoring_rule(source: Market | Learner) -> ScoringRule:
     """The scoring rule by which a market, as it stands now, pays whoever moves its prices.
 
+    Parameters
+    ----------
+    source
+        A market with no fee or tick, or a learner that `to_market` takes.
+
+    Examples
+    --------
     >>> rule = to_scoring_rule(Market(["yes", "no"], "quadratic", liquidity=100))
     >>> rule.earnings([0.7, 0.3])
     array([ 16., -24.])

@@ -26,6 +26,10 @@ class RegretRule(Rule):
 
     gradient: bool = attrs.field(default=True, kw_only=True)
 
+    @property
+    def is_ruined_by_zeros(self) -> bool:
+        return not self.gradient
+
 
 def refuse_prior(rule: Rule, game: Game) -> None:
     """Decline a game whose prior is not uniform."""

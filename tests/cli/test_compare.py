@@ -72,9 +72,9 @@ def test_the_demo_shows_bounds_and_says_what_is_identical(cli):
 def test_an_infinite_loss_is_shown_with_its_count_and_cause(cli, tmp_path):
     file = tmp_path / "zeros.csv"
     file.write_text("round,observed,a,b\nr1,1,0.5,0.6\nr2,1,0,0\nr3,0,0.2,0.3\n")
-    rows = report(cli, file)["results"]
+    rows = report(cli, file, "--loss", "log")["results"]
     assert (rows[0]["total_loss"], rows[0]["infinite_losses"]) == ("Infinity", 1)
-    text = " ".join(cli("compare", file).stdout.split())
+    text = " ".join(cli("compare", file, "--loss", "log").stdout.split())
     assert text.startswith("auto did best")
     assert "bayes has infinite loss in 1 round, first 'r2'; on the rest its mean is" in text
     assert "as every expert present did in 1 round" in text

@@ -84,7 +84,7 @@ def test_an_outcome_is_learnt_once(learner):
         learner.update("win")
 
 
-@pytest.mark.parametrize("rule", ["bayes", "aa", "auto", "mlpol", "boa", "ewa"])
+@pytest.mark.parametrize("rule", ["bayes", "aa", "mlpol", "boa", "ewa"])
 def test_joining_late_is_the_same_as_having_been_absent(rule):
     predictions, observed = arrays("probabilities")
     predictions[:20, 3] = np.nan

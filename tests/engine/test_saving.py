@@ -158,8 +158,64 @@ def sample_game(kind):
 def test_every_saved_sample_carries_on_as_one_run(sample):
     rule, kind = sample.stem.split("-")
     whole = sample_game(kind)
+    # Version 1 had no guard. It starts afresh, and moves a probability by about 0.01 at most.
+    is_unguarded = sample.parts[-2:] == ("state-1", "auto-probabilities.json")
+    tolerance = {"abs": 0.01} if is_unguarded else {"rel": 1e-9}
     expected = mm.replay(whole, rule, LOSSES[kind]).predictions[6:]
-    assert mm.Stream.load(sample).feed(whole).predictions[-2:] == pytest.approx(expected, rel=1e-9)
-    assert mm.Learner.load(sample).predict(whole.to_array()[6]) == pytest.approx(
-        expected[0], rel=1e-9
+    assert mm.Stream.load(sample).feed(whole).predictions[-2:] == pytest.approx(
+        expected, **tolerance
     )
+    learner = mm.Learner.load(sample)
+    assert learner.predict(whole.to_array()[6]) == pytest.approx(expected[0], **tolerance)
+    assert ("no bound for them" in str(learner.no_bound_reason)) == is_unguarded
+
+
+def matches_by_day(rounds, observed):
+    """Two leagues with two matches a day, whose rounds have no names."""
+    chances = (np.sin(np.arange(24 * 2) * 1.3).reshape(24, 2) + 1.2) / 2.4
+    days, home = np.arange(24) // 4, np.array(["Ely", "Rye", "Ayr", "Kew"] * 6)
+    whole = mm.Forecasts(
+        np.stack([chances, 1 - chances], -1),
+        observed,
+        time=days,
+        series=np.arange(24) // 2 % 2,
+        keys={"home": home},
+    )
+    return whole.select(rounds)
+
+
+@pytest.mark.parametrize("rule", ["bayes", "aa", "auto"])
+def test_unnamed_open_rounds_of_version_1_get_their_outcomes(rule):
+    """The sample was fed five days, of which the last had no outcomes yet."""
+    stream, observed = mm.Stream.load(SAMPLES / f"open-rounds-1/{rule}.json"), np.arange(24) % 3 % 2
+    assert [len(each.open_rounds) for each in stream.learners.values()] == [2, 2]
+    combined = stream.feed(matches_by_day(np.arange(23, 15, -1), observed))
+    assert (combined.new, combined.repeated, combined.learnt, combined.revisions) == (4, 4, 4, [])
+    assert stream.learners[0].bound is None
+    if rule == "bayes":
+        whole = mm.replay(matches_by_day(range(24), observed), rule)
+        assert combined.predictions == pytest.approx(whole.predictions[:15:-1], rel=1e-12)
+
+
+def test_a_state_grows_with_its_forecasts_and_not_with_series_times_experts(tmp_path):
+    sizes = []
+    for series in (20, 200):
+        rounds = np.repeat(np.arange(3 * series), 3)
+        experts = rounds // 3 * 3 + np.arange(len(rounds)) % 3
+        forecasts = mm.Forecasts.from_rows(
+            rounds,
+            experts,
+            np.sin(np.arange(len(rounds))),
+            np.cos(np.arange(3 * series)),
+            experts=3 * series,
+            series=np.arange(3 * series) // 3,
+            time=np.arange(3 * series) % 3,
+        )
+        stream = mm.Stream()
+        stream.feed(forecasts.select(forecasts.time < 2))
+        stream.save(path := tmp_path / f"{series}.json")
+        sizes.append(path.stat().st_size)
+        assert np.array_equal(
+            mm.Stream.load(path).feed(forecasts).predictions, mm.replay(forecasts).predictions
+        )
+    assert sizes[1] < 11 * sizes[0]

@@ -54,7 +54,8 @@ def test_a_growing_file_with_outcomes_filled_in_later_and_new_experts_equals_one
     predictions, observed, details = weekly(kind, "auto", seed=1)
     predictions[:20, 3] = predictions[:8, 0] = np.nan
     whole = mm.replay(forecasts_of(kind, predictions, observed, experts=NAMES, **details))
-    stream = mm.Stream(window=8)
+    # The guard on probabilities shares its prior among the experts, so it must know how many.
+    stream = mm.Stream(window=8, experts=NAMES if kind == "probabilities" else ())
     for week in range(20):
         seen = slice(3 * week + 3)
         so_far = {name: column[seen] for name, column in details.items()}

@@ -9,12 +9,19 @@ import pytest
 import marketmix as mm
 from marketmix._saved import write_document
 
-SAMPLE = Path(__file__).parent.parent / "samples" / "market-1.json"
+SAMPLE = Path(__file__).parent.parent / "samples" / "market-2.json"
 ODD_VALUES = [None, True, -1, 0, 2, 0.5, 1e308, 10**400, "Infinity", "x", [], {}, [[1]], [None] * 3]
 
 
 def traded(maker="tsallis(alpha=0.5)"):
-    market = mm.Market(["red", "green", "blue"], maker, subsidy=40, fee=0.01, tick=0.01)
+    market = mm.Market(
+        ["red", "green", "blue"],
+        maker,
+        subsidy=40,
+        fee=0.01,
+        tick=0.01,
+        providers={"cy": 3, "di": 1},
+    )
     market.open_account("ann", cash=50)
     market.buy("red", amount=12, trader="ann")
     market.trade([3, -2, 5])
@@ -28,6 +35,7 @@ def traded(maker="tsallis(alpha=0.5)"):
 
 def assert_same(market, other):
     np.testing.assert_equal(market.to_json(), other.to_json())
+    np.testing.assert_equal(market.maker, other.maker)
     np.testing.assert_equal(market.accounts, other.accounts)
     np.testing.assert_equal(market.ledger._columns(), other.ledger._columns())
     np.testing.assert_equal(market.opening_shares, other.opening_shares)
@@ -48,8 +56,12 @@ def test_a_market_with_no_trades_is_saved(tmp_path):
     assert_same(mm.Market.load(tmp_path / "market.json"), mm.Market(3))
 
 
-def test_the_first_format_still_loads_and_trades_on():
-    loaded, live = mm.Market.load(SAMPLE), traded()
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_still_loads_and_trades_on(version):
+    loaded, live = mm.Market.load(SAMPLE.with_name(f"market-{version}.json")), traded()
+    assert loaded.ledger.legs()["shares"].to_list() == pytest.approx(
+        live.ledger.legs()["shares"].to_list()
+    )
     for market in (loaded, live):
         with pytest.raises(mm.MarketmixError, match="cannot afford"):
             market.buy("red", amount=90, trader="ann")
@@ -66,7 +78,7 @@ def body():
 def test_books_that_do_not_balance_are_refused_even_with_a_right_checksum(tmp_path):
     altered = body()
     altered["entries"]["shares"][0] += 1
-    write_document(tmp_path / "market.json", "market", 1, altered)
+    write_document(tmp_path / "market.json", "market", 2, altered)
     with pytest.raises(mm.MarketmixError, match="do not balance"):
         mm.Market.load(tmp_path / "market.json")
 
@@ -91,7 +103,7 @@ def test_a_fuzzed_file_gives_a_clear_error_or_a_sound_market(tmp_path):
         node[key] = chance.choice(ODD_VALUES)
         if chance.random() < 0.15:
             del node[key]
-        write_document(path, "market", 1, altered)
+        write_document(path, "market", 2, altered)
         with contextlib.suppress(mm.MarketmixError):
             loaded.append(mm.Market.load(path))
     assert 0 < len(loaded) < 200

@@ -292,3 +292,29 @@ def test_a_certain_kelly_bettor_stakes_everything():
     assert 25 + bundle - market.cost(bundle) == pytest.approx(
         [market.shares_for(0, 25), 0], abs=1e-7
     )
+
+
+def test_a_trade_in_an_event_is_one_entry_however_many_outcomes_it_has():
+    market = mm.Market(1000)
+    scattered = list(range(0, 1000, 2))
+    paid = market.buy(scattered, 10, trader="ann")
+    market.sell(list(range(100, 200)), 1, trader="ann")
+    market.sell(scattered[::-1], 4, trader="bo")
+    frame = market.ledger.to_frame()
+    assert (frame["shares"].to_list(), frame["event"][1]) == ([10, -1, -4], "100 to 199")
+    assert paid == frame["paid"][0] == pytest.approx(100 * np.log((1 + np.exp(0.1)) / 2))
+    legs = market.ledger.legs()
+    assert (len(legs), legs["paid"].sum()) == (1100, pytest.approx(market.cash))
+    assert np.bincount(legs["outcome"], legs["shares"], 1000) == pytest.approx(market.outstanding)
+
+
+def test_providers_own_the_makers_account_in_shares():
+    market = mm.Market(["yes", "no"], subsidy=40, fee=0.1, providers={"cy": 3, "di": 1})
+    paid = market.buy("yes", 20)
+    assert market.maker.stakes == {"cy": 0.75, "di": 0.25}
+    assert market.maker.reserves == pytest.approx([40 + paid - 20, 40 + paid])
+    market.settle("yes")
+    assert market.maker.cash == pytest.approx(40 + paid - 20)
+    assert market.maker.profits["di"] == pytest.approx([(paid - 20) / 4] * 2)
+    with pytest.raises(mm.MarketmixError, match="stake of 'cy'"):
+        mm.Market(2, providers={"cy": -1})

@@ -169,8 +169,11 @@ def test_a_comparison_joins_identical_rules_and_keeps_each_rule_s_colour():
     log, brier = Figure().subplots(2)
     assert legend(result.plot_loss(log))[1:3] == ["bayes = aa", "auto"]
     assert legend(log)[-1] == "benchmark: official (30 rounds)"
-    assert legend(result.plot_regret(brier, loss="brier"))[2:] == ["auto", "bound for aa"]
-    assert log.lines[2].get_color() == brier.lines[-1].get_color()
+    assert legend(result.plot_regret(brier, loss="brier"))[2:4] == ["auto", "bound for aa"]
+    assert (
+        log.lines[2].get_color()
+        == next(line for line in brier.lines[::-1] if line.get_linestyle() == "-").get_color()
+    )
     with pytest.raises(mm.MarketmixError, match="not among the losses"):
         result.plot_loss(loss="spherical")
 

@@ -110,7 +110,7 @@ def test_the_floor_raises_and_renormalises_before_any_rule_sees_the_forecasts():
         ("aa(eta=2)", {}, "above the largest safe rate, 1"),
         ("gaa(quadratic, eta=0.1)", {}, "not mixable with the quadratic"),
         ("bayes", {"loss": "brier"}, "log loss only"),
-        ("aa", {"delay": 1}, "each outcome before the next prediction"),
+        ("aa(eta=1)", {"delay": 1}, "each outcome before the next prediction"),
         ("mlpol", {}, "no constant regret bound"),
     ],
 )
@@ -131,7 +131,7 @@ def test_an_outcome_outside_the_range_voids_the_bound():
 
 def test_open_rounds_do_not_void_the_bound():
     forecasts = mm.Forecasts([[[0.8, 0.2], [0.4, 0.6]]] * 4, [0, None, 1, None], time=[1, 2, 3, 3])
-    assert mm.replay(forecasts, "aa").bound == pytest.approx(np.log(2))
+    assert mm.replay(forecasts, "bayes").bound == pytest.approx(np.log(2))
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,8 @@ def test_late_outcomes_replay_as_they_play_live(rule, kind):
         if round > 3:
             learner.update(observed[round - 4], key=round - 4)
         assert np.array_equal(learner.predict(forecasts, key=round), run.predictions[round])
-    assert learner.bound is None
+    assert learner.bound == pytest.approx(run.bound)
+    assert (learner.bound is not None) == learner.guarantee.per_slice
 
 
 @every_pairing

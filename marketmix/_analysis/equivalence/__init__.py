@@ -7,6 +7,7 @@ import numpy as np
 
 from marketmix._analysis.equivalence.identities import KELLY_BAYES, Check, Referee
 from marketmix._analysis.equivalence.result import Equivalence
+from marketmix._analysis.equivalence.slices import LendingMarketView, SlicedEngineView
 from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyView, MarketView, View
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
@@ -42,9 +43,25 @@ def equivalence(
     """Play the forecasts in every view, and measure each identity between them.
 
     The GAA is held against a traded market, Bayes's product rule, Kelly bettors, the market's
-    scoring rule and a direct solution of its argmin. `loss` defaults to `log`, and `eta` to the
-    largest safe rate or, if none is safe, to Shannon's. The other arguments are those of `replay`.
+    scoring rule and a direct solution of its argmin. If rounds overlap and the rate is left out,
+    the GAA that lends slices is also held against a market that lends its liquidity.
 
+    Parameters
+    ----------
+    forecasts
+        Probabilities, or numbers if the loss has a range.
+    entropy
+        The GAA's entropy, which is also the market's maker.
+    loss
+        What scores the forecasts. The default is `log`.
+    eta
+        The rate, and 1 over the liquidity. The default is the largest safe rate or, if none is
+        safe, Shannon's.
+    prior, sequential, delay
+        As for `replay`.
+
+    Examples
+    --------
     >>> forecasts = Forecasts([[[0.8, 0.2], [0.4, 0.6]]] * 3, [0, 1, 0])
     >>> result = equivalence(forecasts, entropy="shannon", loss="log")
     >>> result.failed, result.largest_difference < 1e-12
@@ -53,10 +70,16 @@ def equivalence(
     chosen: Entropy = resolve(entropy, "entropy")
     backtest = Backtest.of(forecasts, loss, prior, sequential, delay)
     _require_playable(backtest)
+    is_own_rate = eta is None
     eta, notes = (eta, ()) if eta is not None else _default_rate(chosen, backtest.game)
     engine = _played("GAA", EngineView(backtest, GAA(chosen, eta), forecasts.values))
     views: dict[str, View] = {"gaa": engine}
     checks = tuple(_check_all(engine, views))
+    overlaps = any(player.stale for player in engine.players)
+    if is_own_rate and not notes and overlaps and len(forecasts.experts) > 1:
+        sliced = _played("Sliced GAA", SlicedEngineView(backtest, GAA(chosen), forecasts.values))
+        lending = _played("Lending market", LendingMarketView(sliced))
+        checks += tuple(Referee(engine).slices_and_market(sliced, lending))
     leaders = np.argsort(-engine.weights.mean(0), kind="stable")[:_LEADERS]
     return Equivalence(
         forecasts,

@@ -7,9 +7,11 @@ import attrs
 import numpy as np
 
 from marketmix._analysis.equivalence.argmin import minimise, objective
+from marketmix._analysis.equivalence.slices import LendingMarketView, SlicedEngineView
 from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyView, MarketView
 from marketmix._arrays import Array, Floats
 from marketmix._copying import ReadOnly
+from marketmix._engine.bounds import guarantee
 from marketmix._report.text import counted
 from marketmix.adapters._dual import SMALLEST_WEIGHT
 from marketmix.adapters._kelly import logarithm
@@ -102,6 +104,20 @@ class Referee:
         yield self._equate(pair, "mix regret = maker's loss", self._mix_regret, market.losses, unit)
         yield self._bound(pair, "regret bound = worst case", self._worst_cases(market))
 
+    def slices_and_market(
+        self, sliced: SlicedEngineView, market: LendingMarketView
+    ) -> Iterator[Check]:
+        pair = "The GAA's free slices and a market of liquidity F/eta"
+        yield self._equate(pair, "slices' weights = prices", sliced.weights, market.weights)
+        earned = guarantee(
+            sliced.rule, sliced.backtest.game, [each.tally for each in sliced.players]
+        )
+        identity = "slices' bound = worst case"
+        if earned.bound is None:
+            yield Check(pair, identity, reason=earned.reason)
+        else:
+            yield self._at_start(pair, identity, earned.bound, self._worst_cases(market))
+
     def gaa_and_bayes(self, bayes: BayesView) -> Iterator[Check]:
         pair, engine, posterior = "The GAA and Bayes's rule", self.engine, bayes.log_posterior
         dual = _from_top(engine.dual)
@@ -184,7 +200,7 @@ class Referee:
     def _charged_so_far(self) -> Floats:
         """Σα after each round's outcome, over the rounds of its series in the order learnt."""
         totals = np.zeros_like(self.charges)
-        for events in self.engine.schedules:
+        for events in self.engine.backtest.schedule.events:
             learnt = events[events % 2 == 1] // 2
             totals[learnt] = self.charges[learnt].cumsum(0)
         return totals
@@ -203,7 +219,7 @@ class Referee:
     def _log_ratio(self, bayes: BayesView) -> Floats:
         return bayes.log_posterior - np.log(np.where(self.prior > 0, self.prior, np.nan))
 
-    def _worst_cases(self, market: MarketView) -> Floats:
+    def _worst_cases(self, market: MarketView | LendingMarketView) -> Floats:
         """Infinite for a security that was retired from the start, as its bound is."""
         return np.where(self.origin > -np.inf, market.worst_cases, np.inf)
 
@@ -227,10 +243,10 @@ class Referee:
         return self._check(DIRECT, identity, differences(view.after, solutions), tolerance)
 
     def _bound(self, pair: str, identity: str, reference: Floats) -> Check:
-        guarantee = self.engine.guarantee
-        if guarantee.bound is None:
-            return Check(pair, identity, reason=guarantee.reason)
-        return self._at_start(pair, identity, guarantee.bound, reference)
+        earned = self.engine.guarantee
+        if earned.bound is None:
+            return Check(pair, identity, reason=earned.reason)
+        return self._at_start(pair, identity, earned.bound, reference)
 
     def _at_start(self, pair: str, identity: str, tested: Floats, reference: Floats) -> Check:
         gaps = self.engine.blank()

@@ -74,12 +74,24 @@ class Equivalence(Result, ReadOnly):
         return float(np.fmax.reduce(self.differences))
 
     def plot_overlay(self, ax: "Axes | None" = None) -> Axes:
-        """Plot the leaders' weights in the GAA as lines, and in the other views as marks."""
+        """Plot the leaders' weights in the GAA as lines, and in the other views as marks.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        """
         views = {name: self.weights[key] for key, name in _OVERLAID.items() if key in self.weights}
         return plot_overlay(ax, plotting.attended(self.forecasts), self.leaders, views)
 
     def plot_differences(self, ax: "Axes | None" = None) -> Axes:
-        """Plot `differences` on a logarithmic scale."""
+        """Plot `differences` on a logarithmic scale.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        """
         return plot_differences(ax, plotting.attended(self.forecasts), self.differences)
 
     def _charts(self) -> list[Chart]:

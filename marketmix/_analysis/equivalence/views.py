@@ -5,7 +5,7 @@ Each view keeps a row per round, in the input's order. NaN marks a figure that i
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from marketmix._live.learner import Learner
 from marketmix._markets.market import Market
 from marketmix.adapters._kelly import clear, logarithm, pay
 from marketmix.adapters._market import trade_and_retire
-from marketmix.rules._gaa.general import DualStep
 from marketmix.rules._gaa.recipes import Aggregating
 
 
@@ -39,11 +38,8 @@ class View:
         self.backtest, self.forecasts = backtest, backtest.forecasts
         self.prior = backtest.game.prior
         self.weights = self.blank(len(self.prior))
-        is_resolved = ~np.isnan(self.forecasts.observed)
-        self.schedules = [
-            backtest.timing.events(rounds, is_resolved)
-            for rounds in backtest.schedule.series.values()
-        ]
+        together = backtest.schedule.packs[0]
+        self.together = together if len(together) else np.ones(len(self.forecasts), np.int64)
 
     def blank(self, *shape: int) -> Floats:
         return np.full((len(self.forecasts), *shape), np.nan)
@@ -51,13 +47,18 @@ class View:
     def play(self, advance: Callable[[int], None]) -> None:
         """Play every series from the prior, in the order that the timing gives."""
         offsets, ids = self.forecasts.offsets.tolist(), self.forecasts.expert_ids
-        for events in self.schedules:
+        is_resolved = (~np.isnan(self.forecasts.observed)).tolist()
+        for events in self.backtest.schedule.events:
             self.begin()
             for event in events.tolist():
-                round, is_outcome = divmod(event, 2)
+                round, is_end = divmod(event, 2)
                 rows = slice(offsets[round], offsets[round + 1])
-                (self.update if is_outcome else self.predict)(Turn(round, rows, ids[rows]))
-                advance(not is_outcome)
+                ending = self.update if is_resolved[round] else self.give_up
+                (ending if is_end else self.predict)(Turn(round, rows, ids[rows]))
+                advance(not is_end)
+
+    def give_up(self, turn: Turn) -> None:
+        """End a round that has no outcome."""
 
     def begin(self) -> None:
         raise NotImplementedError
@@ -77,7 +78,7 @@ class EngineView(View):
 
     def __init__(self, backtest: Backtest, rule: Aggregating, given: Floats) -> None:
         super().__init__(backtest)
-        self.rule, self.recipe, self.given = rule, rule.recipe(backtest.game), given
+        self.rule, self.recipe, self.given = rule, rule._recipe(backtest.game), given
         self.extremes = self.recipe.loss.extremes(self.forecasts.space)
         self.players: list[Player] = []
         self.predictions = self.blank(self.forecasts.space.width)
@@ -107,20 +108,24 @@ class EngineView(View):
         self.learner = Learner(
             len(self.prior), outcomes, rule=self.rule, loss=loss, prior=self.prior
         )
-        assert isinstance(self.learner._play.state, DualStep)
         self.players.append(self.learner._play.player)
-        self.step, self.now = self.learner._play.state, self.learner._play.weights()
+        self.step: Any = self.learner._play.state
+        self.now = self.learner._play.weights()
+
+    def by_name(self, turn: Turn) -> tuple[Any, Any]:
+        """A round's forecasts and confidence, as a learner takes them."""
+        given = self.given[turn.rows].reshape(-1, *self.forecasts.space.shape)
+        names, trust = turn.present.tolist(), self.forecasts.confidence
+        return (
+            given if len(names) == len(self.prior) else dict(zip(names, given, strict=True)),
+            None if trust is None else dict(zip(names, trust[turn.rows], strict=True)),
+        )
 
     def predict(self, turn: Turn) -> None:
-        round, rows, present = turn
-        given = self.given[rows].reshape(-1, *self.forecasts.space.shape)
-        names, trust = present.tolist(), self.forecasts.confidence
+        (round, rows, _), trust = turn, self.forecasts.confidence
+        forecasts, confidence = self.by_name(turn)
         self.weights[round] = self.now
-        self.predictions[round] = self.learner.predict(
-            given if len(names) == len(self.prior) else dict(zip(names, given, strict=True)),
-            key=round,
-            confidence=None if trust is None else dict(zip(names, trust[rows], strict=True)),
-        )
+        self.predictions[round] = self.learner.predict(forecasts, key=round, confidence=confidence)
         if self.recipe.is_bayesian and (trust is None or (trust[rows] == 1).all()):
             self.mix_loss[round] = -logarithm(self.predictions[round])  # its shortcut writes none
         else:

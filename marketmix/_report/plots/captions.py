@@ -9,7 +9,8 @@ LOSS_AGAIN = "The same, under another loss. A lead that holds under both is more
 REGRET = (
     "How far each rule is behind the expert who has beaten it by most, on that expert's rounds. A "
     "level line is keeping up, or that expert has stopped; one below zero is ahead of every "
-    "expert. If a rule has a bound, a dashed line of its colour marks how far it could ever fall."
+    "expert. If a rule has a bound, a dashed line of its colour marks how far it could ever fall; "
+    "a bound far above the lines is given in the legend."
 )
 WEIGHTS = (
     "How much the rule relied on each expert as it learnt. Look for experts who gain weight and "

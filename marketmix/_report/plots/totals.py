@@ -14,6 +14,7 @@ from marketmix._report.text import counted
 _DASHES, _SHADES = ("--", ":", "-."), ("black", "#8c6d31")
 
 
+_FURTHEST_BOUND = 3  # times the height of the curves; a bound further above is only named
 _LARGE = 1e4  # totals above this read better as 20k or 300M than with a power of ten
 
 
@@ -68,20 +69,33 @@ def plot_regrets(
     ax: "Axes | None", timeline: Timeline, loss: str, regrets: Sequence[Regret]
 ) -> Axes:
     """Draw each rule's regret, and its bound in the same colour."""
+    from matplotlib.lines import Line2D
+
     ax = timeline.start(ax, f"Regret in {name(loss)} loss", "Loss beyond best expert")
     ax.axhline(0, color=GREY, linewidth=0.6)
     legend: Legend = []
     bounds: Legend = []
+    paths = np.concatenate([[0.0], *(timeline.latest(each.path) for each in regrets)])
+    low, high = paths[np.isfinite(paths)].min(), paths[np.isfinite(paths)].max()
+    ceiling = high + _FURTHEST_BOUND * (high - low) if high > low else np.inf
     for position, each in enumerate(regrets):
         style, label = _solid(each.rule), name(each.rule.name)
         legend.append(_total(ax, timeline, timeline.latest(each.path), label, style))
         if each.bound is not None:
             # Bounds often coincide, so each has its dashes in the gaps of the last.
             dashed = style | {"linestyle": (3 * position, (3, 3)), "marker": ""}
-            line = trace(ax, timeline.x, timeline.latest(each.bound), **dashed)
+            heights, title = (
+                timeline.latest(each.bound),
+                f"{'estimated ' * each.is_estimate}bound for {label}",
+            )
+            if heights.min() > ceiling:  # drawing it would flatten the curves
+                key = Line2D([], [], color=style["color"], linestyle="", marker="^")
+                bounds.append((key, f"{title}: {heights[-1]:,.4g}, far above"))
+                continue
+            line = trace(ax, timeline.x, np.where(heights > ceiling, np.nan, heights), **dashed)
             if len(timeline.x) == 1:
                 line.set(marker="_", markersize=20)
-            bounds.append((line, f"{'estimated ' * each.is_estimate}bound for {label}"))
+            bounds.append((line, title))
     return finish(ax, legend + bounds)
 
 

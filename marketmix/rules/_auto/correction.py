@@ -13,8 +13,8 @@ from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import softmax
 from marketmix._convex.vectors import largest
 from marketmix.rules._auto.coefficient import Coefficient, observe
-from marketmix.rules._auto.wrapper import Wrapper, pass_inward
 from marketmix.rules._stacking import MetaRound, as_meta_round
+from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # Each step halves the weight of earlier steps' errors.
 _ERROR_MEMORY = 0.5
