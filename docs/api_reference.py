@@ -50,7 +50,7 @@ def parameters(thing: Any) -> list[inspect.Parameter]:
         return []
     is_built_by_init = inspect.isclass(thing) and inspect.isfunction(thing.__init__)
     signature = inspect.signature(thing.__init__ if is_built_by_init else thing)
-    return [each for name, each in signature.parameters.items() if name != "self"]
+    return [each for name, each in signature.parameters.items() if not re.match("self$|_", name)]
 
 
 def sections(thing: Any) -> dict[str, str]:

@@ -10,19 +10,7 @@ import marketmix as mm
 from marketmix.kernels import Struct
 
 # UNFINISHED: modules whose docstrings are still being written. Delete this once they are.
-UNFINISHED = (
-    "marketmix._analysis.comparison",
-    "marketmix._analysis.equivalence",
-    "marketmix._analysis.scoreboard",
-    "marketmix._data",
-    "marketmix._engine",
-    "marketmix._io",
-    "marketmix._live",
-    "marketmix.adapters",
-    "marketmix.games",
-    "marketmix.rules._auto",
-    "marketmix.rules._gaa",
-)
+UNFINISHED = ("marketmix._io",)
 
 PUBLIC = [
     pytest.param(thing, id=f"{title}.{name}")

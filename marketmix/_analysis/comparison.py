@@ -32,6 +32,14 @@ class Comparison(Result):
     Print it for the verdict and the tables. `comparison["aa"]` is a rule's `Run` under the first
     loss, and `to_frame` has a row for each loss and rule.
 
+    Attributes
+    ----------
+    forecasts
+        The table on which the rules were run.
+    boards
+        For each loss, the rules' `scores`, and as `references` the best expert, any benchmarks and
+        the yardsticks in hindsight.
+
     Examples
     --------
     >>> import marketmix as mm

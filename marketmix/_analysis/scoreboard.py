@@ -27,7 +27,26 @@ _IDENTICAL = 1e-11
 
 @attrs.frozen
 class Score:
-    """One rule's row. `regret` is the largest over experts, and `bound` is for that expert."""
+    """One rule's row in a comparison, under one loss.
+
+    Attributes
+    ----------
+    run
+        The rule's backtest.
+    regret, bound
+        Its largest regret to any expert, and the bound for that expert if there is one.
+    lead
+        How far it is ahead of the plain average, and whether that is more than noise.
+    same_as
+        An earlier run that made the same predictions, if any did.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> score = mm.compare(mm.demo_forecasts(), ["bayes", "aa"], "log").scores[1]
+    >>> round(score.bound, 3), score.same_as.rule
+    (1.792, bayes)
+    """
 
     run: Run = attrs.field(repr=False)
     regret: float
@@ -36,6 +55,7 @@ class Score:
     same_as: Run | None = attrs.field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
+        """The row, as plain data."""
         run = self.run
         return {
             "rule": repr(run.rule),

@@ -47,10 +47,10 @@ class Run(Result, Guaranteed, ReadOnly):
     (0.916, array([ 0.47 , -0.916]), array([0.693, 0.693]))
     """
 
-    def __init__(self, backtest: Backtest, rule: Rule, issued: Issued) -> None:
-        self._backtest, self.rule, self._issued = backtest, rule, issued
-        self.forecasts, self.loss = backtest.forecasts, backtest.game.loss
-        self.experts = backtest.forecasts.experts
+    def __init__(self, _backtest: Backtest, rule: Rule, _issued: Issued) -> None:
+        self._backtest, self.rule, self._issued = _backtest, rule, _issued
+        self.forecasts, self.loss = _backtest.forecasts, _backtest.game.loss
+        self.experts = self.forecasts.experts
 
     @property
     def timing(self) -> str:

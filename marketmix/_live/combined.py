@@ -18,11 +18,26 @@ _REVISIONS_SHOWN = 10
 
 @attrs.frozen(repr=False, eq=False, slots=False)
 class Combined(Result, ReadOnly):
-    """`predictions` has a row for each round of `forecasts`, which lacks any that were skipped.
+    """The combined forecasts of a batch, and what became of its rounds. `Stream.feed` makes it.
 
-    `new` rounds were predicted now and `repeated` ones before. `skipped` ones were too old to
-    place. `waiting` outcomes are held until a forecast comes that may use them. `revisions` pairs
-    a round with what differs from when it was first fed. `Stream.feed` makes it.
+    Attributes
+    ----------
+    forecasts, predictions
+        The batch, less any rounds that were skipped, and a prediction for each of its rounds.
+    rule, loss, timing
+        The specs that were used, and what was assumed about when outcomes became known.
+    new, repeated
+        How many rounds were predicted now, and how many had been before.
+    learnt, waiting
+        How many outcomes were learnt, and how many are held until a forecast may use them.
+    skipped
+        How many rounds were too old to place.
+    revisions
+        Each round that differs from when it was first fed, and how.
+    joined
+        The experts that are new in the pool.
+    output
+        Where the command line wrote the predictions.
 
     Examples
     --------

@@ -42,9 +42,27 @@ _ARGMIN = (
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Equivalence(Result, ReadOnly):
-    """Whether the views agree. `checks` has an entry per identity, or per pair that need not agree.
+    """Whether Bayes, the GAA and a market agree on a table. `equivalence` makes it.
 
-    `weights` holds, for each view played, the (rounds, leaders) weights of the experts `leaders`.
+    Attributes
+    ----------
+    forecasts, entropy, loss, eta
+        What was played. The market's liquidity is 1/eta.
+    timing
+        What was assumed about when outcomes became known.
+    checks
+        An entry for each identity, and for each pair of views that need not agree.
+    leaders, weights
+        The experts with most weight, and for each view its (rounds, leaders) weights on them.
+    notes
+        What else a reader should know, such as a view that could not be played.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> result = mm.equivalence(mm.games.stationary(rounds=20))
+    >>> result.failed, result.checks[0].identity
+    (False, 'weights = prices')
     """
 
     forecasts: Forecasts
@@ -71,6 +89,7 @@ class Equivalence(Result, ReadOnly):
 
     @property
     def largest_difference(self) -> float:
+        """The largest of the `differences`."""
         return float(np.fmax.reduce(self.differences))
 
     def plot_overlay(self, ax: "Axes | None" = None) -> Axes:
