@@ -1,5 +1,6 @@
 from . import adapters as adapters
 from . import entropies as entropies
+from . import estimators as estimators
 from . import games as games
 from . import hindsight as hindsight
 from . import kernels as kernels

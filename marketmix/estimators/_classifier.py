@@ -1,0 +1,153 @@
+"""`CombiningClassifier`: experts' probabilities in, one set of probabilities out."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marketmix._arrays import Array, Floats
+from marketmix._contracts.loss import Loss
+from marketmix._contracts.rule import Rule
+from marketmix._contracts.space import Space
+from marketmix._engine.game import DEFAULT_RULE
+from marketmix._errors import MarketmixError, unknown
+from marketmix.estimators._base import Combining
+from marketmix.estimators._responses import as_probabilities, by_expert, find_scores
+from marketmix.estimators._sklearn import (
+    ClassifierMixin,
+    check_classification_targets,
+    check_is_fitted,
+    unique_labels,
+)
+
+
+class CombiningClassifier(ClassifierMixin, Combining):
+    """A scikit-learn classifier whose features are experts' probabilities of the classes.
+
+    With two classes, an expert has one column: its probability of `classes_[1]`. With more, it has
+    a block of columns in the order of `classes_`. That is what `StackingClassifier` passes. The
+    rule learns from the rows in the order given, as `replay` does.
+
+    Parameters
+    ----------
+    rule
+        How to combine the experts: a spec such as "bayes", or a rule.
+    loss
+        What the rule learns from. The default is `log`, with a floor if a probability of 0 would
+        ruin the rule.
+    prior
+        Starting weights, as a list or, with two classes, a mapping by column name.
+    response_method
+        What the columns hold: "predict_proba" for probabilities, or "decision_function" for scores,
+        which are read as log odds. With "auto", an expert is taken to give scores if its numbers
+        in the first batch are not probabilities.
+
+    Attributes
+    ----------
+    classes_
+        The labels, sorted.
+    gives_scores_
+        For each expert, whether its columns are read as scores.
+
+    Examples
+    --------
+    >>> model = CombiningClassifier("bayes").fit([[0.6, 0.9], [0.5, 0.5]], ["win", "loss"])
+    >>> model.weights_, model.predict_proba([[0.5, 0.25]]), model.predict([[0.5, 0.25]])
+    (array([0.4, 0.6]), array([[0.65, 0.35]]), array(['loss'], dtype='<U4'))
+    """
+
+    classes_: Array
+    gives_scores_: Array
+
+    def __init__(
+        self,
+        rule: str | Rule = DEFAULT_RULE,
+        *,
+        loss: str | Loss | None = None,
+        prior: Any = None,
+        response_method: str = "auto",
+    ) -> None:
+        super().__init__(rule, loss=loss, prior=prior)
+        self.response_method = response_method
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on features that are not predictions of the target
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Forget everything, and learn from the rows in order.
+
+        Parameters
+        ----------
+        X
+            A column or a block of columns for each expert, all NaN where it is absent.
+        y
+            The class observed in each row.
+        """
+        self._forget()
+        table, labels = self._checked(X, y)
+        check_classification_targets(labels)
+        return self._learn(table, labels, unique_labels(labels))
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """Carry on with more rows. Batches give what one `fit` on all of them would.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+        classes
+            Every class that may occur. The first call needs it.
+        """
+        table, labels = self._checked(X, y)
+        check_classification_targets(labels)
+        if not self.__sklearn_is_fitted__():
+            if classes is None:
+                raise MarketmixError("classes must be passed on the first call to partial_fit.")
+            return self._learn(table, labels, unique_labels(classes))
+        if classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+            raise MarketmixError(
+                f"classes must stay {self.classes_.tolist()}, not {classes!r}. Use fit to restart."
+            )
+        return self._learn(table, labels, self.classes_)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The combined probabilities of `classes_` for each row, as if it were the next round.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+        """
+        check_is_fitted(self)
+        responses = by_expert(self._checked(X), len(self.classes_))
+        return self._fitted.predict(as_probabilities(responses, self.gives_scores_))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The most probable class for each row.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+        """
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def _learn(self, table: Floats, labels: Array, classes: Array) -> Self:
+        if len(classes) < 2:
+            raise MarketmixError(
+                f"Two or more classes are needed, but there is one class: {classes.tolist()}. "
+                "Name them all with partial_fit(X, y, classes=...)."
+            )
+        if (is_strange := ~np.isin(labels, classes)).any():
+            raise unknown("class", labels[is_strange].tolist()[0], classes.tolist())
+        responses = by_expert(table, len(classes))
+        if not self.__sklearn_is_fitted__():
+            self.classes_ = classes
+            self.gives_scores_ = find_scores(responses, self.response_method)
+        so_far = self._so_far(Space.of(classes.tolist()), responses.shape[1])
+        codes = np.searchsorted(classes, labels).astype(float)
+        self._fitted = so_far.after(as_probabilities(responses, self.gives_scores_), codes)
+        return self
