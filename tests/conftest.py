@@ -1,3 +1,4 @@
+import inspect
 import os
 from pathlib import Path
 
@@ -26,4 +27,7 @@ def reference():
 @pytest.fixture
 def cli():
     """Runs the command line in this process: `cli("compare", "--demo").stdout`."""
-    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    # Before version 8.2, Click mixes the two streams unless it is told not to.
+    is_old = "mix_stderr" in inspect.signature(CliRunner).parameters
+    runner = CliRunner(mix_stderr=False) if is_old else CliRunner()
+    return lambda *words: runner.invoke(main, list(map(str, words)), catch_exceptions=False)

@@ -41,7 +41,11 @@ class DiskCache(FunctionCache):
         digest, body = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
         if digest != self._digest(signature, context.codegen(), body):
             return None
-        return self._impl.rebuild(context, pickle.loads(body))
+        try:
+            packed = pickle.loads(body)
+        except ImportError:  # a worker that was sent a plugin by value has no module to name
+            return None
+        return self._impl.rebuild(context, packed)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if self._impl.check_cachable(result):

@@ -46,6 +46,7 @@ def test_kelly_turns_converge_on_the_whole_portfolio():
 
 @pytest.mark.parametrize("maker", ["shannon", "quadratic", "product"])
 @pytest.mark.parametrize("belief", [[0.7, 0.3, 0], [0.6, 0, 0.3, 0.1, 0], [0.7, 0.299999, 1e-6]])
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # from an older SLSQP
 def test_kelly_reaches_the_best_portfolio_when_outcomes_are_written_off(maker, belief):
     size = len(belief)
     market = mm.Market(size, maker, subsidy=100)
