@@ -7,7 +7,8 @@ from marketmix._plugins import REGISTRY
 
 RULES = list(REGISTRY.entries("rule"))
 LOSSES = {"probabilities": "log", "numbers": "square(low=-20, high=20)", "quantiles": "wis"}
-ONLY = {"bayes": ["probabilities"], "ridge": ["numbers"]}
+FIXED = ("average", "median", "trimmed", "log_pool", "linear_pool")  # they learn nothing
+ONLY = {"bayes": ["probabilities"], "log_pool": ["probabilities"], "ridge": ["numbers"]}
 ONLY |= dict.fromkeys(["aa", "gaa"], ("probabilities", "numbers"))
 # Every rule with every kind of forecast that it takes.
 PAIRINGS = [(rule, kind) for rule in RULES for kind in ONLY.get(rule, LOSSES)]

@@ -7,11 +7,14 @@ from marketmix.rules._average import Average
 from marketmix.rules._boa import BOA
 from marketmix.rules._ewa import EWA, FixedShare
 from marketmix.rules._gaa.recipes import AA, GAA, Bayes
+from marketmix.rules._linear_pool import LinearPool
+from marketmix.rules._log_pool import LogPool
 from marketmix.rules._mlewa import MLEWA
 from marketmix.rules._mlpol import MLPol
 from marketmix.rules._mlprod import MLProd
 from marketmix.rules._ogd import OGD
 from marketmix.rules._ridge import Ridge
+from marketmix.rules._trimmed import Median, Trimmed
 
 __all__ = [
     "AA",
@@ -25,14 +28,19 @@ __all__ = [
     "Average",
     "Bayes",
     "FixedShare",
+    "LinearPool",
+    "LogPool",
     "MLPol",
     "MLProd",
+    "Median",
     "Ridge",
+    "Trimmed",
 ]
 
 
 @hookimpl
 def marketmix_rules() -> list[type]:
     aggregating = [Bayes, AA, GAA]
-    weighted_means = [Average, EWA, FixedShare, MLPol, MLEWA, MLProd, BOA, AdaHedge, OGD, Ridge]
-    return [Auto, *aggregating, *weighted_means]
+    fixed = [Average, Median, Trimmed, LogPool, LinearPool]
+    weighted_means = [EWA, FixedShare, MLPol, MLEWA, MLProd, BOA, AdaHedge, OGD, Ridge]
+    return [Auto, *aggregating, *fixed, *weighted_means]

@@ -4,13 +4,13 @@ import copy
 
 import numpy as np
 import pytest
-from games import LOSSES, PAIRINGS, RULES, absence_for, arrays, forecasts_of, space_of
+from games import FIXED, LOSSES, PAIRINGS, RULES, absence_for, arrays, forecasts_of, space_of
 
 import marketmix as mm
 
 every_pairing = pytest.mark.parametrize(("rule", "kind"), PAIRINGS)
 NUMERIC = [rule for rule, kind in PAIRINGS if kind == "numbers"]
-LEARNING = [rule for rule in NUMERIC if rule != "average"]
+LEARNING = [rule for rule in NUMERIC if rule not in FIXED]
 # ogd's step shrinks with the size of the forecasts, and mlprod's rate has a 1 in it.
 UNIT_FREE = [rule for rule in NUMERIC if rule not in ("mlprod", "aa", "gaa")]
 
@@ -19,15 +19,19 @@ def replay(rule, kind, predictions, observed, **details):
     return mm.replay(forecasts_of(kind, predictions, observed, **details), rule, LOSSES[kind])
 
 
+def weights_of(run):
+    return [None] * len(run.predictions) if run.weights is None else run.weights
+
+
 @every_pairing
 def test_replay_equals_the_live_learner(rule, kind):
     predictions, observed = arrays(kind, absent=absence_for(rule) / 3)
     run = replay(rule, kind, predictions, observed)
     learner = mm.Learner(4, rule=rule, loss=LOSSES[kind], **space_of(kind))
     for forecasts, outcome, issued, weights in zip(
-        predictions, observed, run.predictions, run.weights, strict=True
+        predictions, observed, run.predictions, weights_of(run), strict=True
     ):
-        if not np.isnan(forecasts).any():
+        if weights is not None and not np.isnan(forecasts).any():
             assert learner.weights == pytest.approx(weights, abs=1e-12)
         assert np.array_equal(learner.predict(forecasts), issued)
         learner = copy.deepcopy(learner) if outcome > 1 else learner
@@ -55,7 +59,7 @@ def test_the_order_of_experts_is_irrelevant(rule, kind):
         replay(rule, kind, each, observed) for each in (predictions, predictions[:, order])
     )
     assert other.predictions == pytest.approx(one.predictions, abs=1e-9)
-    assert other.weights == pytest.approx(one.weights[:, order], abs=1e-9)
+    assert one.weights is None or other.weights == pytest.approx(one.weights[:, order], abs=1e-9)
 
 
 @every_pairing
@@ -72,7 +76,7 @@ def test_an_outcome_changes_no_prediction_made_before_it_was_known(rule, kind):
         is_blind = (time <= timing["resolved"][round]) | (np.arange(60) == round)
         assert np.array_equal(after[is_blind], before[is_blind])
         effects += not np.array_equal(after, before)
-    assert bool(effects) == (rule != "average")
+    assert bool(effects) == (rule not in FIXED)
 
 
 @every_pairing
@@ -99,13 +103,13 @@ def test_awkward_pools_give_valid_forecasts(rule, kind, fault):
         assert run.predictions.sum(1) == pytest.approx(1)
     if kind == "quantiles":
         assert (np.diff(run.predictions) >= 0).all()
-    if rule != "ridge":
+    if rule != "ridge" and run.weights is not None:
         attended = np.diff(run.forecasts.offsets) > 0
         assert (run.weights >= 0).all()
         assert run.weights.sum(1) == pytest.approx(attended * 1.0)
     if fault in ("tied", "lone") and rule not in ("auto", "ridge"):
         assert run.predictions == pytest.approx(predictions[:, 0])
-    if fault == "late":  # the latecomer is the worst expert
+    if fault == "late" and rule not in FIXED:  # the latecomer is the worst expert
         assert run.weights[40:, 3].mean() < 0.4
 
 
@@ -143,7 +147,9 @@ def test_zeros_never_give_nan(rule):
     for timing in ({}, {"delay": 5}):
         run = mm.replay(mm.Forecasts(predictions, rng.integers(0, 3, 80)), rule, **timing)
         assert run.predictions.sum(1) == pytest.approx(1)
-        assert not np.isnan([*run.losses, *run.regret, *run.weights.ravel()]).any()
+        assert not np.isnan(
+            [*run.losses, *run.regret, *np.ravel(0 if run.weights is None else run.weights)]
+        ).any()
         assert rule != "auto" or np.isfinite(run.total_loss)
 
 
