@@ -155,7 +155,7 @@ class Numbers(Space):
 
     kind = "numbers"
     default_losses = ("square",)
-    default_rules = ("auto", "mlpol", "boa", "fixed_share")
+    default_rules = ("auto", "mlpol", "boa", "fixed_share", "median", "trimmed")
 
     def __str__(self) -> str:
         return "numbers"
@@ -170,7 +170,7 @@ class Quantiles(Space):
 
     kind = "quantiles"
     default_losses = ("wis",)
-    default_rules = ("auto", "mlpol")
+    default_rules = ("auto", "mlpol", "median", "trimmed")
     part = "level"
 
     def __str__(self) -> str:
@@ -191,7 +191,7 @@ class Probabilities(Space):
 
     kind = "probabilities"
     default_losses = ("log", "brier")
-    default_rules = ("bayes", "aa", "gaa", "auto")
+    default_rules = ("bayes", "aa", "gaa", "auto", "median", "trimmed")
     part = "outcome"
 
     def __str__(self) -> str:

@@ -20,6 +20,10 @@ class Result:
         """Paragraphs and tables, starting with the answer in a sentence."""
         raise NotImplementedError
 
+    def _page_sections(self) -> list[Section]:
+        """Those of `report`, which has room for more than a terminal."""
+        return self._sections()
+
     def to_json(self) -> dict[str, Any]:
         """The result as a dict, which is what a command prints with `--json`."""
         raise NotImplementedError
@@ -52,7 +56,7 @@ class Result:
         title
             The page's heading.
         """
-        write_report(path, title, self._sections(), self._charts())
+        write_report(path, title, self._page_sections(), self._charts())
 
     def __repr__(self) -> str:
         return as_text(self._sections())

@@ -1,6 +1,6 @@
 """What a result is made of: paragraphs, tables of text and charts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
@@ -18,6 +18,18 @@ class TextTable:
     title: str = ""
     notes: Sequence[str] = ()
     text_columns: int = 1
+
+    @classmethod
+    def of(
+        cls,
+        columns: Mapping[str, Sequence[str]],
+        title: str,
+        notes: Sequence[str] = (),
+        text_columns: int = 1,
+    ) -> "TextTable":
+        """From columns of cells, by heading."""
+        rows = list(zip(*columns.values(), strict=True))
+        return cls(list(columns), rows, title, notes, text_columns)
 
 
 Section = str | TextTable

@@ -2,16 +2,18 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+_LONGEST = 1e10  # a number with more digits than this is written with an exponent
 
 
 def counted(count: int, noun: str) -> str:
     """A count with its noun.
 
-    >>> counted(1, "round"), counted(1200, "expert")
-    ('1 round', '1,200 experts')
+    >>> counted(1, "round"), counted(1200, "expert"), counted(2, "series")
+    ('1 round', '1,200 experts', '2 series')
     """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 or noun == 'series' else 's'}"
 
 
 def listed(names: Iterable[object]) -> str:
@@ -33,10 +35,59 @@ def figure(number: float | None, digits: int = 4) -> str:
     if number is None or math.isnan(number):
         return "-"
     size = abs(number)
-    if size and not 10.0 ** (1 - digits) <= size < 1e10:
+    if size and not 10.0 ** (1 - digits) <= size < _LONGEST:
         return f"{number:.{max(digits - 1, 0)}e}"
-    whole = len(str(int(size)))
-    return f"{number + 0.0:,.{max(min(digits, digits + 2 - whole), 0)}f}"
+    return f"{number + 0.0:,.{_decimals(size, digits)}f}"
+
+
+def figures(
+    numbers: Sequence[float | None], digits: int = 4, may_vanish: bool = False
+) -> list[str]:
+    """A column of numbers in one format, which keeps two digits of the smallest.
+
+    With `may_vanish`, as for differences, those far below the rest may round to 0.
+
+    >>> figures([999.5, 1200.25, None]), figures([2e-9, 0.5])
+    (['999.50', '1,200.25', '-'], ['2.000e-09', '5.000e-01'])
+    >>> figures([2e-9, 0.5, -12], may_vanish=True)
+    ['0.0000', '0.5000', '-12.0000']
+    """
+    sizes = sorted(abs(each) for each in numbers if each and math.isfinite(each)) or [1.0]
+    least = sizes[len(sizes) // 2] if may_vanish else sizes[0]
+    decimals = max(_decimals(sizes[-1], digits), 1 - math.floor(math.log10(least)))
+    is_plain = decimals <= digits and sizes[-1] * 10**decimals < _LONGEST
+    form = f"z,.{decimals}f" if is_plain else f"z.{digits - 1}e"
+    return ["-" if each is None or math.isnan(each) else format(each, form) for each in numbers]
+
+
+def changes(ratios: Sequence[float], decimals: int = 2) -> list[str]:
+    """A column of ratios as percentage changes, or all as multiples if one is over tenfold.
+
+    >>> changes([0.95, 1.1, math.nan]), changes([0.95, 30])
+    (['-5.00%', '+10.00%', ''], ['0.950×', '30.000×'])
+    """
+    if all(abs(each) <= 10 for each in ratios if math.isfinite(each)):
+        cells = [f"{each - 1:+z.{decimals}%}" for each in ratios]
+    else:
+        cells = [f"{each}×" for each in figures(ratios, 3, may_vanish=True)]
+    return [cell if math.isfinite(each) else "" for each, cell in zip(ratios, cells, strict=True)]
+
+
+def _decimals(size: float, digits: int) -> int:
+    return max(min(digits, digits + 2 - len(str(int(size)))), 0)
+
+
+def label_text(label: object) -> str:
+    """A unit or a horizon as people write it.
+
+    >>> label_text(3.0), label_text(("north", "v1.0")), label_text(None)
+    ('3', 'north, v1.0', '(none)')
+    """
+    if isinstance(label, tuple):
+        return ", ".join(map(label_text, label))
+    if isinstance(label, float):
+        return str(label).removesuffix(".0")
+    return "(none)" if label is None else str(label)
 
 
 def printable(text: str) -> str:

@@ -23,6 +23,13 @@ def test_every_oracle_matches_opera(reference):
             assert found.weights == pytest.approx(oracle["coefficients"], abs=1e-5)
 
 
+def test_an_expert_who_skips_the_hard_rounds_is_not_best_for_that():
+    errors = np.array([[1.0, 2.0]] * 9 + [[100.0, np.nan]])
+    forecasts = mm.Forecasts(errors, np.zeros(10), experts=["steady", "choosy"], kind="numbers")
+    assert mm.hindsight.best_expert(forecasts).name == "best expert: steady"
+    assert mm.compare(forecasts, ["average"]).boards[0].references[0].name == "best expert: steady"
+
+
 @pytest.mark.parametrize("switches", [1, 2, 3, 50])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_best_sequence_is_the_best_of_all_paths(switches, seed):

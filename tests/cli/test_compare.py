@@ -64,6 +64,8 @@ def test_the_demo_shows_bounds_and_says_what_is_identical(cli):
         "aa",
         "gaa",
         "auto",
+        "median",
+        "trimmed",
         "average",
     ] * 2
     assert rows[0]["bound"] == pytest.approx(math.log(6))
@@ -99,9 +101,9 @@ def test_bad_input_exits_2_with_one_plain_message(cli, words, message):
 @pytest.mark.parametrize(
     ("kind", "loss", "rules"),
     [
-        ("numbers", None, "auto mlpol boa fixed_share average"),
-        ("numbers", "square(-9, 9)", "auto mlpol boa fixed_share aa gaa average"),
-        ("quantiles", None, "auto mlpol average"),
+        ("numbers", None, "auto mlpol boa fixed_share median trimmed average"),
+        ("numbers", "square(-9, 9)", "auto mlpol boa fixed_share median trimmed aa gaa average"),
+        ("quantiles", None, "auto mlpol median trimmed average"),
     ],
 )
 def test_default_rules_suit_the_kind_of_forecast(kind, loss, rules):

@@ -52,7 +52,7 @@ def test_compare_prints_three_bounds_for_every_real_table_of_probabilities(refer
     for position, file in enumerate(files):
         benchmark = ["--benchmark", "benchmark"] * (position < 2)
         rows = json.loads(cli("compare", file, *benchmark, "--json").stdout)["results"]
-        for row in (row for row in rows if row["rule"] not in ("bayes", "average")):
+        for row in (row for row in rows if row["rule"].startswith(("aa", "gaa", "auto"))):
             assert row["regret"] <= row["bound"], (file, row)
             assert row["mean_loss"] < 1.2, (file, row)
 

@@ -1,11 +1,14 @@
 """`compare`: backtest several rules side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from marketmix._analysis import verdict
-from marketmix._analysis.scoreboard import Score, Scoreboard
+from marketmix._analysis.comparison import records, verdict
+from marketmix._analysis.comparison.breakdown_tables import breakdowns
+from marketmix._analysis.comparison.scoreboard import Score, Scoreboard
+from marketmix._analysis.comparison.tables import totals as total_tables
 from marketmix._analysis.significance import Steps
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game, Rule
@@ -20,7 +23,7 @@ from marketmix._parallel import spread
 from marketmix._plugins import resolve
 from marketmix._report.plots import captions, totals
 from marketmix._report.plots.canvas import Axes
-from marketmix._report.result import Result
+from marketmix._report.result import Result, as_frame
 from marketmix._report.sections import Chart, Section
 from marketmix.hindsight._reference import scored
 from marketmix.rules import Average
@@ -30,7 +33,7 @@ class Comparison(Result):
     """Several rules' backtests side by side, with a scoreboard for each loss. `compare` makes it.
 
     Print it for the verdict and the tables. `comparison["aa"]` is a rule's `Run` under the first
-    loss, and `to_frame` has a row for each loss and rule.
+    loss, `to_frame` has a row for each loss and rule, and `breakdown` goes by horizon or unit.
 
     Attributes
     ----------
@@ -73,6 +76,35 @@ class Comparison(Result):
                 return run
         raise MarketmixError(f"{wanted} is not among the rules that were compared.")
 
+    def breakdown(self, by: str = "overall", library: str = "polars") -> Any:
+        """A frame with a row for each loss, group of rounds, and rule or yardstick.
+
+        Each is scored on its own `rounds`. `relative_loss` is its `mean_loss` divided by the plain
+        average's on those rounds. `bias` is the mean of the forecast less the outcome: of the
+        median for quantiles, and of the chance of a yes for two outcomes. `coverage_80` is the
+        share of outcomes in the central 80% interval, and likewise for each pair of levels.
+
+        Parameters
+        ----------
+        by
+            "horizon", "unit" or "series", or "overall" for all the rounds together.
+        library
+            "polars" or "pandas".
+
+        Examples
+        --------
+        >>> forecasts = Forecasts([[1, 3], [2, 6]], [2, 7], horizon=[1, 2])
+        >>> frame = compare(forecasts, ["average"]).breakdown("horizon").filter(name="average")
+        >>> frame.select("horizon", "mean_loss", "bias").rows()
+        [(1, 0.0, 0.0), (2, 9.0, -3.0)]
+        """
+        if by not in (choices := ["overall", *self.boards[0].groups]):
+            raise MarketmixError(
+                f"by must be {' or '.join(map(repr, choices))} for these forecasts, not {by!r}. "
+                "Give them a unit, a horizon or a series to break them down by it."
+            )
+        return as_frame(records.breakdown_columns(self.boards, by), library)
+
     def plot_loss(self, ax: "Axes | None" = None, loss: str | Loss | None = None) -> Axes:
         """Plot each rule's and yardstick's running loss, less the plain average's.
 
@@ -84,7 +116,7 @@ class Comparison(Result):
             Which of the losses compared; by default the first.
         """
         board, timeline = self._board(loss), plotting.resolved(self.forecasts)
-        rules = {key: run.losses for key, run in verdict.distinct_rules(board).items()}
+        rules = {key: run.losses for key, run in _distinct_rules(board).items()}
         references = {each.name: each.losses for each in board.references}
         average = board.average.losses
         return totals.plot_losses(ax, timeline, board.loss.name, average, rules, references)
@@ -100,16 +132,13 @@ class Comparison(Result):
             Which of the losses compared; by default the first.
         """
         board = self._board(loss)
-        runs = verdict.distinct_rules(board) or {totals.Key("average"): board.average}
+        runs = _distinct_rules(board) or {totals.Key("average"): board.average}
         return plotting.plot_regret(ax, board.backtest, runs)
 
     def _charts(self) -> list[Chart]:
         first, *others = self.boards
-        best = min(
-            verdict.distinct_rules(first).values(),
-            key=lambda run: run.mean_loss,
-            default=first.average,
-        )
+        runs = sorted(_distinct_rules(first).values(), key=lambda run: run.mean_loss)
+        best, weighted = [*runs, first.average][0], [run for run in runs if run.rule.weights_by]
         return [
             Chart(self.plot_loss, captions.LOSS),
             *(
@@ -117,7 +146,7 @@ class Comparison(Result):
                 for each in others
             ),
             Chart(self.plot_regret, captions.REGRET),
-            *([Chart(best.plot_weights, captions.WEIGHTS)] if best.rule.weights_by else []),
+            *(Chart(run.plot_weights, captions.WEIGHTS) for run in weighted[:1]),
             Chart(best.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
         ]
 
@@ -128,46 +157,33 @@ class Comparison(Result):
                 return board
         raise MarketmixError(f"{wanted} is not among the losses that were compared.")
 
-    def _sections(self) -> list[Section]:
-        facts = self.forecasts.notes or [f"{self.forecasts.summary()}."]
+    def _sections(self, is_page: bool = False) -> list[Section]:
+        facts, first = self.forecasts.notes or [f"{self.forecasts.summary()}."], self.boards[0]
         return [
-            verdict.headline(self.boards[0]),
-            *(table for board in self.boards for table in verdict.tables(board)),
+            *filter(None, [verdict.headline(first), verdict.evidence(first)]),
+            *(table for board in self.boards for table in total_tables(board)),
+            *breakdowns(first, is_page),
             " ".join([*facts, f"Timing: {self.timing}."]),
         ]
 
+    def _page_sections(self) -> list[Section]:
+        return self._sections(is_page=True)
+
     def _columns(self) -> dict[str, list[Any]]:
-        rows = [score.to_json() for score in self.scores]
+        rows = [row for board in self.boards for row in records.results(board)]
         return {name: [row[name] for row in rows] for name in rows[0]}
 
     def to_json(self) -> dict[str, Any]:
-        references, series = [], []
-        for board in self.boards:
-            rules, loss = [repr(run.rule) for run in board.runs], repr(board.loss)
-            references += [
-                {
-                    "name": each.name,
-                    "loss": loss,
-                    "rounds": each.rounds,
-                    "mean_loss": each.mean_loss,
-                    "rules_mean_loss": dict(zip(rules, board.beside(each), strict=True)),
-                    "weights": each.weights,
-                }
-                for each in board.references
-            ]
-            series += [
-                {
-                    "series": name,
-                    "loss": loss,
-                    "rounds": rounds,
-                    "mean_loss": dict(zip(rules, means, strict=True)),
-                }
-                for name, (rounds, means) in board.by_series.items()
-            ]
+        boards = self.boards
         return {
-            "results": [score.to_json() for score in self.scores],
-            "references": references,
-            "series": series,
+            "results": [row for board in boards for row in records.results(board)],
+            "references": [row for board in boards for row in records.references(board)],
+            "verdicts": [verdict.to_json(board) for board in boards],
+            "series": [row for board in boards for row in records.series(board)],
+            "breakdowns": {
+                by: records.as_rows(records.breakdown_columns(boards, by))
+                for by in ["overall", *boards[0].groups]
+            },
             "kind": self.forecasts.kind,
             "rounds": len(self.forecasts),
             "experts": self.forecasts.experts,
@@ -199,7 +215,8 @@ def compare(
     forecasts
         The table to backtest.
     rules
-        Specs or rules. The default depends on the kind of forecast, and the average is added.
+        Specs or rules. The default depends on the kind of forecast, and has the median and the
+        trimmed mean. The average is always added.
     loss
         A loss, or a list of them. Probabilities default to log and Brier loss, and if any is at
         or near 0, the log loss has a floor.
@@ -233,15 +250,23 @@ def compare(
     boards, steps = [], Steps.of(backtests[0])
     for backtest, (tasks, omissions) in zip(backtests, plans, strict=True):
         runs = [Run(*task, next(issued)) for task in tasks]
-        average = next(run for run in runs if run.rule == Average())
-        board = Scoreboard(backtest, runs, average, steps)
-        board.omissions += omissions
-        if hindsight:
-            board.add_blends()
-        if switches is not None:
-            board.add_sequence(switches)
-        boards.append(board)
+        boards.append(
+            Scoreboard(
+                backtest, runs, steps, omissions=omissions, blends=hindsight, switches=switches
+            )
+        )
     return Comparison(forecasts, boards)
+
+
+def _distinct_rules(board: Scoreboard) -> dict[totals.Key, Run]:
+    """The rules other than the average, with identical ones under one name, as in "aa = gaa"."""
+    names = defaultdict(list)
+    for score in board.scores:
+        if score.run is not board.average:
+            names[score.same_as or score.run].append(board.short_name(score.run))
+    return {
+        totals.Key(" = ".join(twins), board.runs.index(run)): run for run, twins in names.items()
+    }
 
 
 def _as_list(given: Any) -> list[Any]:

@@ -1,0 +1,152 @@
+"""A scoreboard's answer in words: who did best, and which leads are more than noise."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from marketmix._analysis.comparison.entrant import Entrant, shared_rounds
+from marketmix._analysis.comparison.ranking import beats, is_lower, lowest
+from marketmix._analysis.comparison.scoreboard import Scoreboard
+from marketmix._analysis.significance import Lead
+from marketmix._report.text import counted, figures, label_text, listed
+
+_MOST_BENCHMARKS = 2  # that a paragraph tests a rule against
+
+
+def headline(board: Scoreboard) -> str:
+    """What did best, and whether that stands when every unit counts equally."""
+    if math.isinf(board.ranking.best.mean_loss()):
+        return f"Every rule has infinite {board.loss.name} loss; the notes below say why."
+    return " ".join([*_by_mean_loss(board), *_scale_free(board)])
+
+
+def evidence(board: Scoreboard) -> str:
+    """The best rule's leads in mean loss, each with its test. It may be empty."""
+    best, rule, sentences = board.ranking.best, board.ranking.best_rule, []
+    if best is not rule and rule is not board.plain:
+        own, plain = figures([rule.mean_loss(), board.plain.mean_loss()])
+        sentences.append(
+            f"Of the rules, {rule.label} has the lowest mean loss, {own} against {plain} for the "
+            "plain average."
+        )
+    tested = [(*pair, board.lead(*pair)) for pair in _pairs(board)]
+    tested = [each for each in tested if math.isfinite(each[2].size)]
+    if tested and all(lead.verdict == "untested" for *_, lead in tested):
+        return " ".join([*sentences, "There are too few separate times to tell a lead from noise."])
+    last = None
+    for ahead, behind, lead in tested:
+        opening = "The" if last else "In mean loss, the"
+        whose = "Its lead" if ahead is last else f"{opening} lead of {_called(board, ahead)}"
+        is_next = behind.role == "rule" and ahead.role == "rule" and behind is not board.plain
+        whom = f"the next rule, {behind.label}," if is_next else _called(board, behind)
+        sentences.append(f"{whose} over {whom} {_strength(lead)}.")
+        last = ahead
+    return " ".join(sentences)
+
+
+def to_json(board: Scoreboard) -> dict[str, Any]:
+    ranking, scale_free = board.ranking, board.scale_free_ranking
+    return {
+        "loss": repr(board.loss),
+        "headline": headline(board),
+        "best": ranking.best.name,
+        "role": ranking.best.role,
+        "in_hindsight": ranking.best.is_hindsight,
+        "beaten_by": [each.name for each in ranking.upsets],
+        "best_rule": ranking.best_rule.name,
+        "scale_free_best": scale_free and scale_free.best.name,
+        "scale_free_best_rule": scale_free and scale_free.best_rule.name,
+    }
+
+
+def _by_mean_loss(board: Scoreboard) -> Iterator[str]:
+    (best, rule, upsets), mean = board.ranking, f"mean {board.loss.name} loss"
+    rounds = shared_rounds(best)
+    rival = board.plain if best is rule else lowest(board.rules, Entrant.mean_loss, rounds)
+    own, theirs = figures([best.mean_loss(), rival.mean_loss(rounds)])
+    if upsets:
+        others = listed(_called(board, each) for each in upsets)
+        yield (
+            f"There is no clear winner. Over all rounds, {_subject(board, best)} has the lowest "
+            f"{mean}, {own}, but it lost to {others} on the rounds that they share."
+        )
+    elif best is board.plain:
+        yield f"No rule beat the plain average, which did best with {mean} {own}."
+    else:
+        against = _called(board, rival)
+        if best is not rule:
+            against = f"the best rule{'' if best.is_complete else ' there'}, {against}"
+        yield (
+            f"{_capital(_subject(board, best))} did best{_where(best)}, with {mean} {own} against "
+            f"{theirs} for {against}."
+        )
+    for each in board.yardsticks if best is not rule else ():
+        is_news = each is not best and each.role != "hindsight"
+        if is_news and all(beats(each, other, Entrant.mean_loss) for other in board.rules):
+            yield f"{_capital(_called(board, each))} also beat every rule{_where(each)}."
+    if rule is board.plain and best is not rule:
+        yield "No rule beat the plain average."
+
+
+def _scale_free(board: Scoreboard) -> Iterator[str]:
+    measure, ranking = board.scale_free, board.scale_free_ranking
+    if measure is None or ranking is None:
+        return
+    noun, (best, rule, upsets) = measure.units.by, ranking
+    equally, by_mean = f"every {noun} counts equally", board.ranking
+    if best is by_mean.best and bool(upsets) == bool(by_mean.upsets):
+        if rule is by_mean.best_rule:
+            yield f"The same holds when {equally}."
+        else:
+            yield f"When {equally}, though, the best rule is {_called(board, rule)}."
+        return
+    shares = measure.shares
+    largest = label_text(measure.units.labels[shares.argmax()])
+    outcome = f"{_subject(board, best)} comes first{_where(best)}"
+    outcome = "there is no clear winner" if upsets else outcome
+    if best is not rule or upsets:
+        outcome += f", and the best rule is {_called(board, rule)}"
+    yield (
+        f"The scale-free figure disagrees: when {equally}, {outcome}. The largest {noun}, "
+        f"{largest}, has {shares.max():.0%} of the average's loss."
+    )
+
+
+def _pairs(board: Scoreboard) -> list[tuple[Entrant, Entrant]]:
+    """The leads worth a test, with the leader first. None is a lead that hindsight picked."""
+    rule, measure = board.ranking.best_rule, Entrant.mean_loss
+    behind = [each for each in board.rules if is_lower(rule.mean_loss(), each.mean_loss())]
+    rivals = [board.plain, *([lowest(behind, measure)] if behind else [])]
+    rivals += [each for each in board.yardsticks if each.role == "benchmark"][:_MOST_BENCHMARKS]
+    rivals = list(dict.fromkeys(rivals))
+    return [(rule, each) for each in rivals if beats(rule, each, measure)] + [
+        (each, rule) for each in rivals if beats(each, rule, measure)
+    ]
+
+
+def _strength(lead: Lead) -> str:
+    if lead.verdict == "untested":
+        return "rests on too few separate times to test"
+    chance = "p < 0.001" if lead.p_value < 0.001 else f"p = {lead.p_value:.2g}"
+    return f"{'could be' if lead.verdict == 'within noise' else 'is more than'} noise ({chance})"
+
+
+def _called(board: Scoreboard, entrant: Entrant) -> str:
+    if entrant.role == "rule":
+        return "the plain average" if entrant is board.plain else entrant.label
+    needs_role = entrant.role not in ("hindsight", entrant.label)
+    return f"the {entrant.role} {entrant.label}" if needs_role else f"the {entrant.label}"
+
+
+def _subject(board: Scoreboard, entrant: Entrant) -> str:
+    return _called(board, entrant) + ", picked in hindsight," * entrant.is_hindsight
+
+
+def _capital(phrase: str) -> str:
+    """A rule's name keeps its case, since that is how it is typed."""
+    return f"T{phrase[1:]}" if phrase.startswith("the ") else phrase
+
+
+def _where(entrant: Entrant) -> str:
+    rounds = shared_rounds(entrant)
+    return "" if rounds is None else f" on its {counted(int(rounds.sum()), 'round')}"
