@@ -241,7 +241,7 @@ class Stream(Synchronised):
             game = set_up(forecasts.space, experts, self._loss, self._prior)
             game.loss.bind(game.space)  # a loss may refuse outcomes whose order nobody stated
             setup = Setup(experts, self._rule, game)
-        elif forecasts.space.own_widths or setup.game.space.own_widths:
+        elif len(forecasts._rows) and (forecasts.space.own_widths or setup.game.space.own_widths):
             setup = setup.with_widths(forecasts.space.own_widths or [forecasts.space.width])
         setup = setup.with_experts(experts)
         require_scorable(forecasts, setup.game)
