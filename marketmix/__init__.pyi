@@ -32,9 +32,11 @@ from ._engine.replay import replay as replay
 from ._engine.run import Run as Run
 from ._errors import ConvergenceError as ConvergenceError
 from ._errors import MarketmixError as MarketmixError
+from ._io import combined_frame as combined_frame
 from ._io import demo_forecasts as demo_forecasts
 from ._io import read_forecasts as read_forecasts
 from ._io import read_hub as read_hub
+from ._io import weights_frame as weights_frame
 from ._io import write_forecasts as write_forecasts
 from ._io import write_hub as write_hub
 from ._live.learner import Learner as Learner

@@ -25,6 +25,13 @@ if TYPE_CHECKING:
     required=True,
     help="A file, a folder for a hub's submission, or - to print CSV.",
 )
+@click.option(
+    "--layout",
+    type=click.Choice(["long", "input"]),
+    help="long (the default): the combined forecast alone. input: your table with it added.",
+)
+@click.option("--name", metavar="NAME", help="What to call it. Default: combined.")
+@click.option("--weights", metavar="FILE", help="Also write each expert's weight in each round.")
 @click.option("--rule", metavar="SPEC", help="The rule. Default: auto.")
 @click.option("--loss", metavar="SPEC", help="The loss that it learns from.")
 @sequential_option
@@ -43,6 +50,9 @@ if TYPE_CHECKING:
 def combine(
     source: Source,
     output: str,
+    layout: str | None,
+    name: str | None,
+    weights: str | None,
     state: str | None,
     window: int | None,
     declare: str,
@@ -59,8 +69,11 @@ def combine(
         name: value for name, value in options.items() if value is not None and value is not False
     }
     declared = [name.strip() for name in declare.split(",") if name.strip()]
+    form = {key: value for key, value in {"layout": layout, "expert": name}.items() if value}
+    if weights is not None:
+        _check_weights(source, weights, output, state)
     if state is None:
-        return _write(source, output, _replay(source, declared, jobs, given))
+        return _replay(source, output, weights, form, declared, jobs, given)
     from marketmix._live.saving import locked
 
     if os.path.realpath(state) == os.path.realpath(output):
@@ -71,26 +84,48 @@ def combine(
             given = _floored(given, source.forecasts)
         stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
-        combined = _write(source, output, stream.feed(_batch(source, stream, state)))
+        combined = _write(source, output, stream.feed(_batch(source, stream, state)), form)
         stream._write(state)
     return combined
 
 
+def _check_weights(source: Source, weights: str, output: str, state: str | None) -> None:
+    if state is not None:
+        raise MarketmixError(
+            "--weights needs the whole file, without --state. A state's latest weights are in "
+            "`Stream.load(path).learners`."
+        )
+    if weights == "-" or os.path.realpath(weights) == os.path.realpath(output):
+        raise MarketmixError("Give --weights a file of its own.")
+    source.protect(weights)
+
+
 def _replay(
-    source: Source, declared: list[str], jobs: int | None, given: dict[str, Any]
+    source: Source,
+    output: str,
+    weights: str | None,
+    form: dict[str, str],
+    declared: list[str],
+    jobs: int | None,
+    given: dict[str, Any],
 ) -> "Combined":
+    from marketmix import _io
     from marketmix._engine.replay import replay
     from marketmix._engine.zeros import near_zeros, noting_floor
+    from marketmix._io.tables.saving import save
     from marketmix._live.combined import Combined
 
     forecasts = source.forecasts._with_absentees(declared) if declared else source.forecasts
     if (floored := _floored(given, forecasts)) is not given and near_zeros(forecasts):
         given, forecasts = floored, noting_floor(forecasts)
     run = replay(forecasts, n_jobs=jobs, **given)
+    if weights is not None:
+        save(_io.weights_frame(run), weights)
     facts = repr(run.rule), repr(run.loss), run.timing
-    return Combined(
+    combined = Combined(
         forecasts, run.predictions, *facts, new=len(forecasts), learnt=run.resolved_rounds
     )
+    return _write(source, output, combined, form)
 
 
 def _floored(given: dict[str, Any], forecasts: "Forecasts") -> dict[str, Any]:
@@ -136,12 +171,14 @@ def _batch(source: Source, stream: "Stream", state: str) -> "Forecasts":
     from marketmix._engine.zeros import floored_log, noting_floor
 
     setup = stream._fed.setup
+    if stream.sequential or stream.delay is not None:
+        source.options.setdefault("delay", stream.delay or 0)
     batch = source.read_like(setup.game.space, state) if setup else source.forecasts
     return noting_floor(batch) if stream.loss == floored_log(batch.space) else batch
 
 
-def _write(source: Source, output: str, combined: "Combined") -> "Combined":
+def _write(source: Source, output: str, combined: "Combined", form: dict[str, str]) -> "Combined":
     import attrs
 
-    written = source.write(output, combined.forecasts, combined.predictions)
+    written = source.write(output, combined.forecasts, combined.predictions, **form)
     return attrs.evolve(combined, output=written)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _commas(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
-    return ",".join(given) or None
+    return ",".join(given) if given else None
 
 
 _NAMES = {"multiple": True, "callback": _commas, "metavar": "NAMES"}
@@ -29,6 +29,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "exclude": (_NAMES, "Leave these experts out."),
     "benchmark": (_NAMES, "Score these without pooling them."),
     "outcomes": (_NAMES, "The outcomes, in order."),
+    "own-outcomes": ({"is_flag": True}, "Each round has only the outcomes that it lists."),
     "odds": (
         _NAMES | {"is_flag": False, "flag_value": "*", "metavar": "[NAMES]"},
         "The numbers are odds, from these bookmakers or all.",
@@ -49,6 +50,13 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "time": (_COLUMN, "When the forecast was made."),
     "resolved": (_COLUMN, "When the outcome became known."),
     "series": (_COLUMN, "Run one learner for each value."),
+    "unit": (_COLUMN, "What a round is about, such as a store."),
+    "horizon": (
+        _NAMES | {"metavar": "COLUMN"},
+        "How far ahead a round looks. Hub: the horizons to read. Default: all from 0 up.",
+    ),
+    "horizon-step": ({"metavar": "LENGTH"}, "One step of the horizon: 1h, 1d, 1w, 1mo."),
+    "as-of": ({"metavar": "TIME"}, "Read the table as it stood then."),
     "expert": (_COLUMN, "Long table: who made the forecast."),
     "outcome": (_COLUMN, "Long table: which outcome a probability is of."),
     "probability": (_COLUMN, "Long table: the probability."),
@@ -61,7 +69,6 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "sheet": ({"metavar": "NAME"}, "The workbook's sheet."),
     "target": ({"metavar": "NAME"}, "Hub: the target."),
     "output-type": ({"type": click.Choice(["pmf", "quantile"])}, "Hub: the output type."),
-    "horizon": (_NAMES | {"metavar": "STEPS"}, "Hub: these horizons. Default: all from 0 up."),
     "reference-date": ({"metavar": "DATE"}, "Hub: the last round to read. Default: the latest."),
     "model-id": ({"metavar": "TEAM-MODEL"}, "Hub: the output model, which is never pooled."),
 }
@@ -103,26 +110,33 @@ class Source:
         is_open = "outcomes" not in self.options and self.options.get("kind") != "numbers"
         if space.outcomes and not space.own_widths and is_open:
             implied["outcomes"] = space.outcomes
+        if space.own_widths and is_open:
+            implied["own_outcomes"] = True
         try:
-            return _io.read_forecasts(self.files, **implied, **self.options)
+            return _io.read_forecasts(self.files, **(implied | self.options))
         except MarketmixError as error:
             if "outcomes" not in implied or "outcome" not in str(error):
                 raise
             raise MarketmixError(
                 f"{error} The outcomes were fixed when {state} was started; to change them, start "
-                "a new state with --outcomes or --kind."
+                "a new state with --outcomes, --own-outcomes or --kind."
             ) from None
 
-    def write(self, out: str | None, forecasts: "Forecasts", predictions: "Floats") -> str:
+    def write(
+        self, out: str | None, forecasts: "Forecasts", predictions: "Floats", **form: Any
+    ) -> str:
         """Write a table, or a hub's submission, and say where.
 
         Without `out`, a table goes to standard output and a submission to the current folder.
+        `form` is the table's `layout` and `expert`.
         """
         from marketmix import _io
 
         if not _is_hub(self.files):
             self.protect(out)
-            return _io.write_forecasts(out or "-", forecasts, predictions)
+            return _io.write_forecasts(out or "-", forecasts, predictions, **form)
+        if form:
+            raise MarketmixError("A hub's submission has its own layout, and --model-id names it.")
         return _io.write_hub(
             out or ".",
             forecasts,
@@ -150,6 +164,10 @@ def reads_forecasts(body: "Callable[..., Result]") -> "Callable[..., Result]":
             raise MarketmixError("Give --demo or --game, not both.")
         own = "--demo" if demo else options.get("game") and "--game"
         source = _no_files(own, files, given) if own else _read(files, given, options.get("output"))
+        if files and options.get("delay") is not None:  # either says what the table may not
+            source.options["delay"] = options["delay"]
+        elif files and options.get("sequential"):
+            source.options["delay"] = 0
         return body(source=source, **options)
 
     # Click lists parameters in reverse, and these belong after the command's own.

@@ -31,6 +31,7 @@ _BY_ROUND = (
     "horizon",
     "annulled",
     "round_outcomes",
+    "_input_rounds",
 )
 _BY_NAME = ("benchmarks", "kept", "keys")
 
@@ -103,6 +104,8 @@ class Forecasts(ReadOnly):
     kept: Mapping[str, Array]
     keys: Mapping[str, Array] | None
     notes: tuple[str, ...]
+    _input: Any = None  # the table that a reader made these from, and each round's place in it
+    _input_rounds: Integers | None = None
     _rows: Rows
     _count: int
     _names: Array | Callable[[], ArrayLike] | None

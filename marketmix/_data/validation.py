@@ -103,7 +103,7 @@ def _clean(
         if len(trust) and not 0 <= trust[row] <= 1:
             fault = f"the confidence must be between 0 and 1, not {trust[row]:g}."
         else:
-            fault = _fault(rows[row], space_of(row))
+            fault = fault_in(rows[row], space_of(row))
         raise MarketmixError(f"{locate(row)}: {fault}")
     # A view would hold on to the room that was set aside for the absent.
     return values[:count].copy() if 2 * count < len(rows) else values[:count], kept[:count]
@@ -135,7 +135,18 @@ def _copy_present(
     return count
 
 
-def _fault(forecast: Floats, space: Space) -> str:
+def unsound_rows(rows: Floats, space: Space) -> list[int]:
+    """The positions of all the forecasts that `clean` would refuse. None may be absent."""
+    rows, found, start = np.ascontiguousarray(rows, float), [], 0
+    room, check = np.empty_like(rows), unchecked(copy_checked)
+    while (at := check(rows[start:], room[start:], isinstance(space, Probabilities))) >= 0:
+        found.append(start + at)
+        start += at + 1
+    return found
+
+
+def fault_in(forecast: Floats, space: Space) -> str:
+    """What is wrong with an unsound forecast."""
     if np.isnan(forecast).any():
         return f"the forecast has no number for {space.parts[np.isnan(forecast).argmax()]!r}."
     if (size := np.abs(forecast)).max() > LARGEST_VALUE:

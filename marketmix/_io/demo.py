@@ -16,6 +16,10 @@ _IMAGINED_DAYS = 0.5
 def demo_forecasts() -> Forecasts:
     """Seattle's rain from 2012 to 2015 (NOAA), as six simple forecasters of ours saw it coming.
 
+    Each day is a round, whose outcome is dry, light rain or heavy rain.
+
+    Examples
+    --------
     >>> demo_forecasts()
     Forecasts(1,461 rounds, 6 experts, probabilities of 3 outcomes)
     """

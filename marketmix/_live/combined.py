@@ -64,8 +64,9 @@ class Combined(Result, ReadOnly):
 
     @property
     def open(self) -> int:
-        """How many of the rounds have no outcome."""
-        return int(np.isnan(self.forecasts.observed).sum())
+        """How many of the rounds have no outcome yet, and may still get one."""
+        annulled = 0 if self.forecasts.annulled is None else self.forecasts.annulled.sum()
+        return int(np.isnan(self.forecasts.observed).sum() - annulled)
 
     def _columns(self) -> dict[str, Array]:
         return prediction_columns(self.forecasts, self.predictions)

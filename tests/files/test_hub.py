@@ -136,7 +136,7 @@ def test_rows_that_the_hub_would_reject_are_counted(hub):
 )
 def test_an_unclear_request_is_refused(hub, options, message):
     with pytest.raises(mm.MarketmixError, match=message):
-        mm.read_hub(hub, **options)
+        mm.read_forecasts(hub, **options)
 
 
 def test_one_models_file_points_to_the_folder(hub):

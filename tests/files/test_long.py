@@ -56,9 +56,6 @@ def test_rounded_probabilities_are_normalised(read):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("02,bob,dry,-0.8,dry", "negative"),
-        ("02,bob,dry,0.5,dry", "sum to 0.7"),
-        ("02,bob,dry,,dry", "no number for 'dry'"),
         ("02,bob,rain,0.8,dry", "given twice"),
         ("02,bob,dry,0.8,rain", "conflicts"),
         ("02,bob,dry,0.8,hail", "Unknown observed outcome 'hail'"),

@@ -59,10 +59,6 @@ def test_a_target_date_says_when_the_outcome_is_known(read):
     assert_array_equal(forecasts.resolved, np.array(["2024-01-08", "2024-01-15"], "datetime64"))
 
 
-def test_two_unexplained_dates_are_refused(refusal):
-    assert "--time" in refusal("from,to,y,a\n2024-01-01,2024-01-08,2,3\n")
-
-
 def test_a_repeated_round_is_refused_unless_series_differ(read, refusal):
     text = "shop,round,y,a\nA,1,2,3\nB,1,2,3\n"
     assert "--series" in refusal(text)

@@ -100,8 +100,7 @@ def test_a_row_of_totals_is_not_a_round(read):
 
 
 def test_options_that_do_not_apply_are_refused(refusal):
-    assert "--horizon does not apply" in refusal("y,a\n2,3\n", horizon=0)
-    assert "Did you mean 'observed'" in refusal("y,a\n2,3\n", observe="y")
+    assert "--target does not apply" in refusal("y,a\n2,3\n", target="cases")
 
 
 def test_before_any_outcome_probabilities_are_known_by_their_numbers(read):

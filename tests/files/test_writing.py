@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 
 import marketmix as mm
+from marketmix import write_forecasts
 from marketmix._cli.source import reads_forecasts
-from marketmix._io import write_forecasts
 
 DETAILS = {
     "rounds": ["01", "=2", "01"],

@@ -9,6 +9,8 @@ import attrs
 
 from marketmix._errors import MarketmixError, unknown
 
+Names = str | Iterable[str] | None  # several may be one string, with commas between
+
 # In order of preference. A column takes the first role that claims it.
 USUAL_NAMES = {
     role: names.split()
@@ -27,13 +29,15 @@ USUAL_NAMES = {
         "resolved": "resolved resolved_at resolved_on resolved_date resolution_date "
         "resolution_time target_end_date target_date target_time valid_date valid_time ds date",
         "series": "series series_id unique_id",
+        "unit": "unit",
+        "horizon": "horizon",
         "round": "round round_id question question_id event event_id match match_id game game_id "
         "id t step period day week month quarter year",
     }.items()
 }
 # From coarse to fine. Each but the first starts again, so alone it does not order the rounds.
 CALENDAR = ("year", "quarter", "month", "week", "day")
-HUB_OPTIONS = ("target", "output_type", "horizon", "reference_date", "model_id")
+HUB_OPTIONS = ("target", "output_type", "reference_date", "model_id")
 _CHOICES = {
     "kind": ("probabilities", "numbers"),
     "odds_format": ("decimal", "american", "fractional"),
@@ -98,7 +102,13 @@ class Options:
     time: str | None = attrs.field(default=None, converter=_text)
     resolved: str | None = attrs.field(default=None, converter=_text)
     series: str | None = attrs.field(default=None, converter=_text)
+    unit: str | None = attrs.field(default=None, converter=_text)
+    horizon: str | None = attrs.field(default=None, converter=_text)
     keep: tuple[str, ...] = attrs.field(default=None, converter=_names)
+
+    horizon_step: str | None = attrs.field(default=None, converter=_text)
+    delay: Any = None
+    as_of: Any = None
 
     experts: tuple[str, ...] = attrs.field(default=None, converter=_names)
     exclude: tuple[str, ...] = attrs.field(default=None, converter=_names)
@@ -106,6 +116,7 @@ class Options:
     partial: bool = False
 
     outcomes: tuple[str, ...] = attrs.field(default=None, converter=_names)
+    own_outcomes: bool = False
     odds: tuple[str, ...] = attrs.field(default=None, converter=_names)
     odds_format: str | None = None
     margin: str | None = None
@@ -119,7 +130,6 @@ class Options:
 
     target: str | None = None
     output_type: str | None = None
-    horizon: tuple[str, ...] = attrs.field(default=None, converter=_names)
     reference_date: str | None = attrs.field(default=None, converter=_text)
     model_id: str | None = None
 
@@ -127,8 +137,6 @@ class Options:
     def of(cls, given: dict[str, Any]) -> Self:
         """Checked options from a user's keywords."""
         for name, value in given.items():
-            if name not in attrs.fields_dict(cls):
-                raise unknown("option", name, attrs.fields_dict(cls))
             if name in _CHOICES and value not in (None, *_CHOICES[name]):
                 raise unknown(name.replace("_", " "), value, _CHOICES[name])
         options = cls(**given)
@@ -138,6 +146,8 @@ class Options:
             raise MarketmixError("Give --odds or --percent, not both.")
         if options.kind == "numbers" and (options.odds or options.outcomes):
             raise MarketmixError("--odds and --outcomes are for probabilities, not numbers.")
+        if options.own_outcomes and options.outcomes:
+            raise MarketmixError("Give --outcomes or --own-outcomes, not both.")
         return options
 
     def refuse(self, names: Iterable[str], what: str) -> None:

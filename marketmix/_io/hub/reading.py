@@ -1,6 +1,7 @@
 """`read_hub`: a hubverse hub's folder, as it is published."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,33 +13,83 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.loading import load
 from marketmix._io.cells.numbers import numbers
-from marketmix._io.cells.options import USUAL_NAMES, Options, matching
+from marketmix._io.cells.options import USUAL_NAMES, Names, Options, matching
 from marketmix._io.cells.table import LINE, Table, some
 from marketmix._io.hub.tasks import Task, choose, read_config, read_tasks
 from marketmix._io.hub.truth import as_text, data_files, read_truth, with_observed
 from marketmix._io.tables.long import read_long
 from marketmix._io.tables.pool import Pool
 from marketmix._io.tables.roles import Roles
+from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
 
 DEFAULT_MODEL = "marketmix-combined"
 _TABLE_OPTIONS = (
-    *(role for role in USUAL_NAMES if role != "series"),
+    *(role for role in USUAL_NAMES if role not in ("series", "horizon")),
+    *("horizon_step", "as_of", "own_outcomes"),
     *("outcomes", "odds", "odds_format", "margin", "percent", "kind"),
     *("date_order", "decimal", "sheet"),
 )
 _TIME_UNITS = {"day": "d", "week": "w", "month": "mo"}
 
 
-def read_hub(folder: FilePath, **options: Any) -> Forecasts:
+def read_hub(
+    folder: FilePath,
+    *,
+    target: str | None = None,
+    output_type: str | None = None,
+    horizon: str | int | Iterable[int] | None = None,
+    reference_date: Any = None,
+    model_id: str | None = None,
+    experts: Names = None,
+    exclude: Names = None,
+    benchmark: Names = None,
+    series: Names = None,
+    keep: Names = None,
+    partial: bool = False,
+    encoding: str | None = None,
+) -> Forecasts:
     """Read one pmf or quantile target of a hubverse hub, with a round for each date and task.
 
-    `target` and `output_type` choose it. `horizon` lists the horizons (default: all from 0 up),
-    and `reference_date` is the last date to read. The hub's own models and `model_id`, the model
-    that will be written, stay out of the pool, and the hub's ensemble is the benchmark, unless
-    `experts`, `exclude` and `benchmark` say otherwise. `series` names task columns.
+    A round's location is its `unit`, and its horizon its `horizon`.
+
+    Parameters
+    ----------
+    folder
+        The hub, which holds hub-config and model-output.
+    target, output_type
+        Which target to read, and "pmf" or "quantile". The default is the only one that fits.
+    horizon
+        The horizons to read. The default is all from 0 up.
+    reference_date
+        The last date to read, as YYYY-MM-DD.
+    model_id
+        The model that will be written, which is never pooled.
+    experts, exclude, benchmark
+        Who alone is pooled, who is left out, and who is scored but not pooled: names or patterns.
+        By default the hub's own models stay out of the pool, and its ensemble is the benchmark.
+    series
+        The task columns each of whose values has a learner of its own.
+    keep
+        Task columns that the hub must have. All of them are in the result's `kept`.
+    partial
+        Whether the names given for `experts`, `exclude` and `benchmark` may be missing.
+    encoding
+        The encoding of the models' files.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> def backtest(hub):
+    ...     return mm.compare(mm.read_hub(hub, target="wk inc flu hosp", horizon=[0, 1]))
     """
-    hub, checked = Path(folder), Options.of(options)
+    given = {name: value for name, value in locals().items() if name != "folder"}
+    return read_folder(folder, Options.of(given))
+
+
+def read_folder(folder: FilePath, checked: Options) -> Forecasts:
+    """`read_hub`, with its options already checked."""
+    hub = Path(folder)
     checked.refuse(_TABLE_OPTIONS, "a hub, which describes itself")
     offered, truth = read_tasks(hub), read_truth(hub)
     scored = set(truth["target"]) if truth is not None and "target" in truth.columns else set()
@@ -161,10 +212,11 @@ def _at_horizons(rows: pl.DataFrame, options: Options, notes: list[str]) -> pl.D
         notes += ["Skipped negative horizons, which are in the past."] * is_past.any()
         return rows
     offered = rows["horizon"].drop_nulls().unique().sort()
-    for horizon in options.horizon:
+    horizons = [each.strip() for each in options.horizon.split(",")]
+    for horizon in horizons:
         if horizon not in offered:
             raise unknown("horizon", horizon, offered)
-    return rows.filter(pl.col("horizon").is_in(options.horizon))
+    return rows.filter(pl.col("horizon").is_in(horizons))
 
 
 def _valid(rows: pl.DataFrame, tasks: list[Task], notes: list[str]) -> pl.DataFrame:
@@ -238,6 +290,8 @@ def _as_forecasts(table: Table, task: Task, pool: Pool) -> Forecasts:
         "outcome" if is_pmf else "quantile": ["output_type_id"],
         **{name: [name] for name in ("value", "observed", "time", "resolved")},
     }
+    context = {"unit": "location", "horizon": "horizon"}
+    roles |= {role: [name] for role, name in context.items() if name in roles["round"]}
     if table.options.series:
         roles["series"] = matching("task column", table.options.series.split(","), list(keys))
     matching("task column", table.options.keep, list(keys))
@@ -246,6 +300,5 @@ def _as_forecasts(table: Table, task: Task, pool: Pool) -> Forecasts:
         outcomes=task.parts.allowed if is_pmf else None,
     )
     frame = table.frame.select(LINE, *dict.fromkeys(sum(roles.values(), list(keys))))
-    return read_long(
-        attrs.evolve(table, frame=frame, options=options), Roles(roles, list(task.ids))
-    )
+    table = attrs.evolve(table, frame=frame, options=options)
+    return read_long(Rounds(table, Roles(roles, list(task.ids))))

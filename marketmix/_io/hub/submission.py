@@ -14,7 +14,8 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import some
 from marketmix._io.hub.reading import DEFAULT_MODEL, model_folder
 from marketmix._io.hub.tasks import Task, read_tasks
-from marketmix._io.tables.writing import by_round, save
+from marketmix._io.tables.saving import save
+from marketmix._io.tables.tidy import by_round
 
 _MODEL_ID = re.compile(r"[A-Za-z0-9_+]+-[A-Za-z0-9_+]+")
 
@@ -29,8 +30,31 @@ def write_hub(
 ) -> str:
     """Write the predictions for the latest reference date as `<date>-<team>-<model>.csv`.
 
-    `forecasts` come from `read_hub(hub)`, and `predictions` have a row for each of their rounds.
-    `path` is a folder, which is made if need be, or the file itself. Returns where it went.
+    Parameters
+    ----------
+    path
+        A folder, which is made if need be, or the file itself; "-" prints CSV.
+    forecasts
+        What `read_hub(hub)` returned.
+    predictions
+        A row for each of their rounds, such as a run's `predictions`.
+    hub
+        The hub's folder, whose tasks.json says what a submission must hold.
+    model_id
+        The name to submit under, as team-model. The default is marketmix-combined.
+
+    Returns
+    -------
+    str
+        Where the submission went.
+
+    Examples
+    --------
+    >>> import marketmix as mm
+    >>> def submit(hub):
+    ...     forecasts = mm.read_hub(hub, output_type="quantile", model_id="MyTeam-mix")
+    ...     predictions = mm.replay(forecasts).predictions
+    ...     return mm.write_hub("out", forecasts, predictions, hub=hub, model_id="MyTeam-mix")
     """
     model_id = model_id or DEFAULT_MODEL
     if not _MODEL_ID.fullmatch(model_id):

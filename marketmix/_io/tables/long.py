@@ -8,15 +8,19 @@ from marketmix._contracts.labels import natural_key
 from marketmix._contracts.space import Space
 from marketmix._data.chances import answer, plain
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.rows import offsets_of
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import numbers
 from marketmix._io.cells.options import folded
-from marketmix._io.cells.table import Table
+from marketmix._io.cells.table import Table, some
+from marketmix._io.tables.choices import Choices
+from marketmix._io.tables.entries import Entries
+from marketmix._io.tables.levels import LEVEL_DECIMALS, levels_by_model
 from marketmix._io.tables.odds import decimal_odds
 from marketmix._io.tables.outcomes import is_yes_or_no, observed_labels, positions
-from marketmix._io.tables.pool import Entries, Pool, locate
-from marketmix._io.tables.roles import Roles
+from marketmix._io.tables.pool import Pool, locate
 from marketmix._io.tables.rounds import APART, Rounds
+from marketmix._report.text import counted
 
 MOST_EXPERTS = 1_000_000
 MOST_PARTS = 10_000
@@ -26,44 +30,50 @@ _NUMBERS_ALWAYS_ALLOWED = 50_000_000
 _ROWS_THAT_SHOW_AN_ID = 10_000
 # Up to this many cells a row, a rounds-by-experts table is a faster index than a sort.
 _MOST_CELLS_PER_ROW = 2
-# Enough to tell any two quantile levels apart, but not 0.15 from 0.1 + 0.05.
-_LEVEL_DECIMALS = 10
 _TYPOGRAPHIC = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-"}
 
 
-def read_long(table: Table, roles: Roles) -> Forecasts:
+def read_long(rounds: Rounds) -> Forecasts:
     """The forecasts in a table that has a column of experts."""
-    column = roles["probability" if "probability" in roles else "value"]
+    table, roles = rounds.table, rounds.roles
     spare = roles.of("value") if "probability" in roles else []
     table.note_ignored([*roles.others(table), *spare])
-    rounds = Rounds(table, roles)
     pool, experts = _experts(table, rounds)
     rounds.put_in_order(experts)
     _check_ids(table, rounds, pool)
     cells = rounds.of_rows(len(pool.names))
     cells += experts
-    if pool.left_out:
+    rows: Array | slice = slice(None)
+    if pool.left_out or experts.max() >= len(pool.names):
         rows = np.flatnonzero(experts < len(pool.names))
         table, cells = table.take(rows), cells[rows]
-    layout = _Layout(table, rounds, pool, cells)
-    space, parts = layout.parts()
-    if table.options.odds:
-        given = decimal_odds(table, [column], parts is not None).ravel()
-    else:
-        given = numbers(table, column)
-    values = layout.gather(given, space, parts)
-    confidence = layout.confidence() if "confidence" in roles else None
-    return Entries(rounds, pool, values, layout.cells, confidence).forecasts(space)
+    return _Layout(table, rounds, pool, cells, rows).read()
+
+
+def columns_by_level(rounds: Rounds) -> dict[float, str]:
+    """A long table's columns of quantiles, with any point forecast as their middle."""
+    roles = rounds.roles
+    (levels,) = levels_by_model(rounds.table, roles.of("levels")).values()
+    point = roles["value"] if "value" in roles else rounds.table.find("mean")
+    if rounds.table.options.kind == "numbers":
+        if not (point := point or levels.get(0.5)):
+            raise MarketmixError(f"None of {some(roles.of('levels'))} holds a point forecast.")
+        return {0.5: point}
+    return dict(sorted((({0.5: point} if point else {}) | levels).items()))
 
 
 def _experts(table: Table, rounds: Rounds) -> tuple[Pool, Array]:
     """The pool, and each row's position in its names: past the end for one left out."""
     column = rounds.roles["expert"]
     codes, labels = _coded(table, column, "expert", MOST_EXPERTS)
+    if "" in labels:  # a row may bring an outcome, and no forecast
+        given = table.frame.select(rounds.roles.of("probability", "value", "levels"))
+        has_numbers = given.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        _refuse_blanks(table, column, "expert", _are_blank(labels)[codes] & has_numbers)
     labels = _one_spelling(labels, codes, rounds)
-    names = sorted(set(labels), key=natural_key)
+    names = sorted(set(labels) - {""}, key=natural_key)
     pool = Pool.choose(names, table.options, names)
-    index = {name: position for position, name in enumerate([*pool.names, *pool.left_out])}
+    index = {name: position for position, name in enumerate([*pool.names, *pool.left_out, ""])}
     return pool, np.array([index[label] for label in labels], codes.dtype)[codes]
 
 
@@ -88,9 +98,16 @@ def _coded(table: Table, column: str, role: str, most: int) -> tuple[Array, list
     if is_varied and (count := cells.n_unique()) > most:
         raise _too_many(column, count, role, f"The limit is {most:,}")
     codes, labels = table.coded(column)
-    if None in labels:
-        raise table.fault(column, table.labels(column).is_null().arg_true()[0], f"names no {role}.")
-    return codes, list(filter(None, labels))
+    return codes, [label or "" for label in labels]
+
+
+def _are_blank(labels: list[str]) -> Array:
+    return np.array([not label for label in labels])
+
+
+def _refuse_blanks(table: Table, column: str, role: str, is_wrong: Array) -> None:
+    if is_wrong.any():
+        raise table.fault(column, int(is_wrong.argmax()), f"names no {role}.")
 
 
 def _too_many(column: str, count: int, role: str, reason: str) -> MarketmixError:
@@ -108,48 +125,185 @@ def _check_ids(table: Table, rounds: Rounds, pool: Pool) -> None:
 
 
 class _Layout:
-    """Where each row's number goes: row i belongs to forecast `slots[i]`, out of `count`."""
+    """Where each row's number goes: row i belongs to forecast `slots[i]`, out of `count`.
 
-    def __init__(self, table: Table, rounds: Rounds, pool: Pool, cells: Integers) -> None:
+    The table holds these `rows` of the one that the rounds were found in.
+    """
+
+    def __init__(
+        self, table: Table, rounds: Rounds, pool: Pool, cells: Integers, rows: Array | slice
+    ) -> None:
         self.table, self.rounds, self.roles, self.pool = table, rounds, rounds.roles, pool
-        self.count, self.slots = len(rounds) * len(pool.names), cells
+        self.count, self.slots, self.rows = len(rounds) * len(pool.names), cells, rows
+        self.row_cells, self.is_revised = cells, False
         self.cells: Integers | None = None
         if self.count > _MOST_CELLS_PER_ROW * len(cells):
-            self.cells, self.slots = np.unique(cells, return_inverse=True)
-            self.count = len(self.cells)
+            self._number_by(cells)
 
-    def parts(self) -> tuple[Space | None, Array | None]:
-        """The space, or None for the chance of a yes, and each row's position in a forecast."""
-        if "quantile" in self.roles:
-            return self._levels(self.roles["quantile"])
-        if "outcome" in self.roles:
-            return self._outcomes(self.roles["outcome"])
-        is_chance = "probability" in self.roles and self.table.options.kind != "numbers"
-        return None if is_chance or is_yes_or_no(self.rounds, True) else Space(), None
+    def read(self) -> Forecasts:
+        roles, options, own = self.roles, self.table.options, None
+        space: Space | None
+        if "levels" in roles:
+            columns = columns_by_level(self.rounds)
+            space = Space() if options.kind == "numbers" else Space.of(quantiles=columns)
+            given = np.column_stack([numbers(self.table, name) for name in columns.values()])
+            values = self._gathered(given, None, 1)[0].reshape(self.count, -1)
+        elif "quantile" in roles:
+            space, values = self._quantiles()
+        elif "outcome" in roles and (listed := self._outcomes()):
+            space, values, own = self._probabilities(*listed)
+        else:
+            is_chance = "outcome" in roles or ("probability" in roles and options.kind != "numbers")
+            space = None if is_chance or is_yes_or_no(self.rounds, True) else Space()
+            values = self._gathered(self._numbers(False), None, 1)[0].reshape(-1, 1)
+        confidence = self.confidence() if "confidence" in roles else None
+        entries = Entries(
+            self.rounds, self.pool, values, self.cells, confidence, self.is_revised, own
+        )
+        return entries.forecasts(space)
 
-    def gather(self, given: Floats, space: Space | None, parts: Array | None) -> Floats:
-        """A row of numbers for each forecast."""
-        width = 1 if space is None else space.width
-        places = self.slots
-        if parts is not None:
-            places = np.multiply(
-                places, width, dtype=np.int32 if self.count * width < 2**31 else int
+    def _numbers(self, are_books: bool) -> Floats:
+        column = self.roles.of("probability", "value")[0]
+        if self.table.options.odds:
+            return decimal_odds(self.table, [column], are_books).ravel()
+        return numbers(self.table, column)
+
+    def _number_by(self, keys: Integers) -> None:
+        """Make a forecast of each different key, in rising order."""
+        _, firsts, self.slots = np.unique(keys, return_index=True, return_inverse=True)
+        self.cells, self.count = self.row_cells[firsts].astype(np.int64), len(firsts)
+
+    def _places(self, parts: Array | None, width: int | Integers) -> tuple[Array, Array]:
+        """Each row's place among all the forecasts' numbers, and which of those places are filled.
+
+        `width` is that of every forecast, or of each round's. A place that is filled twice makes
+        this look for revisions.
+        """
+        if isinstance(width, int):
+            size, places = self.count * width, self.slots
+            if parts is not None:
+                places = np.multiply(places, width, dtype=np.int32 if size < 2**31 else int)
+                places += parts
+        else:
+            assert self.cells is not None
+            assert parts is not None
+            starts = offsets_of(width[self.cells // len(self.pool.names)])
+            size, places = starts[-1], starts[self.slots] + parts
+        is_given = np.zeros(size, bool)
+        is_given[places] = True
+        if not (repeats := len(places) - int(np.count_nonzero(is_given))):
+            return places, is_given
+        if self.is_revised:
+            self.table.notes.append(
+                f"In {counted(repeats, 'case')} a forecast was revised within the same "
+                f"{self.roles['time']}, and the order of the rows decided."
             )
-            places += parts
-        is_given = np.zeros((self.count, width), bool)
-        is_given.reshape(-1)[places] = True
-        if np.count_nonzero(is_given) < len(places):
-            raise self._repeated(places)
-        values = np.empty(is_given.shape)
-        values.reshape(-1)[places] = given
-        gaps = np.flatnonzero(~is_given)
-        values.reshape(-1)[gaps] = np.nan
-        if space and space.outcomes and parts is not None and not self.table.options.odds:
+            return places, is_given
+        if "round" in self.roles and "time" in self.roles:
+            times, turns = np.unique(self._times(), return_inverse=True)
+            revisions = pl.DataFrame({"place": places, "turn": turns}).n_unique() + repeats
+            if revisions > len(places):
+                self._number_by(self.row_cells.astype(np.int64) * len(times) + turns)
+                self.is_revised = True
+                return self._places(parts, width)
+        raise self._repeated(places)
+
+    def _times(self) -> Array:
+        return np.asarray(self.rounds.moments["time"][self.rounds.head_of_rows()][self.rows])
+
+    def _gathered(
+        self, given: Floats, parts: Array | None, width: int | Integers
+    ) -> tuple[Floats, Array]:
+        """The forecasts' numbers end to end, with NaN in the gaps, and where there is no gap."""
+        places, is_given = self._places(parts, width)
+        if self.is_revised:  # of rows that share a time, the newer is written last
+            times = self._times()
+            is_falling = (times[1:] < times[:-1]).sum() > (times[1:] > times[:-1]).sum()
+            places, given = (
+                (places[::-1].copy(), given[::-1].copy()) if is_falling else (places, given)
+            )
+        values = np.empty((len(is_given), *given.shape[1:]))
+        values[places] = given
+        values[np.flatnonzero(~is_given)] = np.nan
+        return values, is_given
+
+    def _probabilities(
+        self, names: tuple[str, ...], parts: Array, is_blank: Array | None
+    ) -> tuple[Space, Floats, list[tuple[str, ...]] | None]:
+        """The space and the numbers, with each round's outcomes if they are its own."""
+        options, given = self.table.options, self._numbers(True)
+        choices = None if options.outcomes else self._own_choices(names, parts, given)
+        if is_blank is not None:  # only a question of yes or no may leave its one option empty
+            is_alone = choices is not None and choices.widths[self._rounds()] == 1
+            _refuse_blanks(
+                self.table, self.roles["outcome"], "outcome", is_blank & ~np.array(is_alone)
+            )
+        if choices is not None:
+            return (
+                Space(("", ""), ordered=False),
+                self._ragged(choices, parts, given),
+                choices.outcomes(),
+            )
+        self._check_width("outcome", width := len(names))
+        space = Space(Space.of(names).outcomes, ordered=bool(options.outcomes))
+        values, is_given = self._gathered(given, parts, width)
+        if not options.odds:
+            gaps = np.flatnonzero(~is_given)
             forecasts, gaps_each = np.unique(gaps // width, return_counts=True)
-            is_present = ~np.isnan(values[forecasts]).all(axis=1)
+            is_present = ~np.isnan(values.reshape(-1, width)[forecasts]).all(axis=1)
             if len(zeros := gaps[np.repeat(is_present, gaps_each)]):
-                self._check_spelling(is_given, space, parts)
-                values.reshape(-1)[zeros] = 0
+                self._check_spelling(is_given.reshape(-1, width), space, parts)
+                values[zeros] = 0
+        return space, values.reshape(-1, width), None
+
+    def _rounds(self) -> Array:
+        return np.asarray(self.row_cells // len(self.pool.names))
+
+    def _own_choices(self, names: tuple[str, ...], parts: Array, given: Floats) -> Choices | None:
+        options = self.table.options
+        is_full = len(parts) == self.count * len(names)
+        if is_full and not options.own_outcomes and len(self.rounds.heads) == len(self.rounds):
+            return None
+        choices = Choices.listed(self._rounds(), parts, names, len(self.rounds))
+        if options.own_outcomes:
+            return choices
+        if choices.are_whole():
+            return None
+        if options.odds:  # no runner has a price of 0
+            return choices
+        forecasts = self.slots
+        if "time" in self.roles and len(self.rounds.heads) > len(self.rounds):
+            turns = np.unique(self._times(), return_inverse=True)[1]
+            forecasts = np.unique(turns * self.count + self.slots, return_inverse=True)[1]
+        chances = given / 100 if options.percent else given
+        ids, labels = self.rounds.heads.coded(self.roles["observed"])
+        happened = np.full(len(self.rounds), np.nan)
+        np.fmax.at(happened, self.rounds.ids, positions(labels, names)[ids])
+        lack_zeros = choices.only_lack_zeros(self._rounds(), forecasts, chances)
+        if not (lack_zeros or choices.lack_what_happened(happened)):
+            return choices
+        self.table.notes.append(
+            "The rounds seem to share their outcomes, with zeros left out. If each has only those "
+            "that it lists, give --own-outcomes."
+        )
+        return None
+
+    def _ragged(self, choices: Choices, parts: Array, given: Floats) -> Floats:
+        if choices.widths.max() > MOST_PARTS:
+            limit = f"The limit is {MOST_PARTS:,} in a round"
+            raise _too_many(self.roles["outcome"], len(choices.names), "outcome", limit)
+        if self.cells is None:
+            self._number_by(self.row_cells)
+        options, widths = self.table.options, np.maximum(choices.widths, 2)
+        values, is_given = self._gathered(given, choices.place(self._rounds(), parts), widths)
+        if not options.odds:
+            assert self.cells is not None
+            rounds = self.cells // len(self.pool.names)
+            starts = offsets_of(widths[rounds])[:-1]
+            is_present = ~np.isnan(np.fmax.reduceat(values, starts))
+            values[~is_given & np.repeat(is_present, widths[rounds])] = 0
+            lone = starts[choices.widths[rounds] == 1]
+            values[lone + 1] = (100 if options.percent else 1) - values[lone]
         return values
 
     def confidence(self) -> Floats:
@@ -161,22 +315,36 @@ class _Layout:
             raise self._fault(int(wrong.argmax()), "the forecast has two confidences.")
         return np.where(np.isnan(confidence), 1.0, confidence)
 
-    def _levels(self, column: str) -> tuple[Space, Array]:
+    def _quantiles(self) -> tuple[Space, Floats]:
+        column = self.roles["quantile"]
         is_coarse = self.table.frame[column].dtype == pl.Float32
-        given = numbers(self.table, column).round(7 if is_coarse else _LEVEL_DECIMALS)
+        given = numbers(self.table, column).round(7 if is_coarse else LEVEL_DECIMALS)
         if (wrong := ~((given > 0) & (given < 1))).any():
             raise self.table.fault(column, int(wrong.argmax()), "is not a level between 0 and 1.")
-        levels = np.unique(given)
+        levels, uses = np.unique(given, return_counts=True)
         self._check_width("quantile", len(levels))
-        return Space.of(quantiles=levels), np.searchsorted(levels, given)
+        values = self._gathered(self._numbers(False), np.searchsorted(levels, given), len(levels))[
+            0
+        ]
+        values = values.reshape(self.count, -1)
+        # If a level that few give were required, everyone else would be absent.
+        is_rare = 2 * uses < uses.max()
+        if is_rare.any():
+            rare = some([f"{level:g}" for level in levels[is_rare]])
+            self.table.notes.append(f"Left out the levels that few forecasts have: {rare}.")
+            levels, values = levels[~is_rare], values[:, ~is_rare]
+        return Space.of(quantiles=levels), values
 
-    def _outcomes(self, column: str) -> tuple[Space | None, Array | None]:
-        codes, labels = _coded(self.table, column, "outcome", MOST_PARTS)
+    def _outcomes(self) -> tuple[tuple[str, ...], Array, Array | None] | None:
+        """The outcomes, each row's position in them and any blank rows; None for a lone yes."""
+        column = self.roles["outcome"]
+        codes, labels = _coded(self.table, column, "outcome", len(self.table))
+        is_blank = _are_blank(labels)[codes] if "" in labels else None
+        labels = [label or "yes" for label in labels]
         seen, stated = set(labels), self.table.options.outcomes
-        self._check_width("outcome", len(stated or seen))
         if len(seen) == 1 and len(stated) < 3:
             if answer(only := min(seen)) == "yes" or stated[:1] == (only,):
-                return None, None
+                return None
             if not stated:
                 raise MarketmixError(
                     f"The column {column!r} holds only {only!r}. List every outcome, as in "
@@ -185,11 +353,13 @@ class _Layout:
         spellings = {plain(label): label for label in sorted(seen)}
         outcomes = stated or tuple(sorted(spellings.values(), key=natural_key))
         found = positions(labels, outcomes)
-        parts = np.nan_to_num(found, nan=-1).astype(np.int16)[codes]
+        parts = np.nan_to_num(found, nan=-1).astype(np.int16 if len(outcomes) < 2**15 else int)[
+            codes
+        ]
         if parts.min() < 0:
             row = int(parts.argmin())
             raise self._fault(row, str(unknown("outcome", labels[codes[row]], outcomes)))
-        return Space(Space.of(outcomes).outcomes, ordered=bool(stated)), parts
+        return outcomes, parts, is_blank
 
     def _check_width(self, role: str, width: int) -> None:
         if width > MOST_PARTS:

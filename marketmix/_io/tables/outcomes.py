@@ -7,11 +7,14 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.space import Space
 from marketmix._data.chances import ANSWERS, YES_OR_NO, answer, is_fraction, plain, yes_position
+from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import some
-from marketmix._io.tables.rounds import Rounds
+from marketmix._io.tables import headings
+from marketmix._io.tables.rounds import TARGET, Rounds
+from marketmix._report.text import counted
 
 
 def positions(labels: Sequence[str | None], outcomes: Sequence[str]) -> Floats:
@@ -91,6 +94,61 @@ def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
         return codes
     # Labels such as "1" could be mistaken for positions, so they go by name.
     return [None if np.isnan(code) else outcomes[int(code)] for code in codes.tolist()]
+
+
+def observed_among(rounds: Rounds, own: Sequence[tuple[str, ...]]) -> list[str | None]:
+    """Each round's outcome, spelt as it is among the round's own."""
+    ids, labels = rounds.heads.coded(rounds.roles["observed"])
+    meanings = [answer(label) or plain(label or "") for label in labels]
+    spelt = {meaning: index for index, meaning in enumerate(meanings)}
+    listed = {plain(name) for each in set(own) for name in each}
+    codes = [np.nan if each in MISSING and each not in listed else spelt[each] for each in meanings]
+    agreed = rounds.agreed(np.array(codes, float)[ids])
+    found: list[str | None] = [None] * len(own)
+    for round in np.flatnonzero(~np.isnan(agreed)).tolist():
+        label, outcomes = str(labels[int(agreed[round])]), own[round]
+        if label in outcomes:
+            found[round] = label
+        elif not np.isnan(position := positions([label], outcomes)[0]):
+            found[round] = outcomes[int(position)]
+        elif outcomes[1] == f"not {outcomes[0]}":
+            found[round] = outcomes[answer(label) != "yes"]
+        elif plain(label) not in MISSING:
+            head = int(((rounds.ids == round) & ~np.isnan(np.array(codes))[ids]).argmax())
+            error = unknown("observed outcome", label, outcomes)
+            raise rounds.fault(head, f"{error} If it is real, give it a row, with probability 0.")
+    return found
+
+
+def outcomes_alone(rounds: Rounds) -> Forecasts:
+    """A batch for a stream that says only what happened."""
+    table, options = rounds.heads, rounds.heads.options
+    seen = observed_labels(rounds, len(table)) or []
+    are_labels = options.own_outcomes or not holds_numbers(table, rounds.roles["observed"])
+    if options.outcomes:
+        space = Space.of(options.outcomes)
+    elif options.kind == "numbers" or not (are_labels or options.kind):
+        space = Space()
+    elif all(map(answer, seen)) and not options.own_outcomes:
+        space = Space(YES_OR_NO)
+    else:
+        space = Space(tuple(seen) or YES_OR_NO)
+    details = rounds.details()
+    if "keys" in details and "resolved" not in details and not options.time:
+        # A lone date must not be taken for the origin of a round that looked further ahead.
+        is_origin = headings.says_origin(rounds.roles["time"])
+        details["keys"] |= {} if is_origin else {TARGET: details["time"]}
+    notes = [f"Read the outcomes of {counted(len(rounds), 'round')}, and no forecasts."]
+    return Forecasts.from_rows(
+        [],
+        [],
+        [],
+        observed(rounds, space),
+        experts=[],
+        space=space,
+        notes=notes + table.notes,
+        **details,
+    )
 
 
 def resolved_to_fractions(rounds: Rounds, space: Space) -> Array:

@@ -1,20 +1,30 @@
 """Which column of a table plays which part."""
 
 import attrs
+import polars as pl
 
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
 from marketmix._io.cells.options import CALENDAR, USUAL_NAMES, folded, matching
-from marketmix._io.cells.table import Table, some
+from marketmix._io.cells.table import LINE, Table, some
 from marketmix._io.cells.times import holds_clock_times, holds_dates
+from marketmix._io.tables import headings
+from marketmix._io.tables.annulled import status_columns
+from marketmix._io.tables.horizons import Outcomes
+from marketmix._io.tables.levels import levels_by_model
+from marketmix._io.tables.timing import settle_timing
 
 _LONG_ONLY = ("expert", "outcome", "probability", "value", "quantile", "confidence")
-_MAY_BE_SEVERAL = ("observed", "round", "series")
+_MAY_BE_SEVERAL = ("observed", "round", "series", "unit")
 
 
 @attrs.frozen
 class Roles:
-    """The columns in each role that is filled, and those to carry into the output."""
+    """The columns in each role that is filled, and those to carry into the output.
+
+    Beside the roles that options can name, `levels` holds a long table's columns of quantiles,
+    and `status` any column that says that a round was annulled.
+    """
 
     columns: dict[str, list[str]]
     kept: list[str]
@@ -35,8 +45,11 @@ class Roles:
         return [name for name in table.columns if name not in used]
 
 
-def find_roles(table: Table) -> Roles:
-    """The columns that the options name and, for the other roles, those with a usual name."""
+def find_roles(table: Table) -> tuple[Table, Roles]:
+    """The columns that the options name and, for the other roles, those with a usual name.
+
+    The table comes back with any column that had to be worked out.
+    """
     options = table.options
     stated = {role: name for role in USUAL_NAMES if (name := getattr(options, role)) is not None}
     found = {role: _named(table, role, name) for role, name in stated.items() if name}
@@ -50,18 +63,39 @@ def find_roles(table: Table) -> Roles:
                 found[role] = [name]
                 taken.add(name)
                 break
-    if not {"probability", "value"} & set(found) or "expert" not in found:
+    if "expert" in found and not {"quantile", "outcome"} & {*found}:
+        levels = levels_by_model(table, Roles(found, []).others(table))
+        if len(levels) == 1:
+            found["levels"] = [name for each in levels.values() for name in each.values()]
+    if is_bare := _is_long_without_forecasts(table, found):
+        found = {role: names for role, names in found.items() if role not in _LONG_ONLY}
+    elif not {"probability", "value", "levels"} & set(found) or "expert" not in found:
         _make_wide(table, found, stated)
-    _settle_rounds(table, found, stated)
+    if options.observed == "":
+        found["observed"] = ["no outcome"]
+        blank = pl.lit(None, pl.String).alias("no outcome")
+        table = attrs.evolve(table, frame=table.frame.with_columns(blank))
     if "observed" not in found:
         raise _no_observed(table)
+    kept, table = matching("column", options.keep, table.columns), settle_timing(table, found)
+    if not is_bare:
+        _settle_rounds(table, found, stated)
+    if status := status_columns(table, Roles(found, []).others(table)):
+        found["status"] = status
     said = [
         f"{' + '.join(names)} as {role}"
         for role, names in found.items()
-        if folded(names[0]) != role and role not in stated
+        if folded(names[0]) != role and role not in (*stated, "levels")
     ]
     table.notes.extend([f"Read {some(said)}."] if said else [])
-    return Roles(found, matching("column", options.keep, table.columns))
+    if is_bare:  # each round's outcome may fill several rows
+        about = Roles(found, []).of(*found)
+        table = attrs.evolve(
+            table,
+            frame=table.frame.unique(about, keep="first", maintain_order=True).select(LINE, *about),
+        )
+        kept = []
+    return table, Roles(found, kept)
 
 
 def _named(table: Table, role: str, given: str) -> list[str]:
@@ -82,14 +116,30 @@ def _suits(table: Table, role: str, name: str, found: dict[str, list[str]]) -> b
         numbers = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
         numbers = ["probability", "value"] if folded(name) == "model" else numbers
         is_long = table.options.probability or table.options.value or any(map(table.find, numbers))
+        is_long = is_long or "" in levels_by_model(table, table.columns)
         return bool(is_long) and not has_fractions(table, name)
-    if role == "round" and folded(name) != role:
+    if role == "unit" or (role == "round" and folded(name) != role):
         return not (holds_numbers(table, name) and has_fractions(table, name))
     if role == "resolved" and folded(name) != role:
         # Beside a forecast_date, a plain date is the day that was forecast.
         time = found.get("time", ["time"])[0]
         return holds_dates(table, name) and not (folded(name) == "date" and folded(time) == "time")
     return True
+
+
+def _is_long_without_forecasts(table: Table, found: dict[str, list[str]]) -> bool:
+    """Whether it has a long table's columns, but no number in them."""
+    usual = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
+    columns = (
+        found.get("probability") or found.get("value") or [*filter(None, map(table.find, usual))]
+    )
+    has_experts = "expert" in found or any(map(table.find, USUAL_NAMES["expert"]))
+    return (
+        has_experts
+        and bool(columns)
+        and "levels" not in found
+        and not any(map(table.sample, columns))
+    )
 
 
 def _make_wide(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
@@ -104,18 +154,7 @@ def _make_wide(table: Table, found: dict[str, list[str]], stated: dict[str, str]
 
 
 def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, str]) -> None:
-    """Find dates under any name, and doubt a round column that was known only by a loose name."""
-    if "time" not in found and "time" not in stated:
-        used = {name for role, names in found.items() if role != "round" for name in names}
-        dated = [name for name in table.columns if name not in used and holds_dates(table, name)]
-        dated = [name for name in dated if name in found.get("round", [])] or dated
-        if len(dated) > 1:
-            raise MarketmixError(
-                f"The columns {some(dated)} hold dates. Give --time for the one that says when the "
-                "forecasts were made, and --resolved for when the outcomes became known."
-            )
-        if dated:
-            found["time"] = dated
+    """Doubt a round column that was known only by a loose name."""
     if "round" not in found or "round" in stated or folded(name := found["round"][0]) == "round":
         return
     if folded(name) in CALENDAR:
@@ -135,7 +174,21 @@ def _tells_rounds_apart(table: Table, roles: Roles, name: str) -> bool:
         return is_staggered and count("expert", "outcome", "quantile") == len(table)
     if "expert" in roles:  # a bare id may be the row's own
         return not ("time" in roles and name == "id" and count() == len(table))
-    return count() == len(table)
+    if "time" not in roles:
+        return count("unit", "horizon") == len(table)
+    return count() == len(table) or (
+        count("time") == len(table) and _is_revised(table, roles, name)
+    )
+
+
+def _is_revised(table: Table, roles: Roles, name: str) -> bool:
+    """Whether a wide table's rows of one name are forecasts of one thing, with one outcome."""
+    if name in headings.COUNTING or "horizon" in roles:
+        return False
+    rounds = table.frame.select(pl.struct(roles.of("round", "series")).rank("dense")).to_series()
+    outcomes = Outcomes.of(table, roles.of("observed"), [])
+    repeats = outcomes.repeats(rounds.to_numpy(), table.frame[LINE].to_numpy())
+    return repeats > 0 or (repeats == 0 and name.startswith("question"))
 
 
 def _no_observed(table: Table) -> MarketmixError:
@@ -145,6 +198,7 @@ def _no_observed(table: Table) -> MarketmixError:
             "folder, which holds hub-config and model-output."
         )
     return MarketmixError(
-        "No column says what was observed. Call one `observed`, or name it with --observed. "
+        "No column says what was observed. Call one `observed`, or name it with --observed; "
+        "if nothing has been yet, give --observed ''. "
         f"The columns are {some(table.columns)}."
     )

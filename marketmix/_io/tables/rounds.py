@@ -1,25 +1,28 @@
 """A table's rounds: which rows make each, what is said of it, and the order in which they come."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.numbers import holds_numbers
+from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
 from marketmix._io.cells.options import CALENDAR, folded
 from marketmix._io.cells.table import Table, as_labels, without_invisibles
 from marketmix._io.cells.times import times
+from marketmix._io.tables import headings
+from marketmix._io.tables.annulled import without_annulments
 from marketmix._io.tables.roles import Roles
+from marketmix._io.tables.runs import heads_of
 from marketmix._report.text import counted
 
-# Under other names, such as `match_id`, a number identifies a round without placing it in time.
-_COUNTING_NAMES = ("round", "t", "step", "period", *CALENDAR)
-_ROW = " row"
-APART = "If these are different rounds, tell them apart with --round or --series."
+TARGET = "target time"  # the key that holds the time that was forecast
+_INSTANT = np.timedelta64(1, "us")
+_SAMPLE_ROWS = 10_000
+APART = "If these are different rounds, tell them apart with --round, --unit or --series."
 
 
 class Rounds:
@@ -30,21 +33,40 @@ class Rounds:
 
     def __init__(self, table: Table, roles: Roles) -> None:
         self.roles, self.is_long = roles, "expert" in roles
-        self.heads = table
+        self.table = self.heads = table
         if self.is_long:
-            shared = [*roles.of("round", "series", "time", "resolved", "observed"), *roles.kept]
-            starts, self.heads = _heads(table, shared)
+            shared = (
+                "round",
+                "series",
+                "unit",
+                "horizon",
+                "time",
+                "resolved",
+                "observed",
+                "status",
+            )
+            starts, self.heads = heads_of(table, [*roles.of(*shared), *roles.kept])
             self._starts = np.append(starts, len(table))
-        self._moments = {
+        listed = table.frame[roles["outcome"]] if "outcome" in roles else None
+        self.heads, self._annulled = without_annulments(
+            self.heads, roles["observed"], roles.of("status"), listed
+        )
+        self.moments = {
             role: times(self.heads, roles[role]) for role in ("time", "resolved") if role in roles
         }
-        if "time" in roles and (missing := np.isnan(self._moments["time"])).any():
+        if "time" in roles and (missing := np.isnan(self.moments["time"])).any():
             raise self.heads.fault(roles["time"], int(missing.argmax()), "should hold a time.")
         self._series = self._joined("series") if "series" in roles else None
         self._labels = self._joined("round") if "round" in roles else self._labels_from_times()
         self.ids = self.first = np.arange(len(self.heads))
         if self._labels is not None and (self.is_long or "round" in roles):
             self._group(self._labels)
+            if "round" in roles and self._is_split_by_context():
+                self._labels = _join([self._labels, *self._context()])
+                self.ids = self.first = np.arange(len(self.heads))
+                self._group(self._labels)
+            if not self.is_long and len(self) < len(table):
+                self._check_revisions()
 
     def __len__(self) -> int:
         return len(self.first)
@@ -52,7 +74,35 @@ class Rounds:
     def of_rows(self, scale: int = 1) -> Array:
         """The round of each row of the table, times `scale`."""
         kind = np.int32 if len(self) * scale < 2**31 else np.int64
-        return np.repeat((self.ids * scale).astype(kind), np.diff(self._starts))
+        ids = (self.ids * scale).astype(kind)
+        return np.repeat(ids, np.diff(self._starts)) if self.is_long else ids
+
+    def head_of_rows(self) -> Integers:
+        """The head of each row of the table."""
+        heads = np.arange(len(self.heads))
+        return np.repeat(heads, np.diff(self._starts)) if self.is_long else heads
+
+    def last(self) -> Integers:
+        """The latest head of each round."""
+        if len(self) == len(self.heads) or "time" not in self.roles:
+            return self.first
+        order = np.lexsort((self.moments["time"], self.ids))
+        return np.asarray(order[np.cumsum(np.bincount(self.ids)) - 1])
+
+    def latest(self, role: str) -> Array:
+        """A combined forecast waits for its last expert, and an outcome for its last report."""
+        moments = self.moments[role]
+        latest: Array = moments if self.ids is self.first else moments[self.first]
+        if len(self) < len(moments):
+            np.fmax.at(latest, self.ids, moments)
+        return latest
+
+    def constant(self, column: str) -> bool:
+        """Whether all the rows of each round agree in a column."""
+        if len(self) == len(self.table):
+            return True
+        rows = pl.DataFrame({"round": self.of_rows(), "cell": self.table.frame[column]})
+        return rows.n_unique() == len(self)
 
     def name(self, round: int) -> str:
         """A round, as an error message names it."""
@@ -87,16 +137,23 @@ class Rounds:
 
     def details(self) -> dict[str, Any]:
         """The keywords that describe these rounds to `Forecasts`."""
-        details: dict[str, Any] = {role: self._latest(role) for role in self._moments}
+        details: dict[str, Any] = {role: self._noted_latest(role) for role in self.moments}
+        if len(details) == 2 and knows_its_own_time(self.roles):
+            details["resolved"] = just_before(details["resolved"])
+            self.heads.notes.append(f"An outcome at or before the {self.roles['time']} is known.")
+        details["delay"] = self.heads.options.delay
+        if self._annulled is not None:
+            details["annulled"] = np.bincount(self.ids, self._annulled, len(self)) > 0
+        for role in ("unit", "horizon"):
+            if role in self.roles:
+                details[role] = self._context_of(role)
         if self._labels is not None:
             details["rounds"] = self._by_round(self._labels).to_numpy
         if self._series is not None:
             details["series"] = self._by_round(self._series).to_numpy()
         details["kept"] = {name: self._kept(name) for name in self.roles.kept}
-        if not self.is_long and "round" not in self.roles and "time" in self.roles:
-            others = [*self.roles.others(self.heads), *self.roles.kept]
-            labels = [name for name in others if not holds_numbers(self.heads, name)]
-            details["keys"] = {name: self._kept(name) for name in labels}
+        if "round" not in self.roles and "time" in self.roles:
+            details["keys"] = self._keys()
         return details
 
     def put_in_order(self, experts: Integers | None = None) -> None:
@@ -110,14 +167,14 @@ class Rounds:
         is_mixed = experts is not None and self._is_mixed(experts)
         named = self.roles.of("round")
         is_dated_by_label = bool(named) and self.roles.of("time") == named
-        counts = bool(named) and all(folded(name) in _COUNTING_NAMES for name in named)
+        counts = bool(named) and all(folded(name) in headings.COUNTING for name in named)
         if not (is_mixed or is_dated_by_label or (counts and "time" not in self.roles)):
             return
         labels = self._by_round(self._labels)
         count = self._count(named) if counts else _counted_by(labels)
         keys = [labels if count is None else count]
         if "time" in self.roles:
-            keys.insert(0, pl.Series(self._latest("time", quietly=True)))
+            keys.insert(0, pl.Series(self.latest("time")))
         elif count is None and is_mixed:
             raise MarketmixError(
                 "The order of the rounds is unclear: the experts list them differently, and their "
@@ -171,8 +228,8 @@ class Rounds:
         rows = pl.DataFrame({"round": self.of_rows(), "expert": experts})
         within = ["expert"]
         if self._series is not None and "time" not in self.roles:
-            heads = np.repeat(np.arange(len(self.heads)), np.diff(self._starts))
-            rows, within = rows.with_columns(series=self._series.gather(heads)), [*within, "series"]
+            series = self._series.gather(self.head_of_rows())
+            rows, within = rows.with_columns(series=series), [*within, "series"]
         return bool(rows.select((pl.col("round").diff().over(within) < 0).any()).item())
 
     def _joined(self, role: str) -> pl.Series:
@@ -192,12 +249,12 @@ class Rounds:
                     "--round or --time."
                 )
             return None
-        labels = as_labels(pl.Series(self._moments["time"]))
+        labels = as_labels(pl.Series(self.moments["time"]))
         if self.is_long:
             if "resolved" in self.roles and folded(self.roles["resolved"]) != "resolved":
-                return _join([labels, as_labels(pl.Series(self._moments["resolved"]))])
-            return labels
-        time = self._moments["time"]
+                labels = _join([labels, as_labels(pl.Series(self.moments["resolved"]))])
+            return _join([labels, *self._context()])
+        time = self.moments["time"]
         if (time[1:] > time[:-1]).all():
             return labels
         rows = pl.DataFrame({"label": labels, "series": self._series})
@@ -212,27 +269,61 @@ class Rounds:
             return
         leader = keys.with_row_index().select(pl.first("index").over(keys.columns)).to_series()
         leads = leader.to_numpy() == self.ids
-        if not self.is_long:
-            head = int(leads.argmin())
-            raise self.fault(
-                head,
-                f"the round is given twice ({self.heads.place(leader[head])}). {APART}",
-            )
         self.first, self.ids = np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader.to_numpy()]
 
-    def _latest(self, role: str, quietly: bool = False) -> Array:
-        """A combined forecast waits for its last expert, and an outcome for its last report."""
-        moments = self._moments[role]
-        latest: Array = moments[self.first]
-        if len(self) < len(moments):
-            np.fmax.at(latest, self.ids, moments)
-            varied = np.unique(self.ids[moments < latest[self.ids]])
-            if len(varied) and not quietly:
-                self.heads.notes.append(
-                    f"In {counted(len(varied), 'round')} the rows differ in {self.roles[role]}, "
-                    "and the latest was used."
-                )
+    def _context(self) -> list[pl.Series]:
+        return list(map(self.heads.labels, self.roles.of("unit", "horizon")))
+
+    def _is_split_by_context(self) -> bool:
+        """Whether one name, such as a week's, serves for several units or horizons."""
+        if len(self) == len(self.heads) or not (context := self._context()):
+            return False
+        if pl.DataFrame([pl.Series(" round", self.ids), *context]).n_unique() == len(self):
+            return False
+        cell = self.roles.of("round", "series", "expert", "outcome", "quantile")
+        return "unit" in self.roles or self.table.frame.n_unique(cell) < len(self.table)
+
+    def _check_revisions(self) -> None:
+        """A wide table may give a round again only at another time."""
+        rows = pl.DataFrame({"round": self.ids, "time": self.moments.get("time")})
+        leader = rows.with_row_index().select(pl.first("index").over(rows.columns)).to_series()
+        if (again := leader.to_numpy() != np.arange(len(rows))).any():
+            head = int(again.argmax())
+            earlier = self.heads.place(leader[head])
+            raise self.fault(head, f"the round is given twice ({earlier}). {APART}")
+
+    def _noted_latest(self, role: str) -> Array:
+        moments, latest = self.moments[role], self.latest(role)
+        if len(self) < len(moments) and len(varied := set(self.ids[moments < latest[self.ids]])):
+            self.heads.notes.append(
+                f"In {counted(len(varied), 'round')} the rows differ in {self.roles[role]}, "
+                "and the latest was used."
+            )
         return latest
+
+    def _context_of(self, role: str) -> Array:
+        """Each round's unit as text, or its horizon, which is a number if it can be."""
+        rows = self.heads if self.ids is self.first else self.heads.take(self.last())
+        if role == "horizon" and holds_numbers(rows, self.roles[role]):
+            with contextlib.suppress(MarketmixError):
+                steps = numbers(rows, self.roles[role])
+                if np.isfinite(steps).all():
+                    return steps.astype(int) if (steps == steps.round()).all() else steps
+        return _as_objects(_join(list(map(rows.labels, self.roles.of(role)))))
+
+    def _keys(self) -> dict[str, Array]:
+        """What tells apart unnamed rounds that share a time, and will not change afterwards."""
+        table, roles = self.heads, self.roles
+        is_open = self._by_round(table.frame[roles["observed"]]).is_null()
+        keys = {}
+        for name in dict.fromkeys([*roles.others(table), *roles.kept]):
+            if name not in roles.of(*roles.columns) and _names_a_thing(table, name):
+                cells = self._by_round(table.labels(name))
+                if self.constant(name) and not _shows_progress(cells, is_open):
+                    keys[name] = _as_objects(cells)
+        if "resolved" in roles and not headings.says_settled(roles["resolved"]):
+            keys[TARGET] = self.latest("resolved")
+        return keys
 
     def _kept(self, column: str) -> Array:
         cells = self.heads.labels(column)
@@ -250,12 +341,50 @@ class Rounds:
         return given.gather(self.first).to_numpy()
 
 
-def _heads(table: Table, columns: Sequence[str]) -> tuple[Array, Table]:
-    """The rows that differ from the row above in any of these columns: positions and cells."""
-    differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in columns)
-    rows = table.frame.lazy().with_row_index(_ROW).filter(differs | (pl.col(_ROW) == 0))
-    heads = rows.collect().rechunk()
-    return heads[_ROW].to_numpy().astype(int), attrs.evolve(table, frame=heads.drop(_ROW))
+def knows_its_own_time(roles: Roles) -> bool:
+    """Whether the time is a cutoff: the last moment whose outcome the forecaster had seen."""
+    return "cutoff" in folded(roles["time"])
+
+
+def just_before(times: Array) -> Array:
+    """The engine uses an outcome only after its time, so one known at its time must come early."""
+    return times - _INSTANT if times.dtype.kind == "M" else np.nextafter(times, -np.inf)
+
+
+def as_given(times: Array) -> Array:
+    """The times, with `just_before` undone if it was done."""
+    if times.dtype.kind == "M":
+        later = times + _INSTANT
+        is_round = later == later.astype("M8[s]")
+    else:
+        later = np.nextafter(times, np.inf)
+        is_round = later == later.round(6)
+    return np.asarray(later if (is_round | np.isnan(times)).all() else times)
+
+
+def _names_a_thing(table: Table, column: str) -> bool:
+    if headings.says_counter(column) or headings.says_progress(column) or not table.sample(column):
+        return False
+    if not holds_numbers(table, column):
+        return True
+    is_id = headings.says_place(column) or column in table.keys
+    is_id = is_id or any(text[:1] == "0" and text[1:2].isdigit() for text in table.sample(column))
+    return is_id and not has_fractions(table, column)
+
+
+def _shows_progress(cells: pl.Series, is_open: pl.Series) -> bool:
+    """Whether one value marks the open rounds, and another the rest."""
+    pairs = pl.DataFrame({"cell": cells, "is_open": is_open})
+    return 1 < is_open.sum() < len(cells) - 1 and pairs.n_unique() == cells.n_unique() == 2
+
+
+def _as_objects(labels: pl.Series) -> Array:
+    """Labels that repeat share one string each, which is quicker and smaller."""
+    if 2 * labels.head(_SAMPLE_ROWS).n_unique() > min(len(labels), _SAMPLE_ROWS):
+        return labels.to_numpy()
+    distinct = labels.drop_nulls().unique()
+    codes = labels.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
+    return np.asarray(np.array([*distinct, None], object)[codes.to_numpy()])
 
 
 def _join(parts: Sequence[pl.Series]) -> pl.Series:

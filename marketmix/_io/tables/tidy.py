@@ -1,0 +1,100 @@
+"""Combined forecasts and their weights as long tables, which the reader reads back."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from marketmix._arrays import Array, Floats, Integers, as_floats
+from marketmix._data.forecasts import Forecasts
+from marketmix._data.rows import offsets_of
+from marketmix._errors import MarketmixError
+from marketmix._io.cells.options import USUAL_NAMES, folded
+from marketmix._io.tables.annulled import ANNULLED
+from marketmix._io.tables.rounds import as_given
+
+
+def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
+    """The predictions as (rounds, width)."""
+    values, shape = as_floats(predictions, "predictions"), (len(forecasts), forecasts.space.width)
+    if values.shape[:1] != shape[:1] or values.size != shape[0] * shape[1]:
+        raise MarketmixError(f"The predictions have shape {values.shape}; expected {shape}.")
+    return values.reshape(shape)
+
+
+def parts_of(forecasts: Forecasts, values: Floats) -> tuple[Integers, dict[str, pl.Series]]:
+    """A row for each number of each round: its round, and its columns under their usual names."""
+    space, widths = forecasts.space, forecasts._widths
+    if widths is None:
+        rows, parts = np.divmod(np.arange(values.size), space.width)
+    else:
+        rows, parts = np.nonzero(np.arange(space.width) < widths[:, None])
+    numbers = pl.Series(values[rows, parts], nan_to_null=True)
+    if space.outcomes:
+        labels, starts = _outcomes(forecasts)
+        return rows, {"outcome": labels.gather(starts[rows] + parts), "probability": numbers}
+    if space.levels:
+        return rows, {"quantile": pl.Series(space.levels).gather(parts), "value": numbers}
+    return rows, {"value": numbers}
+
+
+def tidy(forecasts: Forecasts, values: Floats, expert: str) -> pl.DataFrame:
+    """A prediction for each round, as the forecasts of one expert."""
+    rows, forecast = parts_of(forecasts, values)
+    observed = pl.Series(forecasts.observed, nan_to_null=True)
+    if forecasts.space.outcomes:
+        labels, starts = _outcomes(forecasts)
+        observed = labels.gather((observed + pl.Series(starts)).cast(pl.UInt32))
+    if forecasts.annulled is not None and forecasts.annulled.any():
+        observed = observed.cast(pl.String).set(pl.Series(forecasts.annulled), ANNULLED)
+    name = {"expert": pl.Series([expert]).new_from_index(0, len(rows))}
+    return pl.DataFrame(
+        _described(forecasts, rows) | name | forecast | {"observed": observed.gather(rows)}
+    )
+
+
+def tidy_weights(forecasts: Forecasts, weights: Floats) -> pl.DataFrame:
+    """The weight on each forecast, which has a column for each level if the weights do."""
+    count = weights.size // max(len(weights), 1)
+    rows, parts = np.divmod(np.arange(weights.size), count)
+    columns = _described(forecasts, forecasts.round_ids[rows])
+    names = pl.Series(list(map(str, forecasts.experts)))
+    columns["expert"] = names.gather(forecasts.expert_ids[rows])
+    if weights.ndim > 1:
+        columns["quantile"] = pl.Series(forecasts.space.levels).gather(parts)
+    return pl.DataFrame(columns | {"weight": pl.Series(weights.ravel())})
+
+
+def _outcomes(forecasts: Forecasts) -> tuple[pl.Series, Integers]:
+    """The labels of all outcomes, and where each round's begin among them."""
+    if forecasts.round_outcomes is None or forecasts._widths is None:
+        return pl.Series(list(map(str, forecasts.outcomes))), np.zeros(len(forecasts), np.int64)
+    labels = [str(label) for each in forecasts.round_outcomes for label in each]
+    return pl.Series(labels), offsets_of(forecasts._widths)[:-1]
+
+
+def _described(forecasts: Forecasts, rows: Integers) -> dict[str, pl.Series]:
+    """The columns that say which round each row is of."""
+    roles = ("series", "unit", "horizon", "time", "resolved")
+    details = {name: each for name in roles if (each := getattr(forecasts, name)) is not None}
+    if "resolved" in details:
+        details["resolved"] = as_given(details["resolved"])
+    for name, cells in forecasts.kept.items():
+        if not (name in ("unit", "horizon") and name in details):
+            details[f"kept_{name}" if folded(name) in USUAL_NAMES else name] = cells
+    described = {"round": forecasts.rounds, **details}
+    return {name: _column(cells).gather(rows) for name, cells in described.items()}
+
+
+def _column(cells: Array) -> pl.Series:
+    if cells.dtype.kind == "M":
+        days = cells.astype("datetime64[D]")
+        return pl.Series(
+            days if ((days == cells) | np.isnat(cells)).all() else cells.astype("M8[us]")
+        )
+    if cells.dtype.kind in "biuf":
+        column = pl.Series(cells, nan_to_null=True)
+        whole = column.cast(pl.Int64, strict=False) if cells.dtype.kind == "f" else column
+        return whole if whole.eq_missing(column).all() else column
+    return pl.Series(
+        [None if cell is None else str(cell) for cell in cells.tolist()], dtype=pl.String
+    )

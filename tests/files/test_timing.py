@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import marketmix as mm
+
+ORIGINS = ["origin", "cutoff", "as_of", "Forecast Date", "issued", "run", "created_at", "Stand"]
+TARGETS = ["date", "ds", "timestamp", "target_date", "valid_time", "due", "Fällig", "period"]
+HORIZONS = ["horizon", "h", "Lead", "step", "steps_ahead", "lag", "k"]
+CLOCKS = {
+    "days": pd.date_range("2024-01-01", periods=60),
+    "weeks": pd.date_range("2024-01-01", periods=60, freq="W"),
+    "month ends": pd.date_range("2020-01-31", periods=60, freq="ME"),
+    "working days": pd.bdate_range("2024-01-01", periods=60),
+    "hours": pd.date_range("2024-01-01", periods=60, freq="h"),
+    "numbers": pd.Index(range(100, 160)),
+}
+NOW = 12
+
+
+def backtest(seed, shift):
+    """A rolling backtest in a random layout. Outcomes after `NOW` are moved by `shift`."""
+    rng = np.random.default_rng(seed)
+    clock, leads = CLOCKS[rng.choice(list(CLOCKS))], range(1, rng.integers(3, 7))
+    stores = ["north", "south"][: rng.integers(1, 3)]
+    y = {store: rng.normal(100, 10, 60).round(2) for store in stores}
+    table = pd.DataFrame(
+        {
+            "made": made,
+            "lead": lead,
+            "store": store,
+            "y": y[store][made + lead] + shift * (made + lead > NOW),
+            "low": 90.5,
+            "high": 110.5,
+        }
+        for made in range(1, 25)
+        for store in stores
+        for lead in leads
+    )
+    parts = {
+        rng.choice(ORIGINS): clock[table.made],
+        rng.choice(TARGETS): clock[table.made + table.lead],
+        rng.choice(HORIZONS): table.lead,
+    }
+    dropped = rng.integers(4)
+    parts = {name: each for at, (name, each) in enumerate(parts.items()) if at != dropped}
+    frame = table[["y", "low", "high"]].assign(**parts, unit=table.store)
+    frame = frame[rng.permutation(frame.columns)]
+    order = rng.permutation(len(frame)) if rng.random() < 0.5 else np.arange(len(frame))
+    frame = frame.assign(check=(table.made <= NOW).map({True: "early", False: "late"})).iloc[order]
+    if rng.random() < 0.5:
+        frame = frame.melt([*parts, "unit", "y", "check"], var_name="model")
+    return frame
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_outcomes_that_were_not_yet_known_move_no_prediction(seed):
+    def predictions(shift):
+        forecasts = mm.read_forecasts(backtest(seed, shift), keep="check")
+        assert set(forecasts.experts) == {"low", "high"}
+        made = mm.replay(forecasts, "mlpol").predictions
+        return made[forecasts.kept["check"] == "early"], made[forecasts.kept["check"] == "late"]
+
+    (early, late), (early_after, late_after) = predictions(0), predictions(50)
+    assert_array_equal(early, early_after)
+    assert not np.allclose(late, late_after)
+
+
+def days(*texts):
+    return np.array([f"2024-01-{text:02}" for text in texts], "M8[us]")
+
+
+@pytest.mark.parametrize("header", ["from,to", "date,forecast_date", "Start,date"])
+def test_of_two_dates_the_earlier_is_when_the_forecast_was_made(read, header):
+    forecasts = read(f"{header},y,a\n2024-01-01,2024-01-08,2,3\n2024-01-02,2024-01-02,2,3\n")
+    assert_array_equal([forecasts.time, forecasts.resolved], [days(1, 2), days(8, 2)])
+
+
+def test_the_latest_of_several_dates_is_when_the_outcome_came(read):
+    text = "forecast_date,target_date,released,y,a\n2024-01-01,2024-01-08,2024-01-20,2,3\n"
+    assert read(text).resolved == days(20)
+
+
+def test_dates_in_no_order_are_refused_until_named(read, refusal):
+    text = "from,to,y,a\n2024-01-01,2024-01-08,2,3\n2024-01-09,2024-01-03,2,3\n"
+    assert all(word in refusal(text) for word in ("from and to", "--time", "--resolved"))
+    assert "--resolved ''" in refusal(text, time="from")
+    assert_array_equal(read(text, time="from", resolved="").time, days(1, 9))
+
+
+def test_the_month_of_a_date_is_no_second_time(read):
+    forecasts = read("month,date,y,a\n2024-01,2024-01-05,2,3\n2024-01,2024-01-06,2,3\n")
+    assert_array_equal(forecasts.time, days(5, 6))
+    assert forecasts.resolved is None
+
+
+def test_a_step_of_unknown_length_is_refused_until_stated(read, refusal):
+    text = "forecast_date,horizon,y,a\n2024-01-01,2,5,3\n2024-01-02,2,6,3\n"
+    assert "--horizon-step" in refusal(text)
+    assert_array_equal(read(text, horizon_step="1w").resolved, days(15, 16))
+    assert_array_equal(read(text.replace("horizon", "lead_days")).resolved, days(3, 4))
+    assert_array_equal(read(text.replace(",2,", ",48h,")).resolved, days(3, 4))
+    assert read(text, delay="3d").delay == np.timedelta64(3, "D")
+    assert read(text, resolved="").resolved is read(text.replace(",2,", ",1,")).resolved is None
+
+
+def test_a_lone_date_that_could_be_either_end_is_refused(read, refusal):
+    text = "date,h,y,a\n2024-01-10,1,5,3\n2024-01-20,2,6,3\n"
+    assert "(--resolved date)" in refusal(text, horizon_step="1d")
+    assert_array_equal(read(text, horizon_step="1d", resolved="date").time, days(9, 18))
+    assert_array_equal(read(text, horizon_step="1d", time="date").resolved, days(11, 22))
+
+
+def test_a_horizon_without_a_time_is_refused(refusal):
+    assert "--time" in refusal("horizon,y,a\n1,5,3\n2,6,3\n")
+
+
+def test_a_lone_resolved_time_still_holds_outcomes_back(read):
+    text = "question,resolved,y,a,b\np,2024-01-09,1,.9,.1\nq,2024-01-02,1,.9,.1\nr,,,.9,.1\n"
+    assert_allclose(mm.replay(read(text), "bayes").predictions[:2, 0], [0.82, 0.5])
+
+
+def test_whole_number_forecasts_are_not_taken_for_times():
+    counts = np.random.default_rng(0).poisson(2, (300, 4))
+    frame = pl.DataFrame(counts, ["y", "a", "b", "c"]).with_columns(t=pl.row_index())
+    forecasts = mm.read_forecasts(frame)
+    assert (forecasts.experts, forecasts.resolved) == (("a", "b", "c"), None)
+
+
+@pytest.mark.parametrize("times", [["1", "2", "3"], ["2024-01-01", "2024-01-02", "2024-01-03"]])
+def test_an_outcome_at_the_cutoff_is_known(read, tmp_path, times):
+    rows = "{1},{0},1,.9,.1\n{2},{1},,.9,.1\n".format(*times)
+    assert mm.replay(read(f"ds,origin,y,a,b\n{rows}"), "bayes").predictions[1, 0] == 0.5
+    forecasts = read(f"ds,cutoff,y,a,b\n{rows}")
+    predictions = mm.replay(forecasts, "bayes").predictions
+    assert predictions[1, 0] == pytest.approx(0.9 * 0.9 + 0.1 * 0.1, abs=1e-3)
+    written = pl.read_csv(mm.write_forecasts(tmp_path / "out.csv", forecasts, predictions))
+    assert written["resolved"].cast(str).unique().sort().to_list() == times[1:]
+
+
+def test_late_forecasts_are_left_out_and_counted(read, refusal):
+    header = "round,expert,value,time,resolved,observed\n"
+    forecasts = read(header + "p,a,1,1,,\np,b,9,6,5,9\nq,a,2,2,3,4\n")
+    assert (forecasts.experts, list(forecasts.time)) == (("a",), [1, 2])
+    assert_array_equal([forecasts.observed, forecasts.resolved], [[9, 4], [5, 3]])
+    assert "Left out 1 forecast made after" in (notes := " ".join(forecasts.notes))
+    assert "line 3" in notes
+    assert "in most rounds" in refusal(header + "p,a,1,7,5,9\n")
+
+
+def test_a_forecast_on_the_day_of_resolution_stands_only_if_all_are_as_late(read):
+    header = "round,expert,value,time,resolved,observed\n"
+    late = "p,b,9,2024-01-05 15:00,2024-01-05,9\n"
+    assert read(header + late).experts == ("b",)
+    assert read(header + "p,a,1,2024-01-04 15:00,2024-01-05,9\n" + late).experts == ("a",)
