@@ -9,14 +9,11 @@ import pytest
 import marketmix as mm
 from marketmix.kernels import Struct
 
-# UNFINISHED: modules whose docstrings are still being written. Delete this once they are.
-UNFINISHED = ("marketmix._io",)
-
 PUBLIC = [
     pytest.param(thing, id=f"{title}.{name}")
     for title, things in api.public().items()
     for name, thing in things.items()
-    if api.is_ours(thing) and not thing.__module__.startswith(UNFINISHED)
+    if api.is_ours(thing)
 ]
 
 

@@ -122,6 +122,20 @@ def test_a_lone_resolved_time_still_holds_outcomes_back(read):
     assert_allclose(mm.replay(read(text), "bayes").predictions[:2, 0], [0.82, 0.5])
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_matchs_statistics_are_not_taken_for_horizons(seed):
+    rng = np.random.default_rng(seed)
+    cells = {name: rng.integers(5, size=200) for name in ("HS", "HY", "HR", "AY")}
+    cells |= {"home": rng.choice(list("abcdefghijklmnopqrst"), 200), "y": rng.random(200) < 0.5}
+    frame = pl.DataFrame(cells | {"date": np.datetime64("2024-01-01") + np.arange(200) // 5})
+    assert mm.read_forecasts(frame.with_columns(elo=0.5), experts="elo").resolved is None
+
+
+def test_a_month_before_its_target_is_an_origin(read):
+    forecasts = read("month,target_month,y,a\n2024-01,2024-04,2,3\n2024-02,2024-05,2,3\n")
+    assert_array_equal(forecasts.time, np.array(["2024-01", "2024-02"], "M8[us]"))
+
+
 def test_whole_number_forecasts_are_not_taken_for_times():
     counts = np.random.default_rng(0).poisson(2, (300, 4))
     frame = pl.DataFrame(counts, ["y", "a", "b", "c"]).with_columns(t=pl.row_index())

@@ -17,7 +17,7 @@ _SETTLED = re.compile(rf"{_WHEN}?(resolved?|settled){_WHEN}?|resolution{_WHEN}")
 _TARGET = re.compile(rf"ds|(due|closed?|closing){_WHEN}?|(target|valid|end|targetend){_WHEN}")
 _SPAN = r"(minute|min|hour|hr|day|week|wk|month|quarter|year|period|step)s?"
 _HORIZON = re.compile(
-    rf"(forecast|fcst|n)?({_SPAN})?(horizon|lead|leadtime|ahead|lag|step|fh|h)s?(in)?({_SPAN})?"
+    rf"(forecast|fcst|n)?({_SPAN})?(horizon|lead|leadtime|ahead|lag|step)s?(in)?({_SPAN})?|f?h"
 )
 _COUNTER = re.compile(r"#|idx|index|row|unnamed.*")
 _ID = re.compile(
@@ -61,6 +61,11 @@ def says_horizon(name: str) -> bool:
     [True, True, True, False]
     """
     return bool(_HORIZON.fullmatch(re.sub(r"[()]", "", folded(name))))
+
+
+def mentions_horizon(name: str) -> bool:
+    """Whether it may be a horizon, as `horizon_length` may."""
+    return says_horizon(name) or bool(re.search("horizon|leadtime|ahead", folded(name)))
 
 
 def says_counter(name: str) -> bool:

@@ -133,7 +133,7 @@ def steps_to_try(times: Array) -> list[Step]:
 
 
 def steps_to_targets(
-    origins: Array, counts: Floats, outcomes: Outcomes, least: int = 1
+    origins: Array, counts: Floats, outcomes: Outcomes, least: float = 1
 ) -> list[Step]:
     """The step under which the most outcomes repeat, if at least so many do."""
     steps = steps_to_try(origins)

@@ -11,7 +11,7 @@ from marketmix._io.tables.headings import says_place
 from marketmix._io.tables.horizons import Outcomes, steps_to_targets
 
 # With less evidence, experts' whole numbers could look like times by chance.
-_FEWEST_ROUNDS, _FEWEST_REPEATS = 12, 3
+_FEWEST_ROUNDS, _LEAST_SHARE_REPEATED, _LARGEST_CHANCE = 12, 0.25, 1e-6
 _MOST_SPACINGS = 3
 
 
@@ -30,26 +30,34 @@ def readings(parts: dict[str, Array], outcomes: Outcomes) -> Iterator[tuple[list
     if len(parts) == 3:
         yield from ((names[:2], names[2:]) for names, cells in orders if _measures_gap(*cells))
         return
+    enough = _enough_repeats(outcomes, outcomes.count(*parts.values()))
     orders = [(names, cells) for names, cells in orders if cells[1].dtype.kind != "M"]
     for names, (origins, targets) in orders:
-        if origins.dtype.kind != "M" and _are_both_times(origins, targets, outcomes):
+        if origins.dtype.kind != "M" and _are_both_times(origins, targets, outcomes, enough):
             yield names, []
     for (clock, horizon), (moments, counts) in orders:
         if _distinct(counts) < _distinct(moments) and counts.min() >= 0:
             # Several stores may share an outcome, so for a place's id that shows nothing.
             repeats = 0 if says_place(horizon) else outcomes.repeats(moments, counts)
-            if repeats >= _FEWEST_REPEATS or steps_to_targets(
-                moments, counts, outcomes, _FEWEST_REPEATS
-            ):
+            if repeats >= enough or steps_to_targets(moments, counts, outcomes, enough):
                 yield [clock], [horizon]
 
 
-def _are_both_times(origins: Floats, targets: Floats, outcomes: Outcomes) -> bool:
+def _enough_repeats(outcomes: Outcomes, rounds: int) -> float:
+    """A few repeats prove nothing: outcomes such as a home win agree often enough by chance."""
+    counts = outcomes.frame["observed"].drop_nulls().unique_counts().to_numpy().astype(float)
+    if len(counts) < 2:
+        return np.inf
+    chance = (counts**2).sum() / counts.sum() ** 2
+    return float(max(_LEAST_SHARE_REPEATED * rounds, np.log(_LARGEST_CHANCE) / np.log(chance)))
+
+
+def _are_both_times(origins: Floats, targets: Floats, outcomes: Outcomes, enough: float) -> bool:
     """Whether outcomes repeat by target, or each origin has the same few targets after it."""
     leads = targets - origins
     if leads.min() < 0 or not 1 < leads.max() < np.ptp(targets):
         return False
-    if (repeats := outcomes.repeats(targets, origins)) >= _FEWEST_REPEATS:
+    if (repeats := outcomes.repeats(targets, origins)) >= enough:
         return _distinct(leads) < _distinct(origins)
     is_full = pl.DataFrame([origins, leads]).n_unique() >= (_distinct(origins) - 1) * _distinct(
         leads

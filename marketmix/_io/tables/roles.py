@@ -67,6 +67,8 @@ def find_roles(table: Table) -> tuple[Table, Roles]:
         levels = levels_by_model(table, Roles(found, []).others(table))
         if len(levels) == 1:
             found["levels"] = [name for each in levels.values() for name in each.values()]
+            if "value" not in found and (mean := table.find("mean")):
+                found["value"] = [mean]
     if is_bare := _is_long_without_forecasts(table, found):
         found = {role: names for role, names in found.items() if role not in _LONG_ONLY}
     elif not {"probability", "value", "levels"} & set(found) or "expert" not in found:

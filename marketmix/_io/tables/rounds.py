@@ -101,8 +101,11 @@ class Rounds:
         """Whether all the rows of each round agree in a column."""
         if len(self) == len(self.table):
             return True
-        rows = pl.DataFrame({"round": self.of_rows(), "cell": self.table.frame[column]})
-        return rows.n_unique() == len(self)
+        cells, leaders = self.table.frame[column], self.first
+        leaders = (self._starts[leaders] if self.is_long else leaders)[self.of_rows()]
+        # The first rows settle most columns, which spares a pass over the rest.
+        sizes = (min(_SAMPLE_ROWS, len(cells)), len(cells))
+        return all(cells[:size].equals(cells.gather(leaders[:size])) for size in sizes)
 
     def name(self, round: int) -> str:
         """A round, as an error message names it."""
@@ -317,9 +320,13 @@ class Rounds:
         is_open = self._by_round(table.frame[roles["observed"]]).is_null()
         keys = {}
         for name in dict.fromkeys([*roles.others(table), *roles.kept]):
-            if name not in roles.of(*roles.columns) and _names_a_thing(table, name):
+            if (
+                name not in roles.of(*roles.columns)
+                and _names_a_thing(table, name)
+                and self.constant(name)
+            ):
                 cells = self._by_round(table.labels(name))
-                if self.constant(name) and not _shows_progress(cells, is_open):
+                if not _shows_progress(cells, is_open):
                     keys[name] = _as_objects(cells)
         if "resolved" in roles and not headings.says_settled(roles["resolved"]):
             keys[TARGET] = self.latest("resolved")

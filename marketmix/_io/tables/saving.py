@@ -43,7 +43,8 @@ def save(frame: pl.DataFrame, path: FilePath) -> str:
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
-    texts = [as_labels(each) if each.dtype == pl.Datetime else each for each in frame]
+    spelt = (pl.Datetime, pl.Duration, pl.Categorical, pl.Enum, pl.List, pl.Struct, pl.Binary)
+    texts = [as_labels(each) if each.dtype in spelt else each for each in frame]
     columns = [_guarded(each) if each.dtype == pl.String else each for each in texts]
     return pl.DataFrame(dict(zip(_guarded(pl.Series(frame.columns)), columns, strict=True)))
 

@@ -18,9 +18,10 @@ from marketmix._io.tables import headings, horizons, patterns
 from marketmix._io.tables.horizons import Outcomes, Step
 from marketmix._io.tables.runs import heads_of
 
-_SAMPLE_ROWS = 5000
+_SAMPLE_ROWS, _SAMPLE_ROUNDS = 100_000, 5000
 _MOST_UNNAMED = 8
-_OTHERWISE = "If each outcome is known by the next time, give --resolved ''; or give --delay."
+_OTHERWISE = "If each outcome is known by the next time, give --resolved '' instead."
+_OR_NO_HORIZON = "Or give --delay, or --horizon '' if the column has no bearing on time."
 
 
 def settle_timing(table: Table, found: dict[str, list[str]]) -> Table:
@@ -62,8 +63,11 @@ class _Timing:
 
     @functools.cached_property
     def heads(self) -> Table:
+        return self._heads(self.table.frame)
+
+    def _heads(self, frame: pl.DataFrame) -> Table:
         """A row for each stretch of a round's rows. Its notes are not kept."""
-        table = attrs.evolve(self.table, notes=[])
+        table = attrs.evolve(self.table, frame=frame, notes=[])
         if "expert" not in self.found:
             return table
         roles = ("observed", "round", "series", "unit", "horizon")
@@ -114,7 +118,7 @@ class _Timing:
 
     def _find_horizon(self) -> None:
         if "horizon" not in self.found and self.options.horizon is None:
-            for name in filter(headings.says_horizon, self.free):
+            for name in filter(headings.mentions_horizon, self.free):
                 if name not in (*self.clocks, *self.options.outcomes) and self._is_horizon(name):
                     self.found["horizon"] = [name]
                     break
@@ -125,8 +129,12 @@ class _Timing:
                 self.clocks = self._counting()
 
     def _is_horizon(self, name: str) -> bool:
-        if has_fractions(self.table, name) or not self.table.sample(name):
+        if not self.table.sample(name):
             return False
+        if has_fractions(self.table, name) or not headings.says_horizon(name):
+            # It may be an expert's name, but a horizon takes a few values over and over.
+            is_few = 3 * self.table.frame[name].n_unique() <= len(self.table)
+            return is_few and holds_numbers(self.table, name) and not self.options.odds
         if folded(name) != "step" or len(self.clocks) > 1:
             return True
         if not (clocks := self.clocks or self._counting()):
@@ -157,7 +165,8 @@ class _Timing:
         whole = [name for name in self.free if name not in known and self._is_whole(name)]
         if not whole or len(known) > 2 or len(known) + len(whole) < 2:
             return
-        rows = attrs.evolve(self.heads, frame=self.heads.frame.head(_SAMPLE_ROWS))
+        rows = self._heads(self.table.frame.head(_SAMPLE_ROWS))
+        rows = attrs.evolve(rows, frame=rows.frame.head(_SAMPLE_ROUNDS))
         columns = {
             name: times(rows, name) if name in self.clocks else horizons.counts_of(rows, name)[0]
             for name in known
@@ -243,9 +252,10 @@ class _Timing:
                 if np.array_equal(cells, self._times(other), equal_nan=True):
                     if index < place:
                         return True
-                elif folded(name) in (*CALENDAR[:-1], "season"):
-                    frame = self.heads.frame
-                    if frame.n_unique([name, other]) == frame[other].n_unique():
+                elif folded(name) in (*CALENDAR[:-1], "season") and cells.dtype.kind == "M":
+                    starts = np.unique(cells)
+                    within = starts[starts.searchsorted(self._times(other), "right") - 1]
+                    if (within == cells).all() and not headings.says_target(other):
                         return True
         return False
 
@@ -268,7 +278,7 @@ class _Timing:
         if not self.clocks:
             raise MarketmixError(
                 f"The column {horizon!r} says how far ahead the forecasts look, but none says when "
-                f"they were made. Name one with --time. {_OTHERWISE}"
+                f"they were made. Name one with --time. {_OR_NO_HORIZON}"
             )
         clock = self.clocks[0]
         if (missing := np.isnan(self._times(clock))).any():
@@ -293,7 +303,7 @@ class _Timing:
             raise self.heads.fault(
                 horizon,
                 int(wrong.argmax()),
-                f"does not say how many steps ahead the forecast looks. {_OTHERWISE}",
+                f"does not say how many steps ahead the forecast looks. {_OR_NO_HORIZON}",
             )
         outcomes = self._outcomes(self.heads, {clock: moments, horizon: counts})
         repeats, is_constant = outcomes.repeats(moments, counts), (counts == counts[0]).all()
@@ -305,7 +315,7 @@ class _Timing:
                 f"Beside {horizon!r}, the column {clock!r} may say when the forecasts were made "
                 f"(--time {clock}) or what time they are for (--resolved {clock})"
                 f"{', as its repeated outcomes suggest' * (repeats > 0)}. Give the right one. "
-                f"{_OTHERWISE}"
+                f"{_OR_NO_HORIZON}"
             )
         if step is not None:
             return is_target, step
@@ -318,7 +328,7 @@ class _Timing:
             raise MarketmixError(
                 f"The column {horizon!r} says how many steps lie between a forecast and its "
                 f"outcome, but neither it nor {clock!r} shows how long a step is. Give "
-                f"--horizon-step, such as 1h, 1d, 1w or 1mo. {_OTHERWISE}"
+                f"--horizon-step, such as 1h, 1d, 1w or 1mo. {_OR_NO_HORIZON}"
             )
         return is_target, steps[0]
 
