@@ -17,6 +17,7 @@ s,2024-02-01,2024-01-01,9,10,5,15,12,17,7
         "{m}-lo-80 {m} {m}-hi-80",
         "{m}-lo-80.0 {m}-median {m}-hi-80.0",
         "{m}_lower_80 {m}_mean {m}_upper_80",
+        "{m}-LO-80 {m} {m}-Hi-80",
         "{m}_q10 {m}_q50 {m}_q90",
         "{m}-q-10 {m} {m}-q-90",
         "{m}_P10 {m}_P50 {m}_P90",
@@ -39,6 +40,10 @@ def test_a_row_for_each_model(read, names):
     assert read(text).space.levels == (0.025, 0.5, 0.975)
     assert_array_equal(read(text).values, [[5, 10, 15], [7, 12, 17]])
     assert_array_equal(read(text, kind="numbers").values, [[10], [12]])
+
+
+def test_a_models_columns_may_differ_in_case(read):
+    assert_array_equal(read("y,Ets,ETS-lo-80,ets-hi-80\n9,10,5,15\n").values, [[5, 10, 15]])
 
 
 def test_kind_numbers_reads_the_points_alone(read):

@@ -138,7 +138,7 @@ def test_a_month_before_its_target_is_an_origin(read):
 
 def test_whole_number_forecasts_are_not_taken_for_times():
     counts = np.random.default_rng(0).poisson(2, (300, 4))
-    frame = pl.DataFrame(counts, ["y", "a", "b", "c"]).with_columns(t=pl.row_index())
+    frame = pl.DataFrame(counts, ["y", "a", "b", "c"]).with_columns(t=pl.int_range(300))
     forecasts = mm.read_forecasts(frame)
     assert (forecasts.experts, forecasts.resolved) == (("a", "b", "c"), None)
 

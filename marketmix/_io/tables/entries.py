@@ -15,6 +15,7 @@ from marketmix._data.rows import cells_of, offsets_of
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import some
 from marketmix._io.tables.faults import Faults
+from marketmix._io.tables.keys import keys_of
 from marketmix._io.tables.odds import chances
 from marketmix._io.tables.outcomes import observed, observed_among, resolved_to_fractions, yes_or_no
 from marketmix._io.tables.pool import Pool, locate
@@ -139,7 +140,10 @@ class Entries:
 
     def _described(self, space: Space) -> dict[str, Any]:
         """What `Forecasts` is told of the rounds."""
-        details = self.rounds.details() | {"experts": self.pool.experts}
+        details = self.rounds.details() | {
+            "experts": self.pool.experts,
+            "keys": keys_of(self.rounds),
+        }
         if self.own is not None:
             return details | {"observed": observed_among(self.rounds, self.own)}
         details["observed"] = observed(self.rounds, space)

@@ -112,7 +112,7 @@ class Outcomes:
             return -1
         rounds = self._beside(target, other).drop_nulls("observed").unique()
         again = rounds.filter(~pl.struct(pl.exclude("part 1")).is_first_distinct())
-        return len(again) if again["observed"].n_unique() > 1 else 0
+        return len(again) if rounds["observed"].n_unique() > 1 else 0
 
     def _conflicts(self, *parts: Array) -> int:
         given = self._beside(*parts).drop_nulls("observed").unique()

@@ -38,13 +38,17 @@ def levels_by_model(table: Table, names: Sequence[str]) -> dict[str, Levels]:
         return {}
     marked, bare = dict[str, Levels](), dict[str, Levels]()
     middles = {}
+    # A model is spelt as its point forecast is, or else as its first column has it.
+    spelling = {name.casefold(): name for name in names}
     for name in names:
         match = _SPELLINGS[0].fullmatch(name) or _SPELLINGS[1].fullmatch(name)
+        model = (match and match["model"]) or ""
+        model = model if model in names else spelling.setdefault(model.casefold(), model)
         if match and match["middle"]:
-            middles[match["model"] or ""] = name
+            middles[model] = name
         elif match and 0 < (level := _level(match)) < 1 and _may_hold_numbers(table, name):
             kind = bare if match["bare"] or match["percent"] else marked
-            kind.setdefault(match["model"] or "", {})[level] = name
+            kind.setdefault(model, {})[level] = name
     columns = [name for each in marked.values() for name in each.values()]
     if columns and all(re.search(r"(?<![\d.,])[1-9]$", name) for name in columns):
         if not any(len(each) > 1 for model, each in marked.items() if model):

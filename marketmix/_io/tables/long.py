@@ -54,7 +54,7 @@ def columns_by_level(rounds: Rounds) -> dict[float, str]:
     """A long table's columns of quantiles, with any point forecast as their middle."""
     roles = rounds.roles
     (levels,) = levels_by_model(rounds.table, roles.of("levels")).values()
-    point = roles["value"] if "value" in roles else None
+    point = next(iter(roles.of("value")), None)
     if rounds.table.options.kind == "numbers":
         if not (point := point or levels.get(0.5)):
             raise MarketmixError(f"None of {some(roles.of('levels'))} holds a point forecast.")

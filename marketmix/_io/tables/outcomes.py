@@ -13,7 +13,8 @@ from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import some
 from marketmix._io.tables import headings
-from marketmix._io.tables.rounds import TARGET, Rounds
+from marketmix._io.tables.keys import TARGET, keys_of
+from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
 
 
@@ -134,7 +135,8 @@ def outcomes_alone(rounds: Rounds) -> Forecasts:
     else:
         space = Space(tuple(seen) or YES_OR_NO)
     details = rounds.details()
-    if "keys" in details and "resolved" not in details and not options.time:
+    details["keys"] = keys_of(rounds)
+    if details["keys"] is not None and "resolved" not in details and not options.time:
         # A lone date must not be taken for the origin of a round that looked further ahead.
         is_origin = headings.says_origin(rounds.roles["time"])
         details["keys"] |= {} if is_origin else {TARGET: details["time"]}

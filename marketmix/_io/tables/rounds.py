@@ -9,7 +9,7 @@ import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
+from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.options import CALENDAR, folded
 from marketmix._io.cells.table import Table, as_labels, without_invisibles
 from marketmix._io.cells.times import times
@@ -19,7 +19,6 @@ from marketmix._io.tables.roles import Roles
 from marketmix._io.tables.runs import heads_of
 from marketmix._report.text import counted
 
-TARGET = "target time"  # the key that holds the time that was forecast
 _INSTANT = np.timedelta64(1, "us")
 _SAMPLE_ROWS = 10_000
 APART = "If these are different rounds, tell them apart with --round, --unit or --series."
@@ -151,12 +150,10 @@ class Rounds:
             if role in self.roles:
                 details[role] = self._context_of(role)
         if self._labels is not None:
-            details["rounds"] = self._by_round(self._labels).to_numpy
+            details["rounds"] = self.by_round(self._labels).to_numpy
         if self._series is not None:
-            details["series"] = self._by_round(self._series).to_numpy()
+            details["series"] = self.by_round(self._series).to_numpy()
         details["kept"] = {name: self._kept(name) for name in self.roles.kept}
-        if "round" not in self.roles and "time" in self.roles:
-            details["keys"] = self._keys()
         return details
 
     def put_in_order(self, experts: Integers | None = None) -> None:
@@ -173,7 +170,7 @@ class Rounds:
         counts = bool(named) and all(folded(name) in headings.COUNTING for name in named)
         if not (is_mixed or is_dated_by_label or (counts and "time" not in self.roles)):
             return
-        labels = self._by_round(self._labels)
+        labels = self.by_round(self._labels)
         count = self._count(named) if counts else _counted_by(labels)
         keys = [labels if count is None else count]
         if "time" in self.roles:
@@ -187,7 +184,7 @@ class Rounds:
             return
         if not is_mixed and self._rises(keys[0]):
             return
-        keys += [] if self._series is None else [self._by_round(self._series)]
+        keys += [] if self._series is None else [self.by_round(self._series)]
         frame = pl.DataFrame({str(index): key for index, key in enumerate(keys)})
         order = frame.with_row_index().sort(frame.columns, maintain_order=True)["index"].to_numpy()
         if (order[1:] < order[:-1]).any():
@@ -195,12 +192,13 @@ class Rounds:
             by = " and ".join(self.roles.of("time") or named)
             self.heads.notes.append(f"The rows were out of order, so rounds were sorted by {by}.")
 
-    def _by_round(self, cells: pl.Series) -> pl.Series:
+    def by_round(self, cells: pl.Series) -> pl.Series:
+        """Each round's cell, out of each head's."""
         return cells if self.ids is self.first else cells.gather(self.first)
 
     def _count(self, columns: list[str]) -> pl.Series | None:
         """A number that orders the rounds by these columns, as by year and then month."""
-        counts = [_counted_by(self._by_round(self.heads.labels(name))) for name in columns]
+        counts = [_counted_by(self.by_round(self.heads.labels(name))) for name in columns]
         if len(counts) == 1 or any(count is None for count in counts):
             return counts[0] if len(counts) == 1 else None
         parts = pl.DataFrame({str(index): count for index, count in enumerate(counts)})
@@ -210,7 +208,7 @@ class Rounds:
         """Whether each series merely runs on into another year, as weeks 51, 52, 1, 2 do."""
         if folded(columns[0]) not in CALENDAR[1:]:
             return False
-        series = None if self._series is None else self._by_round(self._series)
+        series = None if self._series is None else self.by_round(self._series)
         key = pl.col("key")
         runs_on = (key < key.shift().fill_null(key.last())).sum() <= 1
         rounds = pl.DataFrame({"key": count, "series": series})
@@ -220,7 +218,7 @@ class Rounds:
         """Whether each series has its rounds in order of this key."""
         if self._series is None or key.is_sorted():
             return key.is_sorted()
-        rounds = pl.DataFrame({"key": key, "series": self._by_round(self._series)})
+        rounds = pl.DataFrame({"key": key, "series": self.by_round(self._series)})
         rises = pl.col("key") >= pl.col("key").shift().over("series")
         return bool(rounds.select(rises.all()).item())
 
@@ -312,25 +310,7 @@ class Rounds:
                 steps = numbers(rows, self.roles[role])
                 if np.isfinite(steps).all():
                     return steps.astype(int) if (steps == steps.round()).all() else steps
-        return _as_objects(_join(list(map(rows.labels, self.roles.of(role)))))
-
-    def _keys(self) -> dict[str, Array]:
-        """What tells apart unnamed rounds that share a time, and will not change afterwards."""
-        table, roles = self.heads, self.roles
-        is_open = self._by_round(table.frame[roles["observed"]]).is_null()
-        keys = {}
-        for name in dict.fromkeys([*roles.others(table), *roles.kept]):
-            if (
-                name not in roles.of(*roles.columns)
-                and _names_a_thing(table, name)
-                and self.constant(name)
-            ):
-                cells = self._by_round(table.labels(name))
-                if not _shows_progress(cells, is_open):
-                    keys[name] = _as_objects(cells)
-        if "resolved" in roles and not headings.says_settled(roles["resolved"]):
-            keys[TARGET] = self.latest("resolved")
-        return keys
+        return as_objects(_join(list(map(rows.labels, self.roles.of(role)))))
 
     def _kept(self, column: str) -> Array:
         cells = self.heads.labels(column)
@@ -369,23 +349,7 @@ def as_given(times: Array) -> Array:
     return np.asarray(later if (is_round | np.isnan(times)).all() else times)
 
 
-def _names_a_thing(table: Table, column: str) -> bool:
-    if headings.says_counter(column) or headings.says_progress(column) or not table.sample(column):
-        return False
-    if not holds_numbers(table, column):
-        return True
-    is_id = headings.says_place(column) or column in table.keys
-    is_id = is_id or any(text[:1] == "0" and text[1:2].isdigit() for text in table.sample(column))
-    return is_id and not has_fractions(table, column)
-
-
-def _shows_progress(cells: pl.Series, is_open: pl.Series) -> bool:
-    """Whether one value marks the open rounds, and another the rest."""
-    pairs = pl.DataFrame({"cell": cells, "is_open": is_open})
-    return 1 < is_open.sum() < len(cells) - 1 and pairs.n_unique() == cells.n_unique() == 2
-
-
-def _as_objects(labels: pl.Series) -> Array:
+def as_objects(labels: pl.Series) -> Array:
     """Labels that repeat share one string each, which is quicker and smaller."""
     if 2 * labels.head(_SAMPLE_ROWS).n_unique() > min(len(labels), _SAMPLE_ROWS):
         return labels.to_numpy()
