@@ -81,10 +81,10 @@ def label_text(label: object) -> str:
     """A unit or a horizon as people write it.
 
     >>> label_text(3.0), label_text(("north", "v1.0")), label_text(None)
-    ('3', 'north, v1.0', '(none)')
+    ('3', 'north / v1.0', '(none)')
     """
     if isinstance(label, tuple):
-        return ", ".join(map(label_text, label))
+        return " / ".join(map(label_text, label))
     if isinstance(label, float):
         return str(label).removesuffix(".0")
     return "(none)" if label is None else str(label)

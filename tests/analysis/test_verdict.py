@@ -72,6 +72,13 @@ def test_a_benchmark_is_judged_on_the_rounds_that_it_shares(has, factor, best):
     assert ("did best on its 60 rounds" in verdict["headline"]) == (best != "median")
 
 
+def test_a_benchmark_without_rounds_is_noted_and_cannot_win():
+    comparison = compared(errors(1, 1, 1, 1, 9), benchmarks={"late": np.full(ROUNDS, np.nan)})
+    assert verdict_of(comparison)["best"] == "median"
+    assert "The benchmark late has no forecast of a resolved round." in words(comparison)
+    assert "on the 0 rounds" not in words(comparison)
+
+
 def test_nobody_did_best_if_each_was_beaten_on_some_shared_rounds():
     # The average is 0 and the median 1 in the first half, and they are 3 and 0 in the second.
     halves = [np.tile([[1, 1, -2], [1, -2, 1], [-2, 1, 1]], (20, 1))]
@@ -103,6 +110,14 @@ def test_one_large_unit_does_not_decide_the_verdict_alone(role):
     assert verdict["best"] == "best expert: a"
     assert verdict["scale_free_best"] == "best expert, scale-free: b"
     assert f"disagrees: when every {role} counts equally, the expert b" in verdict["headline"]
+
+
+def test_a_unit_in_each_series_counts_on_its_own():
+    table, unit = with_one_large_unit()
+    found = compared(table, unit=unit % 2, series=unit // 2).to_json()
+    issued = np.median(table, axis=1)
+    ratios = np.bincount(unit, issued**2) / np.bincount(unit, table.mean(axis=1) ** 2)
+    assert found["results"][0]["scale_free_loss"] == pytest.approx(gmean(ratios))
 
 
 def test_a_benchmarks_scale_free_figure_is_on_its_own_rounds():

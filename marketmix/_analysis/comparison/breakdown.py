@@ -52,8 +52,8 @@ class Breakdown(ReadOnly):
                 observed = forecasts.observed
                 is_inside = (issued[:, low] <= observed) & (observed <= issued[:, high])
                 coverage[percent][row] = groups.means(is_inside, has)
-        relative = np.full(shape, np.nan)
-        np.divide(mean_loss, plain, out=relative, where=(plain > 0) & np.isfinite(plain))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            relative = np.where(plain > 0, mean_loss / plain, np.nan)
         return cls(groups, entrants, rounds, mean_loss, relative, bias, coverage)
 
     def columns(self) -> dict[str, list[Any]]:

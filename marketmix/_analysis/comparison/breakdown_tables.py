@@ -121,7 +121,8 @@ def _best_in(board: Scoreboard, breakdown: Breakdown, rows: Integers) -> list[st
     is_unfitted = np.array([[each.role != "hindsight"] for each in board.entrants])
     means = np.where((rounds == rounds[plain]) & is_unfitted, breakdown.mean_loss[:, rows], np.inf)
     is_best = np.isclose(means, means.min(axis=0), rtol=_TIED, atol=0)
-    return [board.entrants[at].label for at in np.where(is_best[plain], plain, is_best.argmax(0))]
+    names = [("expert " if each.role == "expert" else "") + each.label for each in board.entrants]
+    return [names[at] for at in np.where(is_best[plain], plain, is_best.argmax(0))]
 
 
 def _of_everyone(board: Scoreboard, breakdown: Breakdown, rows: Integers) -> TextTable:

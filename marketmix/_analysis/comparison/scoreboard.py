@@ -157,6 +157,8 @@ class Scoreboard(ReadOnly):
 
     def _add(self, reference: Reference, role: Role, label: str) -> None:
         is_complete = reference.rounds == self.average.resolved_rounds
+        if not reference.rounds:
+            self.omissions.append(f"The {role} {label} has no forecast of a resolved round.")
         self.references.append(reference)
         self.yardsticks.append(Entrant(reference.name, label, role, reference, is_complete))
 

@@ -18,7 +18,7 @@ def totals(board: Scoreboard) -> Iterator[TextTable]:
     yield _on_all_rounds(board)
     by_rounds = defaultdict(list)
     for each in board.yardsticks:
-        if (rounds := shared_rounds(each)) is not None:
+        if (rounds := shared_rounds(each)) is not None and rounds.any():
             by_rounds[rounds.tobytes()].append(each)
     for yardsticks in by_rounds.values():
         rounds = shared_rounds(yardsticks[0])
