@@ -124,6 +124,11 @@ class Scoreboard(ReadOnly):
     def entrants(self) -> list[Entrant]:
         return [*self.rules, *self.yardsticks]
 
+    @property
+    def rules_for_ties(self) -> list[Entrant]:
+        """With the average first, so that a rule which merely equals it is not put ahead of it."""
+        return sorted(self.rules, key=lambda each: each is not self.plain)
+
     @cached_property
     def ranking(self) -> Ranking:
         """By mean loss."""
@@ -150,10 +155,8 @@ class Scoreboard(ReadOnly):
         return Breakdown.of(groups, self.entrants, self.average)
 
     def _rank(self, measure: Measure) -> Ranking:
-        # The average goes first, so that a rule which merely equals it is not said to beat it.
-        rules = sorted(self.rules, key=lambda each: each is not self.plain)
         scored = [each for each in self.yardsticks if not math.isnan(each.mean_loss())]
-        return rank(rules, scored, measure)
+        return rank(self.rules_for_ties, scored, measure)
 
     def _add(self, reference: Reference, role: Role, label: str) -> None:
         is_complete = reference.rounds == self.average.resolved_rounds

@@ -62,7 +62,7 @@ def to_json(board: Scoreboard) -> dict[str, Any]:
 def _by_mean_loss(board: Scoreboard) -> Iterator[str]:
     (best, rule, upsets), mean = board.ranking, f"mean {board.loss.name} loss"
     rounds = shared_rounds(best)
-    rival = board.plain if best is rule else lowest(board.rules, Entrant.mean_loss, rounds)
+    rival = board.plain if best is rule else lowest(board.rules_for_ties, Entrant.mean_loss, rounds)
     own, theirs = figures([best.mean_loss(), rival.mean_loss(rounds)])
     if upsets:
         others = listed(_called(board, each) for each in upsets)
@@ -96,7 +96,7 @@ def _scale_free(board: Scoreboard) -> Iterator[str]:
     equally, by_mean = f"every {noun} counts equally", board.ranking
     if best is by_mean.best and bool(upsets) == bool(by_mean.upsets):
         if rule is by_mean.best_rule:
-            yield f"The same holds when {equally}."
+            yield f"The {'result' if upsets else 'winner'} is the same when {equally}."
         else:
             yield f"When {equally}, though, the best rule is {_called(board, rule)}."
         return
