@@ -56,6 +56,7 @@ def test_a_rule_that_only_equals_the_average_does_not_beat_it():
     verdict = verdict_of(compared(errors(1, 1)))
     assert verdict["best"] == "average"
     assert verdict["headline"].startswith("No rule beat the plain average")
+    assert "median is identical to the average here." in words(compared(errors(1, 1)))
     assert "the best rule, the plain average" in verdict_of(compared(errors(0.1, 1)))["headline"]
 
 

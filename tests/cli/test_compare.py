@@ -45,6 +45,20 @@ def test_bayes_with_late_outcomes_on_influenza(cli, reference):
     assert best["rules_mean_loss"]["average"] == pytest.approx(0.9915, abs=5e-5)
 
 
+def test_a_published_ensemble_that_beats_the_rules_is_the_headline(cli, reference):
+    file = reference / "panels/covid_us_quantiles.csv.gz"
+    found = report(cli, file, "--benchmark", "benchmark", "--rule", "median", "--rule", "trimmed")
+    assert found["verdicts"][0]["headline"].startswith(
+        "The benchmark did best on its 2,880 rounds, with mean wis loss 44.9677 against 45.0989"
+    )
+    assert {
+        by: len({row[by] for row in found["breakdowns"][by]}) for by in ("horizon", "unit")
+    } == {
+        "horizon": 2,
+        "unit": 18,
+    }
+
+
 def test_every_tidy_file_runs(cli, reference):
     files = sorted((reference / "data").glob("*/*.csv*"))
     assert len(files) == 9

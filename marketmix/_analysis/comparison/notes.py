@@ -37,6 +37,9 @@ def notes(board: Scoreboard) -> Iterator[str]:
         if score.run.bound is None and _is_expected_to_bound(score.run):
             reasons[score.run.no_bound_reason].append(name)
     for first, names in twins.items():
+        if board.plain.label in names:  # the others follow the average, and not it them
+            names.remove(board.plain.label)
+            first, names = "the average", [first, *names]
         yield f"{listed(names)} {'are' if names[1:] else 'is'} identical to {first} here."
     for reason, names in reasons.items():
         yield f"No bound for {listed(names)}: {reason}."
