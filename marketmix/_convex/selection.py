@@ -30,7 +30,7 @@ def value_at(values: Vector, weights: Vector, mass: float) -> float:
         else:  # the pivot is the least value, so set its ties aside
             ties, tied_mass = _partition(part, shares, np.nextafter(pivot, math.inf))
             if tied_mass >= mass or ties == count:
-                return pivot
+                return float(pivot)
             start, count, mass = start + ties, count - ties, mass - tied_mass
     part, shares = window(values, start, count), window(weights, start, count)
     found, top = math.inf, -math.inf
