@@ -130,6 +130,9 @@ class Stream(Synchronised):
         """
         require_forecasts(forecasts)
         record, before, snapshots = self._fed
+        is_bare = forecasts._is_named and forecasts.time is None and not len(forecasts._rows)
+        if is_bare and record.clock:  # the state has these rounds' times, so any will serve
+            forecasts = forecasts._with(time=np.zeros(len(forecasts), record.clock))
         schedule = Schedule.of(forecasts, record.sequential, record.delay)
         self._check(forecasts)
         setup = self._setup_for(forecasts)

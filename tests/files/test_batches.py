@@ -26,12 +26,25 @@ def feed(cli, tmp_path):
         ("round,expert,value,y r,a,3, r,b,4,", "round,expert,value,y r,a,,5 r,b,,5"),
         ("question,user,p,y q,a,.3,", "question,y q,annulled r,no"),
         ("question,user,option,p,y q,a,x,.5, q,a,z,.5, r,a,1,.5, r,a,2,.5,", "question,y r,2"),
+        ("question,user,date,p,y q,a,2024-01-01,.3,", "question,y q,yes"),
         ("cutoff,ds,y,a 1,2,,3.5 1,3,,3.5", "cutoff,ds,y 1,3,7"),
     ],
 )
 def test_a_batch_may_hold_outcomes_alone(feed, first, outcomes):
     feed(first)
     assert feed(outcomes) == (0, 1, 0 if "annulled" in outcomes else 1)
+
+
+def test_an_outcome_by_name_alone_still_waits_for_its_resolved_time(feed, tmp_path):
+    def learnt():
+        return json.loads((tmp_path / "state.json").read_text())["learners"][0]["tally"]["learnt"]
+
+    feed("round,time,resolved,y,a p,1,5,,3.5")
+    feed("round,y p,4")
+    feed("round,time,resolved,y,a q,3,9,,3.5")
+    assert learnt() == 0
+    feed("round,time,resolved,y,a r,6,9,,3.5")
+    assert learnt() == 1
 
 
 def test_a_long_batch_may_mix_outcomes_alone_with_new_forecasts(feed):
