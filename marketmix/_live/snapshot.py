@@ -47,7 +47,7 @@ class Snapshot(NamedTuple):
         # With nothing learnt, a fresh state has the better start: the larger pool's prior.
         matters = self.has_history or fresh.tracks_open_rounds or not is_resized
         if self.state is not None and matters:
-            fresh.restore(_expanded(self.state), has_grown=is_resized)
+            fresh.restore(expanded(self.state), has_grown=is_resized)
 
     def to_record(self) -> dict[str, Any]:
         rounds = [{"key": pack_label(key), **each.to_record()} for key, each in self.open.items()]
@@ -94,13 +94,14 @@ def compacted(state: Any) -> Any:
     return {_SPARSE: {"shape": state.shape, "usual": usual, "at": at, "values": flat[at]}}
 
 
-def _expanded(state: Any) -> Any:
+def expanded(state: Any) -> Any:
+    """The inverse of `compacted`."""
     if isinstance(state, list) and state and isinstance(state[0], dict):
-        return list(map(_expanded, state))
+        return list(map(expanded, state))
     if not isinstance(state, dict):
         return state
     if (sparse := state.get(_SPARSE)) is None:
-        return {name: _expanded(each) for name, each in state.items()}
+        return {name: expanded(each) for name, each in state.items()}
     if math.prod(map(whole, sparse["shape"])) > _MOST_SPARSE:
         raise ValueError("an array is too large")
     array = np.full(sparse["shape"], np.array(sparse["usual"], float))

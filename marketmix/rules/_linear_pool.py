@@ -16,7 +16,7 @@ from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Quantiles
 from marketmix._convex.selection import MASS_ROUNDING
 from marketmix.rules._average import Average
-from marketmix.rules._wrapper import Repooled, pass_inward
+from marketmix.rules._wrapper import Wrapper, pass_inward
 
 
 @attrs.frozen
@@ -42,9 +42,13 @@ class LinearPool(Rule):
         return Mixture(game, mean) if isinstance(game.space, Quantiles) else mean
 
 
-class Mixture(Repooled):
-    """The mixture of the distributions, with the inner rule's weights."""
+class Mixture(Wrapper):
+    """The mixture of the distributions, with the inner rule's weights.
 
+    When the inner rule learns, it is shown the mixture as its own prediction.
+    """
+
+    learnt = ("inner",)
     levels: Vector  # with 0 and 1 at the ends
     knots: Matrix  # each expert's quantiles at those levels
     passed: Integers  # for each expert, the last knot at or below the point last tried; -1 if none
@@ -54,7 +58,7 @@ class Mixture(Repooled):
 
     def __init__(self, game: Game, inner: RuleState) -> None:
         levels = np.array([0, *game.space.levels, 1])
-        super().__init__(game, inner, levels=levels, knots=np.zeros((game.experts, len(levels))))
+        super().__init__(game, inner, 0, levels=levels, knots=np.zeros((game.experts, len(levels))))
         self.passed = np.zeros(game.experts, np.int64)
         if game.space.width > 1:
             self.lower_tail = 2 / math.log(levels[2] / levels[1])
@@ -77,6 +81,10 @@ class Mixture(Repooled):
             if not is_clear:  # it may be in a gap between the experts, so take the gap's middle
                 quantile = (quantile + _solve(self, round, column, level + MASS_ROUNDING)[0]) / 2
             prediction[column] = max(quantile, floor)
+
+    @kernel
+    def update(self, round: Round) -> None:
+        self.inner.update(round)
 
 
 @kernel

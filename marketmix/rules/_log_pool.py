@@ -3,16 +3,17 @@
 import math
 
 import attrs
+import numpy as np
 
-from marketmix._compiled import kernel
+from marketmix._arrays import Vector
+from marketmix._compiled import kernel, window
 from marketmix._contracts.plugin import number
-from marketmix._contracts.round import Round
+from marketmix._contracts.round import Round, gather
 from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Probabilities
 from marketmix._convex.simplex import softmax
+from marketmix._convex.vectors import largest
 from marketmix._errors import MarketmixError
-from marketmix.rules._average import Average
-from marketmix.rules._wrapper import Repooled, pass_inward
 
 
 @attrs.frozen
@@ -46,23 +47,28 @@ class LogPool(Rule):
     def bind(self, game: Game) -> RuleState:
         if not isinstance(game.space, Probabilities):
             raise MarketmixError(f"log_pool needs probabilities, not {game.space.kind}.")
-        return LogPooled(game, Average().bind(game), power=self.extremise)
+        return _Geometric(power=self.extremise, prior=game.prior, scores=np.zeros(game.space.width))
 
 
-class LogPooled(Repooled):
-    """The geometric mean, with the inner rule's weights."""
-
+class _Geometric(RuleState):
     power: float
+    prior: Vector
+    scores: Vector
 
     @kernel
     def predict(self, round: Round) -> None:
-        self.inner.predict(pass_inward(self, round))
-        forecasts, weights, scores = round.forecasts, round.weights, self.workspace
-        top = -math.inf
-        for column in range(len(round.prediction)):
+        gather(self.prior, round, round.weights)
+        round.blend()
+        forecasts, weights = round.forecasts, round.weights
+        scores = window(self.scores, 0, len(round.prediction))
+        for column in range(len(scores)):
             score = 0.0
             for row in range(len(weights)):
                 score += weights[row] * math.log(forecasts[row, column]) if weights[row] else 0.0
-            scores[column], top = self.power * score, max(top, score)
-        if top > -math.inf:
-            softmax(scores[: len(round.prediction)], round.prediction)
+            scores[column] = self.power * score
+        if largest(scores) > -math.inf:  # otherwise the mean stands
+            softmax(scores, round.prediction)
+
+    @kernel
+    def update(self, round: Round) -> None:
+        pass

@@ -32,7 +32,7 @@ class MetaRound(Struct):
 
 @kernel(inline=True)
 def as_meta_round(
-    meta_round: MetaRound, round: Round, predictions: Matrix, importance: float
+    meta_round: MetaRound, round: Round, predictions: Matrix, importance: float, memo_start: int
 ) -> Round:
     """The round as the meta-learner sees it. What it predicts is the round's own prediction."""
     view, confidence = mirror(round, meta_round.round), meta_round.confidence
@@ -40,11 +40,12 @@ def as_meta_round(
         confidence[candidate] = importance
     view.experts, view.forecasts, view.confidence = meta_round.candidates, predictions, confidence
     view.weights = meta_round.weights
+    view.memo = window(round.memo, memo_start, len(round.memo) - memo_start)
     return view
 
 
 class Stacking(RuleState):
-    """Its memo holds the members' predictions, then their memos. A meta-learner keeps no memo."""
+    """Its memo holds the members' predictions, then their memos, and last the meta-learner's."""
 
     learnt = ("members", "meta_learner")
     members: list[RuleState]
@@ -59,7 +60,8 @@ class Stacking(RuleState):
         self.meta_round = MetaRound(len(members))
         self.member_round, self.member_weights = Round(), np.zeros((len(members), game.experts))
         self.member_memo_size = max(member.memo_size for member in members)
-        self.memo_size = len(members) * (game.space.width + self.member_memo_size)
+        each = game.space.width + self.member_memo_size
+        self.memo_size = len(members) * each + meta_learner.memo_size
 
     @kernel
     def predict(self, round: Round) -> None:
@@ -67,8 +69,7 @@ class Stacking(RuleState):
         member_weights = self.member_weights
         for member in range(len(shares)):
             self.members[member].predict(_as_member_sees(self, member, round))
-        predictions = as_rows(round.memo, len(shares), len(round.prediction))
-        self.meta_learner.predict(as_meta_round(self.meta_round, round, predictions, 1.0))
+        self.meta_learner.predict(_as_meta_learner_sees(self, round, 1.0))
         for row in range(len(weights)):
             weights[row] = 0.0
         for member in range(len(shares)):
@@ -78,13 +79,16 @@ class Stacking(RuleState):
 
     @kernel
     def update(self, round: Round) -> None:
-        count = len(self.member_weights)
-        for member in range(count):
+        for member in range(len(self.member_weights)):
             self.members[member].update(_as_member_sees(self, member, round))
-        predictions = as_rows(round.memo, count, len(round.prediction))
-        self.meta_learner.update(
-            as_meta_round(self.meta_round, round, predictions, largest(round.confidence))
-        )
+        self.meta_learner.update(_as_meta_learner_sees(self, round, largest(round.confidence)))
+
+
+@kernel(inline=True)
+def _as_meta_learner_sees(stacking: Stacking, round: Round, importance: float) -> Round:
+    count, width = len(stacking.member_weights), len(round.prediction)
+    predictions, used = as_rows(round.memo, count, width), width + stacking.member_memo_size
+    return as_meta_round(stacking.meta_round, round, predictions, importance, count * used)
 
 
 @kernel(inline=True)

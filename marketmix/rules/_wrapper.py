@@ -2,9 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
-from marketmix._arrays import Vector
 from marketmix._compiled import kernel, window
 from marketmix._contracts.round import Round, mirror
 from marketmix._contracts.rule import Game, RuleState
@@ -33,20 +30,3 @@ def pass_inward(wrapper: Wrapper, round: Round) -> Round:
     view = mirror(round, wrapper.inner_round)
     view.memo = window(round.memo, own, len(round.memo) - own)
     return view
-
-
-class Repooled(Wrapper):
-    """Takes the inner rule's weights, and pools the forecasts in some other way than their mean.
-
-    The inner rule is shown that prediction as its own when it learns.
-    """
-
-    learnt = ("inner",)
-    workspace: Vector
-
-    def __init__(self, game: Game, inner: RuleState, **fields: Any) -> None:
-        super().__init__(game, inner, 0, workspace=np.zeros(game.space.width), **fields)
-
-    @kernel
-    def update(self, round: Round) -> None:
-        self.inner.update(round)

@@ -101,11 +101,21 @@ def replay_equals_live(rule: Rule, match: Match) -> None:
 def predict_is_pure(rule: Rule, match: Match) -> None:
     """Predicting must teach nothing, since a round may be predicted twice or never resolved."""
 
-    def predict_another(learner: Learner, round: int) -> None:
-        learner.predict(match.forecasts[round - 1], key="unresolved")
+    def play(lag: int) -> Floats:
+        return match.live(lambda learner, round: _leave_open(match, learner, round, lag))
 
     problem = "It predicted {}, but after predicting a round that had no outcome, {}."
-    match.require_same(match.live(), match.live(predict_another), problem)
+    match.require_same(play(0), play(1), problem)
+
+
+def _leave_open(match: Match, learner: Learner, round: int, lag: int) -> None:
+    """Predict an earlier round again, which is never resolved.
+
+    A lag of 0 is the control. It predicts nothing, unless the rule counts its open rounds, and then
+    only their forecasts must not matter.
+    """
+    if lag or learner._play.state.tracks_open_rounds:
+        learner.predict(match.forecasts[round - lag], key="unresolved")
 
 
 @_in_each_game
@@ -134,13 +144,17 @@ def late_outcomes_are_handled(rule: Rule, match: Match) -> None:
     with given(delay=_DELAY):
         _require_valid(match, match.live(delay=_DELAY))
         match.require_replay_equals_live(_DELAY)
-    learner, predictions = match.learner(), []
-    for round, outcome in enumerate(match.outcomes):
-        predictions.append(learner.predict(match.forecasts[round], key=round))
-        learner.predict(match.forecasts[round - 1], key="unresolved")
-        learner.update(outcome, key=round)
+
+    def play(lag: int) -> Floats:
+        learner, predictions = match.learner(), []
+        for round, outcome in enumerate(match.outcomes):
+            predictions.append(learner.predict(match.forecasts[round], key=round))
+            _leave_open(match, learner, round, lag)
+            learner.update(outcome, key=round)
+        return np.array(predictions)
+
     problem = "It predicted {}, but when another round was predicted before each outcome, {}."
-    match.require_same(match.live(), np.array(predictions), problem)
+    match.require_same(play(0), play(1), problem)
 
 
 @_in_each_game

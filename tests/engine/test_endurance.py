@@ -52,6 +52,7 @@ def test_ctrl_c_stops_a_run_that_would_take_hours():
         experts=20_000,
     )
     mm.replay(forecasts.select([0]), "gaa")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         mm.replay(forecasts, "gaa")

@@ -141,8 +141,8 @@ def test_states_forged_with_a_valid_checksum_give_only_clear_errors(rule, kind, 
 def sample_game(kind):
     """What the samples were made from: they have been fed the first six of these rounds."""
     predictions = np.sin(np.arange(8 * 2 * 3) * 1.7).reshape(8, 2, 3) + 1.1
-    if kind == "numbers":
-        predictions = predictions[..., 0]
+    if kind != "probabilities":
+        predictions = predictions[..., 0] if kind == "numbers" else np.sort(predictions)
     predictions = (
         predictions / predictions.sum(-1, keepdims=True) if kind == "probabilities" else predictions
     )
@@ -158,16 +158,34 @@ def sample_game(kind):
 def test_every_saved_sample_carries_on_as_one_run(sample):
     rule, kind = sample.stem.split("-")
     whole = sample_game(kind)
-    # Version 1 had no guard. It starts afresh, and moves a probability by about 0.01 at most.
-    is_unguarded = sample.parts[-2:] == ("state-1", "auto-probabilities.json")
-    tolerance = {"abs": 0.01} if is_unguarded else {"rel": 1e-9}
+    # Earlier versions had another `auto`, whose learning carries over only roughly.
+    is_older = rule == "auto" and sample.parent.name != "state-3"
+    tolerance = {"abs": 0.06} if is_older else {"rel": 1e-9}
     expected = mm.replay(whole, rule, LOSSES[kind]).predictions[6:]
     assert mm.Stream.load(sample).feed(whole).predictions[-2:] == pytest.approx(
         expected, **tolerance
     )
     learner = mm.Learner.load(sample)
     assert learner.predict(whole.to_array()[6]) == pytest.approx(expected[0], **tolerance)
+    is_unguarded = sample.parts[-2:] == ("state-1", "auto-probabilities.json")
     assert ("no bound for them" in str(learner.no_bound_reason)) == is_unguarded
+
+
+@pytest.mark.parametrize("kind", LOSSES)
+def test_an_older_auto_keeps_what_it_learnt_about_each_expert(kind):
+    """The sample learnt 200 rounds of these experts, and has three more open."""
+    predictions, observed = arrays(kind, rounds=400)
+    learner = mm.Learner.load(SAMPLES / f"long-auto-1/{kind}.json")
+    fresh, unbroken = (mm.Learner(4, loss=LOSSES[kind], **space_of(kind)) for _ in range(2))
+    assert list(learner.open_rounds) == [200, 201, 202]
+    for round in range(203):
+        unbroken.predict(predictions[round])
+        unbroken.update(observed[round])
+    for round in learner.open_rounds:
+        learner.update(observed[round], key=round)
+    assert (learner.experts, learner.rounds) == (fresh.experts, 203)
+    gaps = [np.abs(each.weights - unbroken.weights).sum() for each in (learner, fresh)]
+    assert gaps[0] < gaps[1] / 2
 
 
 def matches_by_day(rounds, observed):

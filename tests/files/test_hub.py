@@ -89,7 +89,7 @@ def test_the_hubs_baseline_stays_out_when_its_ensemble_is_the_output(hub):
 def test_an_outcome_is_used_only_after_its_target_date(hub):
     forecasts = mm.read_hub(hub, output_type="pmf", horizon=1)
     assert_array_equal(forecasts.observed, [np.nan, 0, *[np.nan] * 4])
-    ups = mm.replay(forecasts, rule="aa", loss="log").predictions[:, 0]
+    ups = mm.replay(forecasts, rule="bayes", loss="log").predictions[:, 0]
     assert_allclose(ups, [0.45] * 4 + [(0.7**2 + 0.2**2) / 0.9] * 2)
 
 

@@ -86,11 +86,121 @@ def test_an_error_that_all_experts_share_is_corrected():
     assert mm.replay(forecasts).mean_loss < mm.hindsight.best_convex(forecasts).mean_loss / 4
 
 
-def test_one_absurd_forecast_does_no_lasting_harm():
-    predictions, observed = arrays("numbers", rounds=500)
-    clean = mm.replay(mm.Forecasts(predictions, observed)).losses[100:].mean()
-    predictions[50, 2] = 1e9
-    assert mm.replay(mm.Forecasts(predictions, observed)).losses[100:].mean() < 1.2 * clean
+def weekly(seed, kind="numbers", experts=5, units=20, weeks=24):
+    """A short panel of unequal experts: forecasts, outcomes and their context."""
+    rng, rounds = np.random.default_rng(seed), units * weeks
+    truth, noise = 20 + 3 * rng.normal(size=rounds), np.exp(rng.normal(size=experts) / 2)
+    table = truth[:, None] + rng.normal(size=(rounds, experts)) * noise
+    if kind == "quantiles":
+        table = table[..., None] + np.outer(noise, [-1.5, 0, 1.5])
+    context = {"time": np.arange(rounds) // units, "unit": np.arange(rounds) % units}
+    return table, truth + rng.normal(size=rounds), context
+
+
+@pytest.mark.parametrize("factor", [1e3, 1e30])
+@pytest.mark.parametrize("rounds", [0, 100, slice(None)], ids=["first", "once", "always"])
+@pytest.mark.parametrize("kind", ["numbers", "quantiles"])
+@pytest.mark.parametrize("sizes", ["equal", "mixed", "unnamed"])
+def test_a_wild_forecast_is_as_good_as_absent(kind, rounds, factor, sizes):
+    table, observed, context = weekly(0, kind)
+    if sizes != "equal":
+        size = 3.0 ** (context.pop("unit") if sizes == "unnamed" else context["unit"]) % 1e4
+        table, observed = (table.T * size).T, observed * size
+    wild, absent = table.copy(), table.copy()
+    wild[(rounds, 2, -1)[: table.ndim]] *= factor
+    absent[rounds, 2] = np.nan
+    with_it, without = (
+        mm.replay(forecasts_of(kind, each, observed, **context)).mean_loss
+        for each in (wild, absent)
+    )
+    assert with_it == pytest.approx(without, rel=0.02)
+
+
+@pytest.mark.parametrize("others", ["agree", "say zero"])
+def test_a_lone_expert_who_is_right_is_not_taken_for_wild(others):
+    rng = np.random.default_rng(0)
+    truth = np.where(rng.random(600) < 0.05, rng.gamma(2, 10, 600), 0.0)
+    table = np.zeros((600, 6))
+    if others == "agree":
+        table += truth[:, None] + 5 * rng.normal(size=(600, 1)) + rng.normal(size=(600, 6)) / 100
+    table[:, 0] = truth
+    forecasts = mm.Forecasts(table, truth)
+    assert mm.replay(forecasts).mean_loss < mm.replay(forecasts, "average").mean_loss / 2
+
+
+def over_trimmed(tables):
+    ratios = [mm.replay(each).mean_loss / mm.replay(each, "trimmed").mean_loss for each in tables]
+    return np.exp(np.log(ratios).mean())
+
+
+@pytest.mark.parametrize(("experts", "units"), [(2, 20), (3, 20), (6, 20), (6, 1)])
+def test_two_dozen_weeks_are_enough_to_beat_the_trimmed_mean(experts, units):
+    panels = (weekly(seed, "numbers", experts, units) for seed in range(100, 120))
+    assert over_trimmed(mm.Forecasts(*each[:2], **each[2]) for each in panels) < 1
+
+
+def test_where_most_outcomes_are_zero_one_who_always_says_so_is_not_followed():
+    def counts(seed):
+        rng = np.random.default_rng(seed)
+        rate = np.where(rng.random(4000) < 0.07, rng.gamma(2, 10, 4000), 0.02)
+        table = rate[:, None] * np.exp(rng.normal(size=(4000, 4)) / 3) * [0, 1, 1, 1]
+        return mm.Forecasts(table, rng.poisson(rate), time=np.arange(4000) // 20, kind="numbers")
+
+    assert over_trimmed(map(counts, range(10))) < 0.9
+
+
+def test_a_units_own_bias_is_corrected_if_the_unit_is_named():
+    table, observed, context = weekly(0)
+    observed = observed + 2 * np.random.default_rng(1).normal(size=20)[context["unit"]]
+    named = mm.replay(mm.Forecasts(table, observed, **context)).mean_loss
+    assert named < 0.8 * mm.replay(mm.Forecasts(table, observed, time=context["time"])).mean_loss
+
+
+def test_a_live_learner_needs_no_telling_which_rounds_make_a_step():
+    table, observed, context = weekly(0, units=5)
+    learner, issued = mm.Learner(5), []
+    for week in np.arange(120).reshape(24, 5).tolist():
+        issued += [learner.predict(table[round], key=round, unit=round % 5) for round in week]
+        for round in week:
+            learner.update(observed[round], key=round)
+    assert issued == pytest.approx(mm.replay(mm.Forecasts(table, observed, **context)).predictions)
+
+
+def test_on_the_panels_auto_beats_the_trimmed_mean_and_the_published_ensembles(reference):
+    """The trimmed means and ensembles are the figures that came with the data."""
+    rivals = {
+        "baseball": (0.67558, None),
+        "covid_uk_crowd_quantiles": (17459.2, 14656.9),
+        "covid_us_quantiles": (46.162, 44.9677),
+        "electricity_uk": (969328, None),
+        "flusight_2022_23_quantiles": (83.6466, 80.9484),
+        "flusight_2023_24_quantiles": (84.4804, 84.2771),
+        "flusight_2023_24_trends": (0.529587, 0.53339),
+        "football_europe": (0.980795, 0.980544),
+        "m3_monthly": (1.20776e6, 1.36474e6),
+        "prices_de": (36.335, 35.1318),
+        "rain_niamey": (0.604195, None),
+        "temperature_pnw": (10.4338, None),
+    }
+    ratios, wins = [], 0
+    for panel, (trimmed, published) in rivals.items():
+        path = reference / f"panels/{panel}.csv.gz"
+        forecasts = mm.read_forecasts(path, benchmark=published and "benchmark")
+        losses = mm.replay(forecasts).losses
+        if published:
+            losses = losses[
+                ~np.isnan(forecasts.benchmarks["benchmark"].T.reshape(-1, len(losses))[0])
+            ]
+            wins += losses.mean() < published
+        ratios.append(losses.mean() / trimmed)
+    assert np.exp(np.log(ratios).mean()) <= 0.96
+    assert max(ratios) <= 1.02
+    assert wins >= 7
+
+
+def test_with_nothing_to_learn_from_auto_matches_a_crowds_median(reference):
+    forecasts = mm.read_forecasts(reference / "field/acx_2023.csv.gz", percent=True)
+    assert mm.replay(forecasts).mean_loss <= 0.502
 
 
 @pytest.mark.parametrize("loss", ["log", "brier"])

@@ -31,7 +31,8 @@ def test_replay_equals_the_live_learner(rule, kind):
     for forecasts, outcome, issued, weights in zip(
         predictions, observed, run.predictions, weights_of(run), strict=True
     ):
-        if weights is not None and not np.isnan(forecasts).any():
+        is_screened = rule == "auto" and kind != "probabilities"  # so they depend on the forecasts
+        if weights is not None and not is_screened and not np.isnan(forecasts).any():
             assert learner.weights == pytest.approx(weights, abs=1e-12)
         assert np.array_equal(learner.predict(forecasts), issued)
         learner = copy.deepcopy(learner) if outcome > 1 else learner

@@ -11,35 +11,40 @@ from marketmix._contracts.loss import BoundLoss
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import softmax
-from marketmix._convex.vectors import largest
+from marketmix._convex.vectors import dot, largest
+from marketmix.rules._auto.bias import LocalBias, bias_in, learn_bias, recurring_share
 from marketmix.rules._auto.coefficient import Coefficient, observe
+from marketmix.rules._auto.tracker import Tracker
 from marketmix.rules._stacking import MetaRound, as_meta_round
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # Each step halves the weight of earlier steps' errors.
 _ERROR_MEMORY = 0.5
 # The memo holds these as they were when the round was predicted, and then both predictions.
-_STEP, _STRETCH, _SHIFT, _ERROR, _REACH, _PREDICTIONS = range(6)
+_STEP, _STRETCH, _SHIFT, _ERROR, _REACH, _BIAS, _PREDICTIONS = range(7)
+# A crowd that disagrees has a timid mean. The power rises by this, times the share of the
+# uncertainty that is disagreement, times n/(n + 100) for n effective members.
+_CROWD_BOLDNESS, _HALF_CROWD = 5.0, 100.0
 
 
 class _Corrected(Wrapper):
     """A meta-learner weighs the plain prediction against the corrected, in case that is bad."""
 
     learnt: ClassVar[tuple[str, ...]] = ("inner", "meta_learner", "stretch", "updates")
-    meta_learner: RuleState
+    meta_learner: Tracker
     stretch: Coefficient
     updates: float
     meta_round: MetaRound
     loss: BoundLoss
     slope: Vector  # of the loss, at the corrected prediction
 
-    def __init__(self, game: Game, inner: RuleState, meta_learner: RuleState) -> None:
+    def __init__(self, game: Game, inner: RuleState, meta_learner: Tracker) -> None:
         super().__init__(game, inner, _PREDICTIONS, 2, meta_learner=meta_learner)
         self.stretch, self.meta_round = Coefficient(), MetaRound(2)
         self.loss, self.slope = game.loss.bind(game.space), np.zeros(game.space.width)
 
     @slot
-    def correct(self, memo: Vector, plain: Vector, corrected: Vector) -> None:
+    def correct(self, round: Round, plain: Vector, corrected: Vector) -> None:
         raise NotImplementedError
 
     @slot
@@ -54,8 +59,8 @@ class _Corrected(Wrapper):
         view.prediction = both[0]
         self.inner.predict(view)
         memo[_STEP], memo[_STRETCH] = self.updates, self.stretch.value
-        self.correct(memo, both[0], both[1])
-        self.meta_learner.predict(as_meta_round(self.meta_round, round, both, 1.0))
+        self.correct(round, both[0], both[1])
+        self.meta_learner.predict(as_meta_round(self.meta_round, round, both, 1.0, _STEP))
 
     @kernel
     def update(self, round: Round) -> None:
@@ -63,18 +68,24 @@ class _Corrected(Wrapper):
         both = as_rows(window(round.memo, _PREDICTIONS, 2 * width), 2, width)
         view.prediction, importance = both[0], largest(round.confidence)
         self.inner.update(view)
-        self.meta_learner.update(as_meta_round(self.meta_round, round, both, importance))
+        self.meta_learner.update(as_meta_round(self.meta_round, round, both, importance, _STEP))
         self.loss.slope(both[1], round.outcome, window(self.slope, 0, width))
         self.review(round, both[0], both[1], importance)
         self.updates += 1
 
 
 class Sharpened(_Corrected):
-    """Raises probabilities to the power e^stretch."""
+    """Raises probabilities to the power e^stretch, and higher for a large crowd that disagrees."""
 
     @kernel
-    def correct(self, memo: Vector, plain: Vector, corrected: Vector) -> None:
-        power = math.exp(memo[_STRETCH])
+    def correct(self, round: Round, plain: Vector, corrected: Vector) -> None:
+        weights, disagreement = round.weights, 0.0
+        for row in range(len(weights)):
+            for column in range(len(plain)):
+                disagreement += weights[row] * (round.forecasts[row, column] - plain[column]) ** 2
+        share = disagreement / max(1 - dot(plain, plain), disagreement) if disagreement else 0.0
+        crowd = 1 / (1 + _HALF_CROWD * dot(weights, weights))
+        power = math.exp(round.memo[_STRETCH]) * (1 + _CROWD_BOLDNESS * share * crowd)
         for column in range(len(plain)):
             corrected[column] = power * math.log(plain[column])
         softmax(corrected, corrected)
@@ -96,42 +107,47 @@ class Shifted(_Corrected):
     """Moves numbers and quantiles by shift times the recent error.
 
     Quantiles also spread from their middle by the factor e^stretch. A number, which a loss may
-    treat as a quantile, moves instead by stretch times twice the typical error.
+    treat as a quantile, moves instead by stretch times twice the typical error, and also by the
+    bias of its unit and horizon.
     """
 
     learnt = (
         *_Corrected.learnt,
         "shift",
+        "bias",
         "error",
         "error_weight",
         "typical_error",
         "has_seen_negative",
     )
     shift: Coefficient
+    bias: LocalBias
     error: float
     error_weight: float
     typical_error: float
     has_seen_negative: bool
-    unit: float  # the size of the present round's series, set from outside
+    size: float  # of the present round's series, set from outside
 
-    def __init__(self, game: Game, inner: RuleState, meta_learner: RuleState) -> None:
+    def __init__(self, game: Game, inner: RuleState, meta_learner: Tracker) -> None:
         super().__init__(game, inner, meta_learner)
-        self.shift, self.unit = Coefficient(), 1.0
+        self.shift, self.bias, self.size = Coefficient(), LocalBias(game), 1.0
 
     @kernel
-    def correct(self, memo: Vector, plain: Vector, corrected: Vector) -> None:
-        memo[_SHIFT] = self.shift.value
-        memo[_ERROR] = self.unit * self.error / self.error_weight if self.error_weight else 0.0
-        memo[_REACH] = 2 * self.unit * self.typical_error if len(plain) == 1 else 0.0
-        middle, factor = _middle(plain), math.exp(memo[_STRETCH])
+    def correct(self, round: Round, plain: Vector, corrected: Vector) -> None:
+        memo = round.memo
+        memo[_SHIFT], memo[_BIAS] = self.shift.value, bias_in(self.bias, round)
+        memo[_ERROR] = self.size * self.error / self.error_weight if self.error_weight else 0.0
+        memo[_REACH] = 2 * self.size * self.typical_error if len(plain) == 1 else 0.0
+        middle, factor = middle_of(plain), math.exp(memo[_STRETCH])
         moved = middle + memo[_SHIFT] * memo[_ERROR] + memo[_STRETCH] * memo[_REACH]
+        moved += self.size * memo[_BIAS] * recurring_share(self.bias, self.meta_learner.steps)
         lowest = -math.inf if self.has_seen_negative or plain[0] < 0 else 0.0  # counts stay counts
         for column in range(len(plain)):
             corrected[column] = max(moved + factor * (plain[column] - middle), lowest)
 
     @kernel
     def review(self, round: Round, plain: Vector, corrected: Vector, importance: float) -> None:
-        memo, slope, middle = round.memo, self.slope, _middle(corrected)
+        memo, slope, middle = round.memo, self.slope, middle_of(corrected)
         if memo[_STEP] != self.shift.step:
             self.error *= _ERROR_MEMORY
             self.error_weight *= _ERROR_MEMORY
@@ -141,7 +157,9 @@ class Shifted(_Corrected):
             by_shift += slope[column] * memo[_ERROR]
         observe(self.stretch, memo[_STEP], memo[_STRETCH], importance * by_stretch)
         observe(self.shift, memo[_STEP], memo[_SHIFT], importance * by_shift)
-        error = (round.outcome - _middle(plain)) / self.unit
+        error = (round.outcome - middle_of(plain)) / self.size
+        if len(plain) == 1:
+            learn_bias(self.bias, round, memo[_BIAS], error)
         self.typical_error += (abs(error) - self.typical_error) / (self.updates + 1)
         self.error += error
         self.error_weight += 1
@@ -149,5 +167,6 @@ class Shifted(_Corrected):
 
 
 @kernel(inline=True)
-def _middle(quantiles: Vector) -> float:
+def middle_of(quantiles: Vector) -> float:
+    """The middle quantile, or the number itself."""
     return float(quantiles[len(quantiles) // 2] + quantiles[(len(quantiles) - 1) // 2]) / 2

@@ -16,8 +16,9 @@ from marketmix.rules._wrapper import Wrapper, pass_inward
 _SMOOTHING = 0.01
 # The variance of log spread that one series shows anyway. Only the excess is put down to size.
 _VARIANCE_WITHIN_SERIES = 0.5
-# No round counts for more than e⁴, about 55, times the loss expected of it.
-_LOG_OUTLIER = 4.0
+# No round counts for more than e³, about 20, times the largest surprise before it. A fixed limit
+# would favour whoever ignores rare events.
+_LOG_OUTLIER = 3.0
 # Keeps a round's importance and unit far from overflow.
 _LARGEST_LOG = 300.0
 
@@ -56,8 +57,8 @@ def _smooth(state: Smoothed, round: Round) -> Round:
 class Rescaled(Wrapper):
     """Learns from each round in inverse proportion to the loss expected of it.
 
-    That loss comes from a running regression of log loss on the log spread of the forecasts. It
-    does not depend on the round's own outcome, outliers aside, so the loss stays proper.
+    That loss comes from a running regression of log loss on the log spread of the forecasts. The
+    round's own outcome is only one of all those in the regression, so the loss stays proper.
     """
 
     learnt = (
@@ -67,6 +68,7 @@ class Rescaled(Wrapper):
         "mean_spread",
         "mean_loss",
         "mean_ratio",
+        "surprise",
         "spread_squares",
         "products",
     )
@@ -75,6 +77,7 @@ class Rescaled(Wrapper):
     mean_spread: float
     mean_loss: float
     mean_ratio: float
+    surprise: float  # the largest log of a loss over the loss expected
     spread_squares: float
     products: float
     shifted: Shifted
@@ -88,7 +91,7 @@ class Rescaled(Wrapper):
     @kernel
     def predict(self, round: Round) -> None:
         round.memo[0] = _log_spread(round.forecasts)
-        self.shifted.unit = _bounded_exp(_log_sizes(self, round.memo[0])[0])
+        self.shifted.size = _bounded_exp(_log_sizes(self, round.memo[0])[0])
         self.inner.predict(pass_inward(self, round))
 
     @kernel
@@ -98,7 +101,8 @@ class Rescaled(Wrapper):
         if log_loss > -math.inf:
             _regress(self, spread, log_loss)
         log_unit, expected = _log_sizes(self, spread)
-        excess = max(log_loss - expected - _LOG_OUTLIER, 0.0)
+        excess = max(log_loss - expected - self.surprise - _LOG_OUTLIER, 0.0)
+        self.surprise = max(self.surprise, log_loss - expected - excess)
         importance = _bounded_exp(-expected - excess)
         if log_loss > -math.inf:  # the regression gives a geometric mean, and this the true one
             self.mean_ratio += (loss * importance - self.mean_ratio) / self.count
@@ -107,7 +111,7 @@ class Rescaled(Wrapper):
         view, confidence = pass_inward(self, round), window(self.confidence, 0, len(round.experts))
         for row in range(len(confidence)):
             confidence[row] = importance * round.confidence[row]
-        view.confidence, self.shifted.unit = confidence, _bounded_exp(log_unit + excess / 2)
+        view.confidence, self.shifted.size = confidence, _bounded_exp(log_unit + excess / 2)
         self.inner.update(view)
 
 

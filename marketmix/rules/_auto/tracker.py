@@ -1,4 +1,4 @@
-"""Exponential weights in each expert's own units, with forgetting and steps of many rounds."""
+"""Exponential weights on gradients, in each expert's own units and in steps of many rounds."""
 
 import math
 
@@ -12,37 +12,44 @@ from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import total_of
 from marketmix.rules._regret import RegretState, log_prior, regrets_in
 
-# A variance that has decayed this far is none, and its reciprocal would overflow.
+# A variance this small is none, and its reciprocal would overflow.
 _LEAST_VARIANCE = 1e-290
 
 
 class Tracker(RegretState):
-    """w = π exp(boldness·R/√(V + H)), where H is the harmonic mean of the V that are present.
+    """w = π exp(b·R/√(V + H)), where H is the harmonic mean of the V that are present.
 
     Rounds that were predicted from the same state, such as a week's locations, share their
-    surprises. They count as one step: V sums the squares of whole steps' regrets. At each of an
-    expert's steps, its past is multiplied by `memory`.
+    surprises. They count as one step: V sums the squares of whole steps' regrets. After n steps,
+    b = boldness·n²/(n² + patience²).
     """
 
-    learnt = ("regret", "variance", "step_regret", "last_step", "updates")
+    learnt = ("regret", "variance", "step_regret", "last_step", "updates", "steps", "newest_step")
     regret: Vector
     variance: Vector  # of the steps before the latest
     step_regret: Vector
     last_step: Vector
-    updates: float
-    memory: float
+    updates: float  # names the step that a round predicted now belongs to
+    steps: float
+    newest_step: float
     boldness: float
+    patience: float
+    least_spread: float
     log_prior: Vector
 
-    def __init__(self, game: Game, *, gradient: bool, memory: float, boldness: float) -> None:
-        super().__init__(game, gradient, memory=memory, boldness=boldness, memo_size=1)
+    def __init__(
+        self, game: Game, *, boldness: float, patience: float = 0.0, least_spread: float = 0.0
+    ) -> None:
+        super().__init__(game, True, boldness=boldness, patience=patience, memo_size=1)
         self.log_prior, self.last_step = log_prior(game), np.full(game.experts, -1.0)
+        self.newest_step, self.least_spread = -1.0, least_spread
 
     @kernel
     def predict(self, round: Round) -> None:
         experts, weights, round.memo[0] = round.experts, round.weights, self.updates
         variance, step_regret = self.variance, self.step_regret
-        regret, log_prior, boldness = self.regret, self.log_prior, self.boldness
+        regret, log_prior = self.regret, self.log_prior
+        boldness = self.boldness / (1 + (self.patience / max(self.steps, 1.0)) ** 2)
         spreads = window(self.regrets, 0, len(experts))
         known = 0
         for row in range(len(experts)):
@@ -50,7 +57,7 @@ class Tracker(RegretState):
             spread = spreads[row] = variance[expert] + step_regret[expert] * step_regret[expert]
             weights[row] = 1 / spread if spread > _LEAST_VARIANCE else 0.0
             known += spread > _LEAST_VARIANCE
-        typical = known / total_of(weights) if known else 1.0
+        typical = (known / total_of(weights) if known else 1.0) + self.least_spread**2
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(regret))
             lead = regret[expert] / math.sqrt(spreads[row] + typical)
@@ -62,14 +69,13 @@ class Tracker(RegretState):
     def update(self, round: Round) -> None:
         experts, regrets, step = round.experts, regrets_in(self, round), round.memo[0]
         regret, variance, step_regret = self.regret, self.variance, self.step_regret
-        last_step, memory = self.last_step, self.memory
+        last_step = self.last_step
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(regret))
-            is_new = last_step[expert] != step
-            kept = memory if is_new else 1.0
-            closed = step_regret[expert] if is_new else 0.0
-            variance[expert] = (variance[expert] + closed * closed) * (kept * kept)
-            regret[expert] = kept * regret[expert] + regrets[row]
+            closed = step_regret[expert] if last_step[expert] != step else 0.0
+            variance[expert] += closed * closed
+            regret[expert] += regrets[row]
             step_regret[expert] = step_regret[expert] - closed + regrets[row]
             last_step[expert] = step
-        self.updates += 1
+        self.steps += step > self.newest_step
+        self.updates, self.newest_step = self.updates + 1, max(step, self.newest_step)

@@ -1,21 +1,10 @@
-"""Brings a saved state of any earlier format up to the present one."""
+"""Version 1 repeated the setup for each series, and knew no units, horizons or keys."""
 
 from typing import Any
 
-from marketmix._contracts.rule import RuleState
-from marketmix._live.setup import Setup
-from marketmix.rules._gaa.guard import Guarded
 
-VERSION = 2
-
-
-def migrated(body: dict[str, Any]) -> dict[str, Any]:
-    """The body as the present version would have written it."""
-    return _from_version_1(body) if body["version"] == 1 else body
-
-
-def _from_version_1(body: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 repeated the setup for each series, and knew no units, horizons, keys or slices."""
+def upgraded(body: dict[str, Any]) -> dict[str, Any]:
+    """The body as version 2."""
     first, *others = body["learners"]
     shared = ("rule", "loss", "experts", "outcomes", "quantiles")
     if any(each[name] != first[name] for each in others for name in shared):
@@ -23,9 +12,6 @@ def _from_version_1(body: dict[str, Any]) -> dict[str, Any]:
     setup = {name: first[name] for name in (*shared, "prior")}
     setup |= {"own_widths": [], "units": [None], "horizons": [None], "lost_bound": None}
     body = body | {"setup": setup, "learners": list(map(_learner_from_version_1, body["learners"]))}
-    saved = Setup.from_record(setup)
-    if (state := saved.rule.bind(saved.game)).tracks_open_rounds:
-        body["learners"] = [_with_slices(each, state) for each in body["learners"]]
     for series in body.get("series", ()):
         for entry in (*series["open"], *series["recent"]):
             entry |= {"keys": None, "outcomes": [], "is_annulled": False}
@@ -52,34 +38,6 @@ def _learner_from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         "is_inherited": bool(inherited),
         "lost_bound": inherited and inherited["no_bound_reason"],
     }
-
-
-def _with_slices(record: dict[str, Any], state: RuleState) -> dict[str, Any]:
-    """Each open round gets a slice of what was learnt, and `auto` gets a fresh guard."""
-    tally, lent = record["tally"], record["tally"]["open"]
-    sliced: dict[str, Any] = {
-        "slices": max(lent, 1),
-        "free": int(not lent),
-        "current": 0,
-        "borrowers": [lent],
-        "repaid": [0],
-    }
-    regret = (
-        [0.0] * (record["sizes"][0] + 1)
-        if isinstance(state, Guarded)
-        else record["state"]["regret"]
-    )
-    sliced |= {"step": {"regret": regret}, "returned": [0.0] * len(regret), "copies": [regret]}
-    if isinstance(state, Guarded):
-        is_unproven = tally["learnt"] > 0 or lent > 0
-        rounds = [
-            each | {"memo": [0, *each["prediction"], *each["memo"]]} for each in record["open"]
-        ]
-        record = record | {"state": {"inner": record["state"], "guard": sliced}, "open": rounds}
-    else:
-        is_unproven, record = tally["stale"] > 0 or lent > 1, record | {"state": sliced}
-    reason = "its first rounds were played by a release that had no bound for them"
-    return record | {"lost_bound": record["lost_bound"] or (reason if is_unproven else None)}
 
 
 def _is_stacked(rule: str) -> bool:
