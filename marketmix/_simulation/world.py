@@ -11,6 +11,7 @@ from marketmix._contracts.amounts import distribution
 from marketmix._contracts.space import Space
 from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.padding import with_shared_outcomes
 from marketmix._data.timing import Timing, as_delay
 from marketmix._errors import MarketmixError
 from marketmix._simulation.loop import END_OF_SERIES
@@ -91,12 +92,9 @@ def build_world(scenario: Scenario) -> World:
 
 
 def _from_table(scenario: Scenario, seeds: Integers) -> World:
-    table = _read(scenario.forecasts)
+    table = with_shared_outcomes(_read(scenario.forecasts))
     if not table.outcomes:
-        raise MarketmixError(
-            "A market needs forecasts of probabilities, of the same outcomes in every round, "
-            f"not {table.space}."
-        )
+        raise MarketmixError(f"A market needs forecasts of probabilities, not {table.space}.")
     whole(len(table.experts), "The number of experts", MOST_TRADERS)
     is_played = ~np.isnan(table.observed) & (np.diff(table.offsets) > 0)
     if not is_played.any():

@@ -107,3 +107,16 @@ def test_a_column_has_one_format(scale):
     )
     assert [float(cell.replace(",", "")) for cell in cells] == pytest.approx(numbers, rel=0.05)
     assert len({cell[-1] for cell in changes(numbers)}) == 1
+
+
+def test_a_backtests_horizons_are_counted_from_its_two_times():
+    series, origin, step = np.random.default_rng(0).permutation(list(np.ndindex(2, 5, 3))).T
+    errors = np.column_stack([step + 1.0] * 2)
+
+    def breakdown(resolved):
+        forecasts = mm.Forecasts(errors, 0.0 * step, time=origin, resolved=resolved, series=series)
+        return mm.compare(forecasts, ["median"]).breakdown("horizon").filter(name="median")
+
+    assert breakdown(origin + step + 1).select("horizon", "bias").rows() == [(1, 1), (2, 2), (3, 3)]
+    with pytest.raises(mm.MarketmixError):
+        breakdown(origin + 1)

@@ -169,3 +169,12 @@ def test_rounds_that_share_a_time_may_come_in_any_order(rule, kind):
         forecasts_of(kind, predictions[order], observed[order], time=time), rule, loss
     )
     assert second.predictions == pytest.approx(first.predictions[order], rel=1e-12)
+
+
+def test_markets_take_a_tournament_by_giving_every_question_the_most_options():
+    forecasts, padded, *_ = tournament([2, 4, 3, 2])
+    ours, expected = mm.equivalence(forecasts), mm.equivalence(padded)
+    assert not ours.failed
+    assert ours.weights["market"] == pytest.approx(expected.weights["market"])
+    first, second = (mm.simulate(forecasts=each, runs=1).to_frame() for each in (forecasts, padded))
+    assert first["profit"].to_list() == pytest.approx(second["profit"].to_list())

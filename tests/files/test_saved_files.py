@@ -149,7 +149,7 @@ def test_an_accent_far_down_and_a_stated_encoding(read):
         ('y,a\n2,"3\n4,5\n', "quotation mark"),
         ("y,a\n2,\x003\n", "NUL"),
         ("date,y,a\n2024-02-30,2,3\n", "not a date"),
-        (gzip.compress(CLEAN.encode())[:-20], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cannot be read"),
         (b"PAR1 broken", "cannot be read"),
         (b"PK\x03\x04 broken", "cannot be read"),
         (bytes(range(256)), "Give a CSV"),

@@ -74,6 +74,18 @@ def test_the_latest_forecast_before_resolution_stands(read, step):
     assert sorted(forecasts.time.astype("M8[D]").astype(str)) == ["2024-01-05", "2024-01-15"]
 
 
+def test_without_dates_of_resolution_no_question_learns_from_another(read):
+    text = (
+        "question,date,y,a,b\np,2024-01-01,{0},.2,.4\np,2024-01-02,{0},.8,\nq,2024-01-09,0,.1,.9\n"
+    )
+
+    def chances(**options):
+        return {mm.replay(read(text.format(y), **options), "bayes").predictions[1, 0] for y in "01"}
+
+    assert chances() == {0.5}
+    assert len(chances(delay="3d")) == 2
+
+
 def test_a_faulty_revision_leaves_the_earlier_forecast(read):
     assert written(read(REVISED.replace("0.8", "8")))["p", "yes"] == pytest.approx(0.3)
 

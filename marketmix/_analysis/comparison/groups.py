@@ -10,6 +10,7 @@ import numpy as np
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import natural_key
 from marketmix._copying import ReadOnly
+from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
 
 
@@ -59,7 +60,27 @@ def groups_of(backtest: Backtest) -> dict[str, Groups]:
         for code, rounds in enumerate(series.values()):
             codes[rounds] = code
         found["series"] = Groups("series", tuple(series), codes)
+    if found and "horizon" not in found and (steps := _steps_ahead(forecasts, found)):
+        found = {"horizon": steps} | found
     return found
+
+
+def _steps_ahead(forecasts: Forecasts, found: dict[str, Groups]) -> Groups | None:
+    """1, 2, 3, ... if each series' forecasts come in paths that share a time, as in a backtest."""
+    if forecasts.time is None or forecasts.resolved is None:
+        return None
+    paths = [forecasts.time, *(groups.of_round for groups in found.values())]
+    order = np.lexsort([forecasts.resolved, *paths])
+    goes_on = np.all([key[order][1:] == key[order][:-1] for key in paths], axis=0)
+    due = forecasts.resolved[order]
+    starts = np.flatnonzero(np.append(True, ~goes_on))
+    lengths = np.diff([*starts, len(order)])
+    is_regular = lengths.max() > 1 and 2 * np.count_nonzero(lengths == lengths.max()) > len(lengths)
+    if not is_regular or not (due[1:] > due[:-1])[goes_on].all():
+        return None
+    steps = np.empty(len(order), np.int64)
+    steps[order] = np.arange(len(order)) - np.repeat(starts, lengths)
+    return Groups("horizon", tuple(range(1, lengths.max() + 1)), steps)
 
 
 def overall(rounds: int) -> Groups:

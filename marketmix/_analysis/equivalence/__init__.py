@@ -13,7 +13,8 @@ from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game
 from marketmix._data.forecasts import Forecasts
-from marketmix._engine.backtest import Backtest
+from marketmix._data.padding import with_shared_outcomes
+from marketmix._engine.backtest import Backtest, require_forecasts
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 from marketmix._report.progress import progress
@@ -68,6 +69,8 @@ def equivalence(
     (False, True)
     """
     chosen: Entropy = resolve(entropy, "entropy")
+    require_forecasts(forecasts)
+    forecasts = with_shared_outcomes(forecasts)
     backtest = Backtest.of(forecasts, loss, prior, sequential, delay)
     _require_playable(backtest)
     is_own_rate = eta is None
@@ -101,8 +104,6 @@ def _require_playable(backtest: Backtest) -> None:
             "The GAA needs probabilities, or numbers and a loss with a range such as "
             f"square(low=0, high=100). These are {forecasts.kind}, and {game.loss} has no range."
         )
-    if game.space.own_widths:
-        raise MarketmixError("equivalence needs the same outcomes in every round.")
     if len(forecasts) > _MOST_ROUNDS or len(forecasts) * game.experts > _MOST_CELLS:
         raise MarketmixError(
             f"equivalence takes up to {_MOST_ROUNDS:,} rounds, and {_MOST_CELLS:,} rounds times "

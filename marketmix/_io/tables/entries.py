@@ -144,6 +144,15 @@ class Entries:
             "experts": self.pool.experts,
             "keys": keys_of(self.rounds),
         }
+        options = self.rounds.table.options
+        is_settled = "resolved" in details or options.resolved == "" or options.delay is not None
+        if self.is_revised and not is_settled:
+            # A question may stay open long after its last revision.
+            details["resolved"] = np.full_like(details["time"], details["time"].max())
+            self.rounds.heads.notes.append(
+                "No column says when the questions resolved, so no forecast here uses their "
+                "outcomes. To learn from them, give --resolved COLUMN or --delay."
+            )
         if self.own is not None:
             return details | {"observed": observed_among(self.rounds, self.own)}
         details["observed"] = observed(self.rounds, space)
