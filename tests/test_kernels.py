@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 import subprocess
 import sys
 
@@ -6,6 +8,9 @@ import mpmath
 import numpy as np
 import pytest
 
+import marketmix as mm
+from marketmix._compiled.definition import Definition
+from marketmix._compiled.stamps import UNKNOWN, stamp_of
 from marketmix._convex.vectors import decay
 from marketmix.kernels import Struct, Vector, kernel, slot
 
@@ -84,3 +89,15 @@ def test_the_disk_cache_is_used_until_a_callee_in_another_file_changes(tmp_path)
         return done.stdout.strip(), "Compiling" in done.stderr
 
     assert [run(1), run(1), run(2)] == [("1", True), ("1", False), ("2", True)]
+
+
+def test_every_built_in_kernel_can_be_cached():
+    modules = pkgutil.walk_packages(mm.__path__, "marketmix.")
+    found = [
+        vars(importlib.import_module(each.name)) for each in modules if "main" not in each.name
+    ]
+    things = [thing for names in found for thing in names.values()]
+    things += [each for thing in things if isinstance(thing, type) for each in vars(thing).values()]
+    kernels = {thing for thing in things if isinstance(thing, Definition)}
+    assert len(kernels) > 100
+    assert [each.function.__qualname__ for each in kernels if stamp_of(each) == UNKNOWN] == []

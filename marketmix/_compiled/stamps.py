@@ -77,6 +77,8 @@ def _describe(value: Any, attributes: list[str], within: tuple[ModuleType, ...])
             return stamp
     elif isinstance(value, Intrinsic):
         return value.function.__name__
+    elif isinstance(value, type) and issubclass(value, BaseException):
+        return value.__module__, value.__qualname__  # compiled code holds only its name
     elif isinstance(value, ModuleType):
         if value.__name__.partition(".")[0] in _LIBRARIES or value in within:
             return value.__name__

@@ -84,7 +84,7 @@ def test_a_rule_without_weights_is_reported_without_them(tmp_path):
 
 
 def tournament(widths, experts=3, **details):
-    """Questions with their own outcomes, and the same padded with outcomes that nobody backs."""
+    """Questions with their own outcomes, their rows in order, and what happened by position."""
     random, count = np.random.default_rng(0), len(widths)
     rounds, who = np.divmod(np.arange(count * experts), experts)
     rows = [random.dirichlet(np.ones(widths[round])) for round in rounds]
@@ -172,9 +172,13 @@ def test_rounds_that_share_a_time_may_come_in_any_order(rule, kind):
 
 
 def test_markets_take_a_tournament_by_giving_every_question_the_most_options():
-    forecasts, padded, *_ = tournament([2, 4, 3, 2])
+    forecasts, rows, happened = tournament([2, 4, 3, 2])
+    table = np.reshape([np.pad(row, (0, 4 - len(row))) for row in rows], (4, 3, 4))
+    padded = mm.Forecasts(table, happened)
     ours, expected = mm.equivalence(forecasts), mm.equivalence(padded)
     assert not ours.failed
     assert ours.weights["market"] == pytest.approx(expected.weights["market"])
-    first, second = (mm.simulate(forecasts=each, runs=1).to_frame() for each in (forecasts, padded))
+    first, second = (
+        mm.simulate({"forecasts": each, "runs": 1}).to_frame() for each in (forecasts, padded)
+    )
     assert first["profit"].to_list() == pytest.approx(second["profit"].to_list())

@@ -148,7 +148,8 @@ class Entries:
         is_settled = "resolved" in details or options.resolved == "" or options.delay is not None
         if self.is_revised and not is_settled:
             # A question may stay open long after its last revision.
-            details["resolved"] = np.full_like(details["time"], details["time"].max())
+            last = self.rounds.latest("time")
+            details["resolved"] = np.full_like(last, last.max())
             self.rounds.heads.notes.append(
                 "No column says when the questions resolved, so no forecast here uses their "
                 "outcomes. To learn from them, give --resolved COLUMN or --delay."

@@ -7,7 +7,7 @@ from marketmix._compiled import as_rows, kernel, window
 from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round, expert_in
 from marketmix._contracts.rule import Game, RuleState
-from marketmix._convex.selection import median_of
+from marketmix._convex.selection import Selector, median_of
 from marketmix._convex.vectors import largest, smallest
 from marketmix.rules._auto.correction import middle_of
 from marketmix.rules._wrapper import Wrapper, pass_inward
@@ -43,6 +43,7 @@ class Screened(Wrapper):
     forgiven: Vector
     reach: float
     loss: BoundLoss
+    selector: Selector
     # For each row: its distance in limits, and the share of its confidence that it keeps.
     distances: Vector
     shares: Vector
@@ -57,7 +58,7 @@ class Screened(Wrapper):
         self.error, self.error_weight = np.zeros((2, len(game.units)))
         self.rounds, self.wild_rounds, self.earned, self.forgiven = np.zeros((4, game.experts))
         self.distances, self.shares, self.confidence, self.weights = np.zeros((4, game.experts))
-        self.experts = np.zeros(game.experts, np.uint32)
+        self.experts, self.selector = np.zeros(game.experts, np.uint32), Selector(game.experts)
         self.forecasts = np.zeros(game.experts * game.space.width)
 
     @kernel
@@ -83,9 +84,10 @@ class Screened(Wrapper):
         _measure(self, round)
         self.inner.update(_screen(self, round))
         medians, unit = window(round.memo, 0, len(round.prediction)), round.unit
-        for row in range(len(round.experts)):
-            self.rounds[round.experts[row]] += 1
-            if self.distances[row] > 1:
+        experts, rounds, distances = round.experts, self.rounds, self.distances
+        for row in range(len(experts)):
+            rounds[experts[row]] += 1
+            if distances[row] > 1:
                 _judge(self, round, row)
         weight = self.error_weight[unit] = _ERROR_MEMORY * self.error_weight[unit] + 1
         self.error[unit] += (abs(round.outcome - middle_of(medians)) - self.error[unit]) / weight
@@ -95,18 +97,19 @@ class Screened(Wrapper):
 def _set_limits(state: Screened, round: Round) -> None:
     """Write the memo, from the rows whose distance is not absurd."""
     (size, width), count = round.forecasts.shape, 0
+    forecasts, confidence, distances = round.forecasts, round.confidence, state.distances
     medians, limits = window(round.memo, 0, width), window(round.memo, width, width)
+    values, weights = window(state.forecasts, 0, size), window(state.confidence, 0, size)
+    for row in range(size):
+        weights[row] = confidence[row] * (distances[row] < _ABSURD)
+        count += distances[row] < _ABSURD
     for column in range(width):
-        count = 0
         for row in range(size):
-            state.forecasts[count] = round.forecasts[row, column]
-            state.confidence[count] = round.confidence[row]
-            count += state.distances[row] < _ABSURD
-        values, weights = window(state.forecasts, 0, count), window(state.confidence, 0, count)
-        median = medians[column] = median_of(values, weights)
-        for row in range(count):
+            values[row] = forecasts[row, column]
+        median = medians[column] = median_of(state.selector, values, weights)
+        for row in range(size):
             values[row] = abs(values[row] - median)
-        limits[column] = median_of(values, weights)
+        limits[column] = median_of(state.selector, values, weights)
     # Quantiles say how large an error to expect, even before there has been one.
     foreseen = (medians[width - 1] - medians[0]) / 4
     for column in range(width):
@@ -119,13 +122,13 @@ def _set_limits(state: Screened, round: Round) -> None:
 def _measure(state: Screened, round: Round) -> None:
     """Write each row's distance from the median in its own limits, or 0 if it is within one."""
     (size, width), experts, earned = round.forecasts.shape, round.experts, state.earned
-    distances = window(state.distances, 0, size)
+    forecasts, distances = round.forecasts, window(state.distances, 0, size)
     for row in range(size):
         distances[row] = 0.0
     for column in range(width if size >= _FEWEST_EXPERTS else 0):
         median, limit = round.memo[column], round.memo[width + column]
         for row in range(size):
-            gap = abs(round.forecasts[row, column] - median)
+            gap = abs(forecasts[row, column] - median)
             own_limit = limit + earned[expert_in(experts, row, len(earned))]
             distances[row] = max(distances[row], gap / own_limit if gap > own_limit else 0.0)
 
@@ -146,14 +149,13 @@ def _screen(state: Screened, round: Round) -> Round:
 
 @kernel
 def _keep_rows(state: Screened, round: Round, view: Round) -> Round:
-    (size, width), kept = round.forecasts.shape, 0
+    (size, width), kept, shares = round.forecasts.shape, 0, state.shares
+    experts, confidence, numbers = state.experts, state.confidence, state.forecasts
     for row in range(size):
-        if state.shares[row] > 0:
-            state.experts[kept] = round.experts[row]
-            state.confidence[kept] = state.shares[row] * round.confidence[row]
-            for column in range(width):
-                state.forecasts[kept * width + column] = round.forecasts[row, column]
-            kept += 1
+        experts[kept], confidence[kept] = round.experts[row], shares[row] * round.confidence[row]
+        for column in range(width):
+            numbers[kept * width + column] = round.forecasts[row, column]
+        kept += shares[row] > 0
     view.experts = window(state.experts, 0, kept)
     view.confidence = window(state.confidence, 0, kept)
     view.forecasts = as_rows(state.forecasts, kept, width)
