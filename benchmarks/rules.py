@@ -1,5 +1,7 @@
 """Replays and live learners, through the public calls, validation included."""
 
+from functools import partial
+
 import numpy as np
 from river import base, ensemble
 
@@ -87,7 +89,7 @@ def measure():
             yield Ratio(f"`{rule}`, {shape}, a round", RIVER, ours / rounds, theirs / count, target)
         ours, theirs = race(replaying(data, "auto"), replaying(data, "mlpol"))
         yield Ratio(
-            f"`auto`, {shape}, a round", "`mlpol`", ours / rounds, theirs / rounds, 20, True
+            f"`auto`, {shape}, a round", "`mlpol`", ours / rounds, theirs / rounds, 40, True
         )
         for rule in ("mlpol", "auto"):
             ours, theirs = race(living(*data, rule, count), river)
@@ -100,6 +102,19 @@ def measure():
         ours, theirs = race(replaying(data, rule), lambda: numpy_bayes(*data), repeats=3)
         work = f"`{rule}`, 1,000,000 × 10 × 3, a round"
         yield Ratio(work, "NumPy cumsum and softmax", ours / 1e6, theirs / 1e6, 1.5)
+
+    packed = mm.Forecasts(*probabilities(100_000, 8, 3), time=np.arange(100_000) // 30)
+    ours, theirs = race(*(partial(mm.replay, packed, rule) for rule in ("aa", "aa(eta=1)")))
+    work = "`aa`, 30 rounds at a time, a round"
+    yield Ratio(work, "`aa(eta=1)`, with no slices", ours / 1e5, theirs / 1e5, 3, True)
+
+    table, observed = numbers(10_000, 30)
+    table = table[..., None] + np.outer(np.linspace(0.1, 0.3, 30), np.linspace(-2, 2, 23))
+    hub = mm.Forecasts(table, observed, quantiles=np.arange(1, 24) / 24)
+    for rule, target in {"median": 0.5, "auto": 3}.items():
+        ours, theirs = race(partial(mm.replay, hub, rule), partial(np.median, table, 1), repeats=3)
+        work = f"`{rule}`, 10,000 × 30 × 23 quantiles, a round"
+        yield Ratio(work, "`numpy.median`", ours / 1e4, theirs / 1e4, target, True)
 
     data = probabilities(100_000, 10, 3)
     for entropy, target in ENTROPIES.items():

@@ -78,7 +78,8 @@ def _with_new_auto(record: Record, setup: Setup) -> Record:
     corrected["meta_learner"] = _meta_learner(2, updates)
     if not isinstance(setup.game.space, Probabilities):
         sums = dict.fromkeys(("mean", "rounds", "products", "squares", "error_squares"), 0.0)
-        corrected["bias"] = sums | dict.fromkeys(("total", "count"), np.zeros((units, horizons)))
+        cells = dict.fromkeys(("total", "count", "scale"), np.zeros((units, horizons)))
+        corrected["bias"] = sums | cells
         state = {"inner": state | {"surprise": 0.0}}
         state |= dict.fromkeys(("error", "error_weight"), np.zeros(units))
         state |= dict.fromkeys(("rounds", "wild_rounds", "earned", "forgiven"), np.zeros(experts))

@@ -12,7 +12,7 @@ from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import softmax
 from marketmix._convex.vectors import dot, largest
-from marketmix.rules._auto.bias import LocalBias, bias_in, learn_bias, recurring_share
+from marketmix.rules._auto.bias import LocalBias, bias_in, expected_error, learn_bias
 from marketmix.rules._auto.coefficient import Coefficient, observe
 from marketmix.rules._auto.tracker import Tracker
 from marketmix.rules._stacking import MetaRound, as_meta_round
@@ -140,7 +140,7 @@ class Shifted(_Corrected):
         memo[_REACH] = 2 * self.size * self.typical_error if len(plain) == 1 else 0.0
         middle, factor = middle_of(plain), math.exp(memo[_STRETCH])
         moved = middle + memo[_SHIFT] * memo[_ERROR] + memo[_STRETCH] * memo[_REACH]
-        moved += self.size * memo[_BIAS] * recurring_share(self.bias, self.meta_learner.steps)
+        moved += expected_error(self.bias, round, self.meta_learner.steps, 2 * memo[_REACH])
         lowest = -math.inf if self.has_seen_negative or plain[0] < 0 else 0.0  # counts stay counts
         for column in range(len(plain)):
             corrected[column] = max(moved + factor * (plain[column] - middle), lowest)
@@ -159,7 +159,7 @@ class Shifted(_Corrected):
         observe(self.shift, memo[_STEP], memo[_SHIFT], importance * by_shift)
         error = (round.outcome - middle_of(plain)) / self.size
         if len(plain) == 1:
-            learn_bias(self.bias, round, memo[_BIAS], error)
+            learn_bias(self.bias, round, memo[_BIAS], round.outcome - plain[0])
         self.typical_error += (abs(error) - self.typical_error) / (self.updates + 1)
         self.error += error
         self.error_weight += 1
