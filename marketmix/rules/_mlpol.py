@@ -46,23 +46,26 @@ class MLPol(RegretRule):
 
     def bind(self, game: Game) -> RuleState:
         refuse_prior(self, game)
-        return _Polynomial(game, self.gradient)
+        return Polynomial(game, self.gradient)
 
 
-class _Polynomial(RegretState):
+class Polynomial(RegretState):
+    """A regret below `least_regret` is taken for rounding."""
+
     learnt = ("regret", "variance", "largest_square")
     regret: Vector
     variance: Vector
     largest_square: float
+    least_regret: float
 
     @kernel
     def predict(self, round: Round) -> None:
         experts, weights = round.experts, round.weights
         regret, variance, padding = self.regret, self.variance, self.largest_square
-        padding = padding if padding > 0 else 1.0
+        padding, least = padding if padding > 0 else 1.0, self.least_regret
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(regret))
-            weights[row] = max(regret[expert], 0.0) / (variance[expert] + padding)
+            weights[row] = max(regret[expert] - least, 0.0) / (variance[expert] + padding)
         round.blend()
 
     @kernel

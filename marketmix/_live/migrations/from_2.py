@@ -78,10 +78,12 @@ def _with_new_auto(record: Record, setup: Setup) -> Record:
     corrected["meta_learner"] = _meta_learner(2, updates)
     if not isinstance(setup.game.space, Probabilities):
         sums = dict.fromkeys(("mean", "rounds", "products", "squares", "error_squares"), 0.0)
-        cells = dict.fromkeys(("total", "count", "scale"), np.zeros((units, horizons)))
-        corrected["bias"] = sums | cells
-        state = {"inner": state | {"surprise": 0.0}}
-        state |= dict.fromkeys(("error", "error_weight"), np.zeros(units))
+        corrected["bias"] = sums | dict.fromkeys(("total", "count"), np.zeros((units, horizons)))
+        typical = corrected.pop("typical_error")
+        errors = {"mean": np.full(units, typical), "weight": np.full(units, min(updates, 1.0))}
+        corrected["typical"] = {"by_unit": errors, "log_ratio": 0.0, "count": 0.0}
+        corrected["error"] /= typical or 1.0
+        state = {"inner": state | {"surprise": 0.0}, "errors": errors}
         state |= dict.fromkeys(("rounds", "wild_rounds", "earned", "forgiven"), np.zeros(experts))
     return record | {"state": state}
 

@@ -12,12 +12,15 @@ from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import softmax
 from marketmix._convex.vectors import dot, largest
-from marketmix.rules._auto.bias import LocalBias, bias_in, expected_error, learn_bias
+from marketmix.rules._auto.bias import LocalBias, bias_in, learn_bias, recurring_share
 from marketmix.rules._auto.coefficient import Coefficient, observe
 from marketmix.rules._auto.tracker import Tracker
-from marketmix.rules._stacking import MetaRound, as_meta_round
+from marketmix.rules._auto.typical_error import TypicalError, score_error, typical_error
+from marketmix.rules._stacking import MetaRound, as_meta_round, snap, snapped
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
+# What has never been negative is lowered to no less than this share, since a loss may refuse 0.
+LEAST_SHARE = 0.01
 # Each step halves the weight of earlier steps' errors.
 _ERROR_MEMORY = 0.5
 # The memo holds these as they were when the round was predicted, and then both predictions.
@@ -67,6 +70,7 @@ class _Corrected(Wrapper):
         width, view = len(round.prediction), pass_inward(self, round)
         both = as_rows(window(round.memo, _PREDICTIONS, 2 * width), 2, width)
         view.prediction, importance = both[0], largest(round.confidence)
+        snap(window(round.memo, _PREDICTIONS, 2 * width), round.outcome)
         self.inner.update(view)
         self.meta_learner.update(as_meta_round(self.meta_round, round, both, importance, _STEP))
         self.loss.slope(both[1], round.outcome, window(self.slope, 0, width))
@@ -108,7 +112,7 @@ class Shifted(_Corrected):
 
     Quantiles also spread from their middle by the factor e^stretch. A number, which a loss may
     treat as a quantile, moves instead by stretch times twice the typical error, and also by the
-    bias of its unit and horizon.
+    bias of its unit and horizon. Errors are kept as multiples of the typical one.
     """
 
     learnt = (
@@ -117,32 +121,33 @@ class Shifted(_Corrected):
         "bias",
         "error",
         "error_weight",
-        "typical_error",
+        "typical",
         "has_seen_negative",
     )
     shift: Coefficient
     bias: LocalBias
     error: float
     error_weight: float
-    typical_error: float
+    typical: TypicalError
     has_seen_negative: bool
-    size: float  # of the present round's series, set from outside
+    log_spread: float  # of the present round, set from outside
 
     def __init__(self, game: Game, inner: RuleState, meta_learner: Tracker) -> None:
         super().__init__(game, inner, meta_learner)
-        self.shift, self.bias, self.size = Coefficient(), LocalBias(game), 1.0
+        self.shift, self.bias, self.typical = Coefficient(), LocalBias(game), TypicalError(game)
 
     @kernel
     def correct(self, round: Round, plain: Vector, corrected: Vector) -> None:
-        memo = round.memo
+        memo, size = round.memo, typical_error(self.typical, round.unit, self.log_spread)
         memo[_SHIFT], memo[_BIAS] = self.shift.value, bias_in(self.bias, round)
-        memo[_ERROR] = self.size * self.error / self.error_weight if self.error_weight else 0.0
-        memo[_REACH] = 2 * self.size * self.typical_error if len(plain) == 1 else 0.0
+        memo[_ERROR] = size * self.error / self.error_weight if self.error_weight else 0.0
+        memo[_REACH] = 2 * size if len(plain) == 1 else 0.0
         middle, factor = middle_of(plain), math.exp(memo[_STRETCH])
         moved = middle + memo[_SHIFT] * memo[_ERROR] + memo[_STRETCH] * memo[_REACH]
-        moved += expected_error(self.bias, round, self.meta_learner.steps, 2 * memo[_REACH])
-        lowest = -math.inf if self.has_seen_negative or plain[0] < 0 else 0.0  # counts stay counts
+        moved += size * memo[_BIAS] * recurring_share(self.bias, self.meta_learner.steps)
+        is_count = not self.has_seen_negative and plain[0] >= 0
         for column in range(len(plain)):
+            lowest = LEAST_SHARE * plain[column] if is_count else -math.inf
             corrected[column] = max(moved + factor * (plain[column] - middle), lowest)
 
     @kernel
@@ -157,10 +162,10 @@ class Shifted(_Corrected):
             by_shift += slope[column] * memo[_ERROR]
         observe(self.stretch, memo[_STEP], memo[_STRETCH], importance * by_stretch)
         observe(self.shift, memo[_STEP], memo[_SHIFT], importance * by_shift)
-        error = (round.outcome - middle_of(plain)) / self.size
+        missed_by = round.outcome - snapped(middle_of(plain), round.outcome)
+        error = score_error(self.typical, round.unit, self.log_spread, missed_by)
         if len(plain) == 1:
-            learn_bias(self.bias, round, memo[_BIAS], round.outcome - plain[0])
-        self.typical_error += (abs(error) - self.typical_error) / (self.updates + 1)
+            learn_bias(self.bias, round, memo[_BIAS], error)
         self.error += error
         self.error_weight += 1
         self.has_seen_negative |= round.outcome < 0

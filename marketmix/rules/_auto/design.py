@@ -12,12 +12,12 @@ from marketmix.rules._auto.skill import Skill
 from marketmix.rules._auto.tracker import Tracker
 from marketmix.rules._gaa.guard import Guarded, can_guard
 from marketmix.rules._linear_pool import Mixture
-from marketmix.rules._mlpol import MLPol
+from marketmix.rules._mlpol import Polynomial
 from marketmix.rules._stacking import Stacking, game_among
 from marketmix.rules._trimmed import Trimming
 
-# In typical losses. Candidates closer than this may differ only by rounding.
-_LEAST_SPREAD = 1e-4
+# In typical losses. Experts or members that are closer than this may differ only by rounding.
+_LEAST_REGRET, _LEAST_SPREAD = 1e-11, 1e-4
 _SHORT_MEMORY = 0.8  # a step
 
 
@@ -43,7 +43,7 @@ class Design(Rule):
         by_loss = Skill(game, self.power, memory=1.0)
         members = [
             Trimming(game, self.trim),
-            MLPol().bind(game_among(game, game.experts)),
+            Polynomial(game, gradient=True, least_regret=_LEAST_REGRET),
             Tracker(game, boldness=1.0),
             Skill(game, self.power, _SHORT_MEMORY),
         ]

@@ -7,10 +7,13 @@ from marketmix._compiled import as_vector, kernel, window
 from marketmix._contracts.round import Round, expert_in, gather
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import normalise
-from marketmix._convex.vectors import dot, largest
+from marketmix._convex.vectors import dot, largest, smallest
+from marketmix.rules._auto.correction import LEAST_SHARE
 
 # Experts this close to their mean, relative to its size, differ only by its rounding.
 _ROUNDING = 1e-12
+# The blend goes at most this many times as far from the mean as the furthest expert.
+_FURTHEST = 2.0
 
 
 class Extrapolator(RuleState):
@@ -38,9 +41,11 @@ class Extrapolator(RuleState):
         gather(self.prior, round, weights)
         round.blend()
         mean = round.memo[0] = round.prediction[0]
-        extrapolated = mean + _lean(self, round, 1.0)
+        lean, deviations = _lean(self, round, 1.0), window(self.deviations, 0, len(weights))
+        limit = _FURTHEST * max(largest(deviations), -smallest(deviations))
+        extrapolated = mean + min(max(lean, -limit), limit)
         is_count = mean >= 0 and not self.has_seen_negative
-        round.prediction[0] = max(extrapolated, 0.0) if is_count else extrapolated
+        round.prediction[0] = max(extrapolated, LEAST_SHARE * mean) if is_count else extrapolated
         leanings = window(self.leanings, 0, len(weights))
         kept = 1 - dot(leanings, round.confidence)
         for row in range(len(weights)):
@@ -58,7 +63,8 @@ class Extrapolator(RuleState):
         if square > (_ROUNDING * mean) ** 2:
             self.updates += 1
             self.typical_square += (importance * square - self.typical_square) / self.updates
-            step = error / (square + self.typical_square / importance)
+            # With the error in the divisor, experts who nearly agree cannot earn huge coefficients.
+            step = error / (square + self.typical_square / importance + error * error)
             for row in range(len(experts)):
                 coefficient[expert_in(experts, row, len(coefficient))] += step * deviations[row]
 

@@ -10,6 +10,7 @@ from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix.rules._auto.correction import Shifted
+from marketmix.rules._stacking import snapped
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # After n outcomes, this much over n + 1 goes to the uniform forecast: 0.01 ln T of log loss in all.
@@ -19,7 +20,7 @@ _VARIANCE_WITHIN_SERIES = 0.5
 # No round counts for more than e³, about 20, times the largest surprise before it. A fixed limit
 # would favour whoever ignores rare events.
 _LOG_OUTLIER = 3.0
-# Keeps a round's importance and unit far from overflow.
+# Keeps a round's importance far from overflow.
 _LARGEST_LOG = 300.0
 
 
@@ -83,24 +84,32 @@ class Rescaled(Wrapper):
     shifted: Shifted
     loss: BoundLoss
     confidence: Vector
+    issued: Vector
 
     def __init__(self, game: Game, inner: Shifted) -> None:
         super().__init__(game, inner, 1, shifted=inner, confidence=np.zeros(game.experts))
-        self.loss = game.loss.bind(game.space)
+        self.loss, self.issued = game.loss.bind(game.space), np.zeros(game.space.width)
 
     @kernel
     def predict(self, round: Round) -> None:
-        round.memo[0] = _log_spread(round.forecasts)
-        self.shifted.size = _bounded_exp(_log_sizes(self, round.memo[0])[0])
+        self.shifted.log_spread = round.memo[0] = _log_spread(round.forecasts)
         self.inner.predict(pass_inward(self, round))
 
     @kernel
     def update(self, round: Round) -> None:
-        spread, loss = round.memo[0], loss_of(self.loss, round.prediction, round.outcome)
+        spread, issued = round.memo[0], self.issued
+        for column in range(len(issued)):
+            issued[column] = round.outcome
+        least = loss_of(self.loss, issued, round.outcome)  # not 0 for a likelihood, say
+        for column in range(len(issued)):
+            issued[column] = snapped(round.prediction[column], round.outcome)
+        loss = loss_of(self.loss, issued, round.outcome) - (least if math.isfinite(least) else 0.0)
         log_loss = math.log(loss) if 0 < loss < math.inf else -math.inf
         if log_loss > -math.inf:
             _regress(self, spread, log_loss)
-        log_unit, expected = _log_sizes(self, spread)
+        elif not self.count:  # nothing has been missed yet, so there is no scale to learn on
+            return
+        expected = _expected_log_loss(self, spread)
         excess = max(log_loss - expected - self.surprise - _LOG_OUTLIER, 0.0)
         self.surprise = max(self.surprise, log_loss - expected - excess)
         importance = _bounded_exp(-expected - excess)
@@ -111,7 +120,7 @@ class Rescaled(Wrapper):
         view, confidence = pass_inward(self, round), window(self.confidence, 0, len(round.experts))
         for row in range(len(confidence)):
             confidence[row] = importance * round.confidence[row]
-        view.confidence, self.shifted.size = confidence, _bounded_exp(log_unit + excess / 2)
+        view.confidence, view.prediction, self.shifted.log_spread = confidence, issued, spread
         self.inner.update(view)
 
 
@@ -128,14 +137,13 @@ def _log_spread(forecasts: Matrix) -> float:
 
 
 @kernel(inline=True)
-def _log_sizes(state: Rescaled, spread: float) -> tuple[float, float]:
-    """The logs of a round's size relative to the usual, and of the loss expected of it."""
+def _expected_log_loss(state: Rescaled, spread: float) -> float:
     noise = _VARIANCE_WITHIN_SERIES * state.count_with_spread
     if spread == -math.inf or state.spread_squares <= noise:
-        return 0.0, state.mean_loss
+        return state.mean_loss
     size = (1 - noise / state.spread_squares) * (spread - state.mean_spread)  # as James and Stein
     degree = min(max(state.products / state.spread_squares, 0.0), 2.0)
-    return min(degree, 1.0) * size, state.mean_loss + degree * size
+    return state.mean_loss + degree * size
 
 
 @kernel(inline=True)

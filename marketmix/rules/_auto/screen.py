@@ -5,17 +5,19 @@ import numpy as np
 from marketmix._arrays import Ids, Vector
 from marketmix._compiled import as_rows, kernel, window
 from marketmix._contracts.loss import BoundLoss, loss_of
-from marketmix._contracts.round import Round, expert_in
+from marketmix._contracts.round import Round, expert_in, gather
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.selection import Selector, median_of
 from marketmix._convex.vectors import largest, smallest
 from marketmix.rules._auto.correction import middle_of
+from marketmix.rules._auto.typical_error import UnitErrors, add_error
+from marketmix.rules._stacking import snapped
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # Of two forecasts that are far apart, neither can be called the wild one.
 _FEWEST_EXPERTS = 3
-# A unit's typical error is that of its last 50 rounds or so.
-_ERROR_MEMORY = 0.98
+# Counts would often fall exactly on a limit, where rounding would decide.
+_OFF_TIES = 1 + 1e-6
 # A forecast this many limits away does not even count towards the median.
 _ABSURD = 10.0
 # An error that is more than this many times a round's own spread was made on larger numbers.
@@ -32,14 +34,13 @@ class Screened(Wrapper):
     and then its limit.
     """
 
-    learnt = ("inner", "error", "error_weight", "rounds", "wild_rounds", "earned", "forgiven")
-    # For each unit.
-    error: Vector
-    error_weight: Vector
+    learnt = ("inner", "errors", "rounds", "wild_rounds", "earned", "forgiven")
+    errors: UnitErrors  # the median's
     # For each expert.
     rounds: Vector
     wild_rounds: Vector
-    earned: Vector
+    earned: Vector  # in its unit's typical errors
+    standing: Vector  # next to none, for an expert with no prior weight
     forgiven: Vector
     reach: float
     loss: BoundLoss
@@ -55,7 +56,7 @@ class Screened(Wrapper):
 
     def __init__(self, game: Game, inner: RuleState, reach: float) -> None:
         super().__init__(game, inner, 0, 2, reach=reach, loss=game.loss.bind(game.space))
-        self.error, self.error_weight = np.zeros((2, len(game.units)))
+        self.errors, self.standing = UnitErrors(game), np.where(game.prior > 0, 1.0, 1e-15)
         self.rounds, self.wild_rounds, self.earned, self.forgiven = np.zeros((4, game.experts))
         self.distances, self.shares, self.confidence, self.weights = np.zeros((4, game.experts))
         self.experts, self.selector = np.zeros(game.experts, np.uint32), Selector(game.experts)
@@ -84,13 +85,12 @@ class Screened(Wrapper):
         _measure(self, round)
         self.inner.update(_screen(self, round))
         medians, unit = window(round.memo, 0, len(round.prediction)), round.unit
+        add_error(self.errors, unit, round.outcome - snapped(middle_of(medians), round.outcome))
         experts, rounds, distances = round.experts, self.rounds, self.distances
         for row in range(len(experts)):
             rounds[experts[row]] += 1
             if distances[row] > 1:
                 _judge(self, round, row)
-        weight = self.error_weight[unit] = _ERROR_MEMORY * self.error_weight[unit] + 1
-        self.error[unit] += (abs(round.outcome - middle_of(medians)) - self.error[unit]) / weight
 
 
 @kernel
@@ -100,8 +100,9 @@ def _set_limits(state: Screened, round: Round) -> None:
     forecasts, confidence, distances = round.forecasts, round.confidence, state.distances
     medians, limits = window(round.memo, 0, width), window(round.memo, width, width)
     values, weights = window(state.forecasts, 0, size), window(state.confidence, 0, size)
+    gather(state.standing, round, weights)
     for row in range(size):
-        weights[row] = confidence[row] * (distances[row] < _ABSURD)
+        weights[row] *= confidence[row] * (distances[row] < _ABSURD)
         count += distances[row] < _ABSURD
     for column in range(width):
         for row in range(size):
@@ -113,9 +114,9 @@ def _set_limits(state: Screened, round: Round) -> None:
     # Quantiles say how large an error to expect, even before there has been one.
     foreseen = (medians[width - 1] - medians[0]) / 4
     for column in range(width):
-        error, spread = state.error[round.unit], limits[column] + foreseen
+        error, spread = state.errors.mean[round.unit], limits[column] + foreseen
         error = max(min(error, _MOST_ERROR * spread) if spread else error, foreseen)
-        limits[column] = state.reach * (1 + 2 / count) * (limits[column] + error)
+        limits[column] = _OFF_TIES * state.reach * (1 + 2 / count) * (limits[column] + error)
 
 
 @kernel
@@ -125,11 +126,12 @@ def _measure(state: Screened, round: Round) -> None:
     forecasts, distances = round.forecasts, window(state.distances, 0, size)
     for row in range(size):
         distances[row] = 0.0
+    error = _OFF_TIES * state.errors.mean[round.unit]
     for column in range(width if size >= _FEWEST_EXPERTS else 0):
         median, limit = round.memo[column], round.memo[width + column]
         for row in range(size):
             gap = abs(forecasts[row, column] - median)
-            own_limit = limit + earned[expert_in(experts, row, len(earned))]
+            own_limit = limit + 2 * error * earned[expert_in(experts, row, len(earned))]
             distances[row] = max(distances[row], gap / own_limit if gap > own_limit else 0.0)
 
 
@@ -170,9 +172,11 @@ def _judge(state: Screened, round: Round, row: int) -> None:
     expert, forecast = round.experts[row], round.forecasts[row]
     medians = window(round.memo, 0, len(forecast))
     own_loss = loss_of(state.loss, forecast, round.outcome)
-    if own_loss < loss_of(state.loss, medians, round.outcome):
+    margin = (_OFF_TIES - 1) * abs(own_loss)
+    if own_loss + margin < loss_of(state.loss, medians, round.outcome):
         # No further than the outcome itself was, whatever a lopsided loss made of the rest.
-        state.earned[expert] = max(state.earned[expert], abs(round.outcome - middle_of(medians)))
+        missed_by, usual = abs(round.outcome - middle_of(medians)), state.errors.mean[round.unit]
+        state.earned[expert] = max(state.earned[expert], missed_by / usual if usual else 0.0)
     elif state.distances[row] >= _ABSURD and not state.forgiven[expert]:
         state.forgiven[expert] = 1.0  # one slip of the keyboard counts as an absence
         state.rounds[expert] -= 1

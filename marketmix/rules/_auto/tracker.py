@@ -12,8 +12,8 @@ from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import total_of
 from marketmix.rules._regret import RegretState, log_prior, regrets_in
 
-# A variance this small is none, and its reciprocal would overflow.
-_LEAST_VARIANCE = 1e-290
+# Regrets come in typical losses, so a variance this small is only rounding.
+_LEAST_VARIANCE = 1e-20
 
 
 class Tracker(RegretState):
