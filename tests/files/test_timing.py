@@ -169,3 +169,21 @@ def test_a_forecast_on_the_day_of_resolution_stands_only_if_all_are_as_late(read
     late = "p,b,9,2024-01-05 15:00,2024-01-05,9\n"
     assert read(header + late).experts == ("b",)
     assert read(header + "p,a,1,2024-01-04 15:00,2024-01-05,9\n" + late).experts == ("a",)
+
+
+def daily(heading, cells):
+    rows = (f"2024-01-{day:02},{cell},{day}.5,3.5\n" for day, cell in enumerate(cells, 10))
+    return f"date,{heading},y,a\n" + "".join(rows)
+
+
+def test_a_step_that_restarts_is_a_horizon(read, refusal):
+    text = daily("step", [1, 2, 1, 2])
+    assert "Beside 'step'" in refusal(text)
+    made = read(text, resolved="date", horizon_step="1d").time
+    assert_array_equal(made, np.array(["2024-01-09"] * 2 + ["2024-01-11"] * 2, "M8[us]"))
+    assert "none says when" in refusal("step,y,a\n1,5,3.5\n2,6,3.5\n1,6,3.5\n2,7,3.5")
+
+
+def test_a_step_that_only_rises_counts_rounds(read):
+    assert read(daily("step", [1, 1, 2, 2])).horizon is None
+    assert read("step,item,y,a\n1,p,5,3.5\n2,p,6,3.5\n1,q,8,3.5\n2,q,7,3.5").horizon is None

@@ -115,26 +115,47 @@ class Search:
             return is_few and holds_numbers(self.table, name) and not self.options.odds
         if folded(name) != "step" or len(self.clocks) > 1:
             return True
-        if not (clocks := self.clocks or self._counting()):
-            return False
-        # A step that goes hand in hand with the time merely counts the rounds.
         within, frame = (
             [*self.found.get("series", []), *self.found.get("unit", [])],
             self.heads.frame,
         )
+        if not (clocks := self.clocks or self._counting()):
+            within += [each for each in self._labels(self.heads) if each != name]
+            is_repeated = frame.n_unique(list({name, *within})) < len(frame)
+            return "expert" not in self.found and is_repeated and self._restarts(name, within, None)
+        # A step that goes hand in hand with the time merely counts the rounds.
         both, steps, moments = (
             frame.n_unique([*within, *each]) for each in ([name, *clocks], [name], clocks)
         )
-        return both > steps and (both > moments or frame[name].n_unique() == 1)
+        if both == steps or both > moments or frame[name].n_unique() == 1:
+            return both > steps
+        return self._restarts(name, within, clocks[0])
+
+    def _restarts(self, name: str, within: list[str], clock: str | None) -> bool:
+        """Whether a count ever goes back as the time, or else the table, goes on."""
+        rows = attrs.evolve(self.table, notes=[])
+        groups = {*within, *self.found.get("expert", [])}
+        frame = pl.DataFrame(
+            {
+                "at": times(rows, clock) if clock else np.arange(len(rows)),
+                "count": horizons.counts_of(rows, name)[0],
+                "group": rows.frame.select(*groups).to_struct() if groups else 0,
+            }
+        )
+        falls = (pl.col("count").diff().over("group") < 0).any()
+        return bool(frame.sort("at", "count").select(falls).item())
+
+    def _labels(self, rows: Table) -> list[str]:
+        """The free columns that may say what a round is about."""
+        return [
+            name
+            for name in self.free
+            if not holds_numbers(rows, name) or (headings.says_place(name) and self._is_whole(name))
+        ]
 
     def outcomes(self, rows: Table, parts: dict[str, Array]) -> Outcomes:
         labels = [*self.found.get("series", []), *self.found.get("unit", [])]
-        labels += [
-            name
-            for name in self.free
-            if name not in (*parts, *self.clocks)
-            if not holds_numbers(rows, name) or (headings.says_place(name) and self._is_whole(name))
-        ]
+        labels += [name for name in self._labels(rows) if name not in (*parts, *self.clocks)]
         return Outcomes.of(rows, self.found["observed"], labels, *parts.values())
 
     def find_unnamed(self) -> None:
