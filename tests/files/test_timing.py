@@ -187,3 +187,11 @@ def test_a_step_that_restarts_is_a_horizon(read, refusal):
 def test_a_step_that_only_rises_counts_rounds(read):
     assert read(daily("step", [1, 1, 2, 2])).horizon is None
     assert read("step,item,y,a\n1,p,5,3.5\n2,p,6,3.5\n1,q,8,3.5\n2,q,7,3.5").horizon is None
+
+
+@pytest.mark.parametrize("spelling", ["{} days", "D+{}", "t+{}", "{}d", "{} days 00:00:00", "P{}D"])
+def test_a_horizon_in_words_is_known_under_any_heading(read, spelling):
+    pairs = [(day, lead) for day in (1, 2, 3) for lead in (1, 2)]
+    rows = [f"2024-01-0{day},{spelling.format(lead)},{day + lead},3.5" for day, lead in pairs]
+    forecasts = read("\n".join(["date,gap,y,a", *rows]))
+    assert list((forecasts.resolved - forecasts.time) / np.timedelta64(1, "D")) == [1, 2] * 3

@@ -96,10 +96,13 @@ class Search:
 
     def find_horizon(self) -> None:
         if "horizon" not in self.found and self.options.horizon is None:
-            for name in filter(headings.mentions_horizon, self.free):
-                if name not in (*self.clocks, *self.options.outcomes) and self._is_horizon(name):
-                    self.found["horizon"] = [name]
-                    break
+            free = [
+                each for each in self.free if each not in (*self.clocks, *self.options.outcomes)
+            ]
+            named = filter(self._is_horizon, filter(headings.mentions_horizon, free))
+            spelt = (name for name in free if horizons.holds_lengths(self.table, name))
+            if name := next(itertools.chain(named, spelt), None):
+                self.found["horizon"] = [name]
         if "horizon" in self.found:
             if self.found.get("round") == self.found["horizon"]:
                 del self.found["round"]

@@ -29,6 +29,18 @@ _UNITS = {
     for word in words.split()
 }
 _COUNT_AND_UNIT = r"^[^\d-]*(-?\d+(?:\.\d+)?)\s*([a-z]*)\D*?(?:0?0:00:00)?$"
+_LENGTH = re.compile(
+    rf"(\+|p|in )?\d+(\.\d+)?[ _-]?({'|'.join(_UNITS)}|step)s?([ _-]ahead|,? [\d:]+)?"
+    rf"|({'|'.join(_UNITS)}|t|m) ?\+ ?\d+[a-z]?|d-\d|h ?= ?\d+",
+    re.IGNORECASE,
+)
+
+
+def holds_lengths(table: Table, column: str) -> bool:
+    """Whether the cells are lengths of time, such as `2 days` or `D+2`, under any heading."""
+    sample = [text for text in table.sample(column) if text.lower() not in MISSING]
+    is_typed = table.frame[column].dtype == pl.Duration
+    return bool(sample) and (is_typed or all(map(_LENGTH.fullmatch, sample)))
 
 
 def stated_step(given: str) -> Step:
