@@ -195,3 +195,30 @@ def test_a_horizon_in_words_is_known_under_any_heading(read, spelling):
     rows = [f"2024-01-0{day},{spelling.format(lead)},{day + lead},3.5" for day, lead in pairs]
     forecasts = read("\n".join(["date,gap,y,a", *rows]))
     assert list((forecasts.resolved - forecasts.time) / np.timedelta64(1, "D")) == [1, 2] * 3
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["Apr-24,Jul-24", "April 24,July 24", "Q2 2024,Q3 2024", "2024M04,2024M07", "4/2024,7/2024"],
+)
+@pytest.mark.parametrize("options", [{}, {"resolved": "for"}])
+def test_months_are_read_as_spreadsheets_write_them(read, cells, options):
+    forecasts = read(daily("for", cells.split(",")), **options)
+    assert_array_equal(forecasts.resolved, np.array(["2024-04", "2024-07"], "M8[us]"))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["Apr-29,Apr-30,May-01", "3 Apr,4 Apr", "2024H2,2025H1", "2024-04-01,2024-04-02,soon"],
+)
+def test_text_that_looks_like_times_is_not_ignored(read, refusal, cells):
+    text = daily("for", cells.split(","))
+    assert "--exclude 'for'" in refusal(text)
+    assert read(text, exclude="for").resolved is None
+    assert read(text, resolved="").resolved is None
+
+
+def test_labels_that_are_no_second_time_are_not_refused(read):
+    assert read(daily("month", ["Jan-24"] * 3)).resolved is None
+    assert read(daily("season", ["2023/24"] * 3)).resolved is None
+    assert list(read("day,y,a\n3 Apr,1,3.5\n4 Apr,2,3.5").rounds) == ["3 Apr", "4 Apr"]

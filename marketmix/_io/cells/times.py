@@ -44,7 +44,18 @@ _LATEST_START, _LATEST_END = 10, 50
 _DAYS_THAT_SHOW_AN_ORDER = 4
 _DATE_LIKE = (
     r"^(\d{8}T\d|\d+[./-]\d+[./-]\d+|(19|20)\d\d(-W\d\d|-0\d|-1[0-2]|[ -]?Q\d)$"
-    r"|.*[A-Za-z]{3}.*\d\d)"
+    r"|.*[A-Za-z]{3}.*\d\d|Q\d[ /-]?\d{4}$|\d{4}M\d\d?$|\d\d?[/-](19|20)\d\d$)"
+)
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH = rf"({'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_MONTH_AND_YEAR = rf"(?i)^{MONTH}[ '/-]{{0,2}}(\d\d)$"
+# Wider than what can be read. A score such as 2-1 and a season such as 2023/24 do not fit.
+_TIME_LIKE = re.compile(
+    rf"(\w{{3}},? )?([\d ./-]*(st|nd|rd|th)? ?{MONTH}[ ,.'/-]*\d.{{0,15}}|\d\d?\w?\w?[ ./-]*{MONTH})"
+    r"|\d{4}[./-]\d\d?[./-]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{4}([T ].*)?|\d\d/\d\d/\d\d"
+    r"|(fy)?(19|20)\d\d[ /-]?[qhmw]\d\d?|(q[1-4]|h[12]|w\d\d?)[ '/-]+(fy)?\d\d(\d\d)?|[1-4]q\d\d"
+    r"|\d{4}年\d\d?月.*",
+    re.IGNORECASE,
 )
 # What a spelling leaves out comes from here, so this year means that none was given.
 _BLANK = datetime.datetime(1000, 1, 1)
@@ -58,6 +69,8 @@ def times(table: Table, column: str) -> Array:
     if cells.dtype in (pl.Date, pl.Datetime):
         return _in_utc(cells)
     text = table.labels(column)
+    if months := _months(table, column):
+        return _in_utc(text.replace_strict(months, default=None, return_dtype=pl.Datetime("us")))
     if _starts_like(table, column, _ISO):
         runs = text.rle().struct.unnest()
         try:
@@ -73,11 +86,37 @@ def times(table: Table, column: str) -> Array:
 
 def holds_dates(table: Table, column: str) -> bool:
     """Whether the column starts with dates."""
-    if table.frame[column].dtype in (pl.Date, pl.Datetime):
+    if table.frame[column].dtype in (pl.Date, pl.Datetime) or _months(table, column):
         return True
     return _starts_like(table, column, f"{_DATE_LIKE}|{_COMPACT}") and all(
         map(_has_day, table.sample(column))
     )
+
+
+def looks_like_times(table: Table, column: str) -> bool:
+    """Whether most of the first cells are meant as times, even if they cannot be read."""
+    sample = [text for text in table.sample(column) if text.lower() not in MISSING]
+    return 2 * sum(bool(_TIME_LIKE.fullmatch(text)) for text in sample) > len(sample)
+
+
+def _months(table: Table, column: str) -> dict[str, datetime.datetime]:
+    """The month of each cell such as Apr-24, or nothing if the numbers may be days."""
+    if not any(re.match(_MONTH_AND_YEAR, text) for text in table.sample(column)):
+        return {}
+    parts = {}
+    for text in table.labels(column).drop_nulls().unique():
+        if match := re.match(_MONTH_AND_YEAR, text):
+            parts[text] = int(match[2]), MONTHS.index(match[1].lower()) + 1
+        elif text.lower() not in MISSING:
+            return {}
+    if not (years := _full_years({year for year, _ in parts.values()})):
+        return {}
+    # Days read as years would leave uneven gaps, or gaps of a year.
+    gaps = np.diff(np.unique([12 * years[year] + month for year, month in parts.values()]))
+    is_regular = len(set(gaps)) == 1 and gaps[0] < 12
+    if not (is_regular or "month" in column.lower() or max(years) > 31):
+        return {}
+    return {text: datetime.datetime(years[year], month, 1) for text, (year, month) in parts.items()}
 
 
 def _has_day(text: str) -> bool:
@@ -191,6 +230,7 @@ def _may_start_with_year(first: pl.Series, second: pl.Series, third: pl.Series) 
 def _day(text: str, order: str) -> datetime.datetime | None:
     from dateutil import parser
 
+    text = re.sub(r"^(Q\d)[ /-]?(\d{4})$", r"\2\1", re.sub(r"^(\d{4})M(?=\d)", r"\1-", text))
     try:
         if quarter := re.fullmatch(r"(\d{4})[ -]?Q([1-4])", text):
             return datetime.datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)

@@ -13,7 +13,7 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
 from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table
-from marketmix._io.cells.times import holds_dates, times
+from marketmix._io.cells.times import holds_dates, looks_like_times, times
 from marketmix._io.tables import headings, horizons, patterns
 from marketmix._io.tables.horizons import Outcomes
 from marketmix._io.tables.runs import heads_of
@@ -80,6 +80,24 @@ class Search:
         if len(self.clocks) == 1 and not holds_dates(table, only := self.clocks[0]):
             is_one_of_two = headings.says_origin(only) or headings.says_target(only)
             self.clocks += self._counting() if is_one_of_two else []
+
+    def require_readable(self) -> None:
+        """Text that is meant as times joins the clocks or stops the run, unless it only labels."""
+        named = self.found.get("round", [])
+        for name in self.free:
+            if name in self.clocks or not looks_like_times(self.table, name):
+                continue
+            if name in named and not self.clocks and "horizon" not in self.found:
+                continue
+            try:
+                self.moments(name)
+            except MarketmixError as error:
+                raise MarketmixError(
+                    f"{error} The column seems to hold times. Write them in full or, if they have "
+                    f"no bearing on when outcomes were known, give --exclude {name!r} or "
+                    "--resolved ''."
+                ) from None
+            self.clocks += [] if name in named else [name]
 
     def _is_surely_origin(self, name: str) -> bool:
         return bool(self.options.time) or folded(name) == "time" or headings.says_origin(name)

@@ -23,6 +23,8 @@ def settle_timing(table: Table, found: dict[str, list[str]]) -> Table:
         search.find_clocks()
     search.find_horizon()
     is_open = options.time != "" and options.resolved != ""
+    if is_open and not options.resolved:
+        search.require_readable()
     if is_open:
         search.find_unnamed()
     if len(search.clocks) > 1 and options.time != "":
