@@ -222,3 +222,38 @@ def test_labels_that_are_no_second_time_are_not_refused(read):
     assert read(daily("month", ["Jan-24"] * 3)).resolved is None
     assert read(daily("season", ["2023/24"] * 3)).resolved is None
     assert list(read("day,y,a\n3 Apr,1,3.5\n4 Apr,2,3.5").rounds) == ["3 Apr", "4 Apr"]
+
+
+@pytest.mark.parametrize("options", [{}, {"resolved": "month"}])
+def test_a_month_is_not_a_time_without_its_year(refusal, options):
+    targets = [(made + lead, lead) for made in range(20) for lead in (1, 2, 3)]
+    rows = [f"{2020 + at // 12},{1 + at % 12},{lead},{at}.5,3.5" for at, lead in targets]
+    message = refusal("\n".join(["year,month,horizon,y,a", *rows]), **options)
+    assert "'month' starts again with each 'year'" in message
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        ("year,month", "2024,4"),
+        ("year,month", "2023,11"),
+        ("Yr,Mon", "2024,April"),
+        ("year,quarter", "2024,Q2"),
+        ("year,week", "2024,9"),
+        ("year,month,day", "2024,1,25"),
+        ("year", "2025"),
+    ],
+)
+def test_a_second_time_in_parts_is_not_ignored(read, refusal, heading, cell):
+    text = daily(heading, [cell] * 3)
+    assert "is not that in 'date'" in refusal(text)
+    assert len(read(text, resolved="")) == 3
+
+
+@pytest.mark.parametrize("clock", ["date", "forecast_date"])
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [("year,month", "2024,1"), ("month", "Jan"), ("year,week", "2024,2"), ("year", "2023")],
+)
+def test_parts_that_label_the_date_are_not_refused(read, clock, heading, cell):
+    assert read(daily(heading, [cell] * 3).replace("date", clock)).resolved is None

@@ -9,6 +9,7 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import Table
 from marketmix._io.cells.times import times
 from marketmix._io.tables import headings, horizons
+from marketmix._io.tables.calendars import require_whole_times
 from marketmix._io.tables.chronology import choose_clocks
 from marketmix._io.tables.clocks import Search
 from marketmix._io.tables.horizons import Step
@@ -27,6 +28,8 @@ def settle_timing(table: Table, found: dict[str, list[str]]) -> Table:
         search.require_readable()
     if is_open:
         search.find_unnamed()
+    if options.time != "":
+        require_whole_times(search)
     if len(search.clocks) > 1 and options.time != "":
         choose_clocks(search)
     elif search.clocks and "resolved" not in found:
