@@ -242,6 +242,7 @@ def test_a_month_is_not_a_time_without_its_year(refusal, options):
         ("year,week", "2024,9"),
         ("year,month,day", "2024,1,25"),
         ("year", "2025"),
+        ("month", "4"),
     ],
 )
 def test_a_second_time_in_parts_is_not_ignored(read, refusal, heading, cell):
@@ -257,3 +258,8 @@ def test_a_second_time_in_parts_is_not_ignored(read, refusal, heading, cell):
 )
 def test_parts_that_label_the_date_are_not_refused(read, clock, heading, cell):
     assert read(daily(heading, [cell] * 3).replace("date", clock)).resolved is None
+
+
+def test_a_fiscal_calendar_or_a_count_of_months_labels_the_date(read):
+    assert len(read(daily("fiscal_year,fiscal_quarter", ["2024,3"] * 3))) == 3
+    assert len(read("date,month,y,a\n2024-07-01,1,5,3.5\n2024-08-01,2,6,3.5")) == 2

@@ -103,4 +103,7 @@ def _differ(dates: Array, clock: str, parts: Parts) -> bool:
     rows = pl.DataFrame({"date": dates, **cells})
     if is_origin or rows.n_unique() > rows["date"].n_unique():
         return bool(is_other.any())
-    return "year" in cells and bool(2 * is_other.sum() > len(dates))
+    name, first = next(iter(parts.values()))
+    is_counter = first[0] == 1 and (np.diff(first) >= 0).all()
+    is_own_calendar = is_counter or "fiscal" in folded(name) or {*cells} == {"quarter"}
+    return not is_own_calendar and bool(2 * is_other.sum() > len(dates))
