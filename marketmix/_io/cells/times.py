@@ -53,7 +53,8 @@ _MONTH_AND_YEAR = rf"(?i)^{MONTH}[ '/-]{{0,2}}(\d\d)$"
 _TIME_LIKE = re.compile(
     rf"(\w{{3}},? )?([\d ./-]*(st|nd|rd|th)? ?{MONTH}[ ,.'/-]*\d.{{0,15}}"
     rf"|\d\d?\w?\w?[ ./-]*{MONTH})"
-    r"|\d{4}[./-]\d\d?[./-]\d\d?([T ].*)?|\d\d?[./-]\d\d?[./-]\d{4}([T ].*)?|\d\d/\d\d/\d\d"
+    r"|\d{4}[./-]\d\d?[./-]\d\d?([T ]\d\d?:.*)?"
+    r"|\d\d?[./-]\d\d?[./-]\d{4}([T ]\d\d?:.*)?|\d\d/\d\d/\d\d"
     r"|(fy)?(19|20)\d\d[ /-]?[qhmw]\d\d?|(q[1-4]|h[12]|w\d\d?)[ '/-]+(fy)?\d\d(\d\d)?|[1-4]q\d\d"
     r"|\d{4}年\d\d?月.*",
     re.IGNORECASE,

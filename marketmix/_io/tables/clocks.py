@@ -87,7 +87,8 @@ class Search:
         for name in self.free:
             if name in self.clocks or not looks_like_times(self.table, name):
                 continue
-            if name in named and not self.clocks and "horizon" not in self.found:
+            is_alone = not self.clocks and "horizon" not in self.found
+            if name in named and (is_alone or len(self.clocks) > 1 or folded(name) == "round"):
                 continue
             try:
                 self.moments(name)
