@@ -122,3 +122,16 @@ def test_an_annulled_question_is_unscored_and_counted(read, cells):
 def test_cancelled_may_be_a_real_outcome(read):
     forecasts = read(HEADER + "p,u,cancelled,.1,cancelled\np,u,flown,.9,cancelled\n")
     assert (forecasts.annulled, list(forecasts.observed)) == (None, [0])
+
+
+def test_no_forecast_is_said_to_be_replaced_if_its_revision_was_faulty(read):
+    rows = ["a,1,x,.2", "a,1,z,.8", "a,2,x,.6", "a,2,z,.1", "b,1,x,.5", "b,1,z,.5"]
+    text = "\n".join(["question,user,time,option,p,y", *(f"q,{row},x" for row in rows)])
+    assert "in place of" not in " ".join(read(text).notes)
+    assert "in place of 1 earlier one" in " ".join(read(text.replace(".1", ".4")).notes)
+
+
+def test_a_wide_tables_notes_say_how_to_keep_merged_rows_apart(read):
+    text = "event,date,y,a\np,2024-01-01,1,.2\nq,2024-01-02,0,.5\np,2024-01-03,1,.8"
+    assert "--round '' keeps them apart" in " ".join(read(text).notes)
+    assert (len(read(text)), len(read(text, round=""))) == (2, 3)

@@ -124,10 +124,12 @@ class Entries:
         )
         given = np.flatnonzero(~np.isnan(firsts))[::-1]
         latest = given[np.unique(self.cells[given], return_index=True)[1]]
-        self.rounds.heads.notes.append(
-            f"Each expert's latest forecast stands, in place of "
-            f"{counted(len(given) - len(latest), 'earlier one')}."
-        )
+        if replaced := len(given) - len(latest):
+            remedy = " If the rows are different rounds, --round '' keeps them apart."
+            self.rounds.heads.notes.append(
+                f"Each expert's latest forecast stands, in place of "
+                f"{counted(replaced, 'earlier one')}.{'' if self.rounds.is_long else remedy}"
+            )
         return self._take(latest)
 
     def _are_chances(self) -> bool:
