@@ -125,3 +125,8 @@ def test_the_input_layout_reads_back_as_one_more_expert(read, text, options):
 def test_arrays_have_no_input_layout():
     with pytest.raises(mm.MarketmixError, match="from a table"):
         mm.combined_frame(mm.Forecasts([[2.0]], [3]), [2.0], layout="input")
+
+
+def test_the_point_forecast_of_r_is_the_middle(read):
+    forecasts = read("date,model,Point Forecast,Lo 80,Hi 80,actual\n2024-01-02,x,10,8,13,9")
+    assert forecasts.to_array().tolist() == [[[8, 10, 13]]]

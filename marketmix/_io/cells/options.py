@@ -21,7 +21,7 @@ USUAL_NAMES = {
         "bookmaker source user user_id",
         "outcome": "outcome category class option answer",
         "probability": "probability prob probabilities p odds",
-        "value": "value forecast prediction predicted estimate pred yhat y_pred",
+        "value": "value forecast prediction predicted estimate pred yhat y_pred point_forecast",
         "quantile": "quantile quantile_level",
         "confidence": "confidence",
         "time": "time forecast_time forecast_date reference_date origin_date issued issued_at "
