@@ -135,3 +135,9 @@ def test_a_wide_tables_notes_say_how_to_keep_merged_rows_apart(read):
     text = "event,date,y,a\np,2024-01-01,1,.2\nq,2024-01-02,0,.5\np,2024-01-03,1,.8"
     assert "--round '' keeps them apart" in " ".join(read(text).notes)
     assert (len(read(text)), len(read(text, round=""))) == (2, 3)
+
+
+def test_a_push_is_annulled_unless_it_is_an_outcome(read):
+    text = "result,a_home,a_away\nhome,-150,130\naway,100,-120\npush,-110,-110"
+    assert list(read(text, odds=True).annulled) == [False, False, True]
+    assert read("result,a_win,a_push\nwin,.9,.1\npush,.8,.2").annulled is None

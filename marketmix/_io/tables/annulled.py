@@ -13,7 +13,7 @@ from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import Table
 
 ANNULLED = "annulled"
-_CALLED_OFF = r"(?i)^\s*(annull?ed|void(ed)?|cancell?ed|abandoned|ambiguous|invalid)\s*$"
+_CALLED_OFF = r"(?i)^\s*(annull?ed|void(ed)?|cancell?ed|abandoned|ambiguous|invalid|push)\s*$"
 
 
 def status_columns(table: Table, names: Sequence[str]) -> list[str]:
