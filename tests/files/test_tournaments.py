@@ -141,3 +141,15 @@ def test_a_push_is_annulled_unless_it_is_an_outcome(read):
     text = "result,a_home,a_away\nhome,-150,130\naway,100,-120\npush,-110,-110"
     assert list(read(text, odds=True).annulled) == [False, False, True]
     assert read("result,a_win,a_push\nwin,.9,.1\npush,.8,.2").annulled is None
+
+
+@pytest.mark.parametrize("result", [0, 1])
+def test_a_rematch_is_another_round_whatever_its_result(read, result):
+    rows = ["A v B,2023-05-01,1,.6", "C v D,2023-05-02,0,.4", f"A v B,2024-05-01,{result},.3"]
+    forecasts = read("\n".join(["match,date,y,a", *rows]))
+    assert len(forecasts) == 3
+    assert "give --round match" in " ".join(forecasts.notes)
+
+
+def test_rows_of_a_match_that_resolve_together_are_revisions(read):
+    assert len(read("match,time,resolved,y,a\nA v B,1,5,1,.6\nA v B,2,5,1,.7")) == 1

@@ -16,6 +16,7 @@ from marketmix._io.tables.timing import settle_timing
 
 _LONG_ONLY = ("expert", "outcome", "probability", "value", "quantile", "confidence")
 _MAY_BE_SEVERAL = ("observed", "round", "series", "unit")
+_FIXTURES = ("match", "game")
 
 
 @attrs.frozen
@@ -186,6 +187,16 @@ def _tells_rounds_apart(table: Table, roles: Roles, name: str) -> bool:
 def _is_revised(table: Table, roles: Roles, name: str) -> bool:
     """Whether a wide table's rows of one name are forecasts of one thing, with one outcome."""
     if name in headings.COUNTING or "horizon" in roles:
+        return False
+    if name in _FIXTURES:  # the same sides may meet again, so equal results prove nothing
+        named = roles.of("round", "series")
+        ends = table.frame.n_unique([*named, *roles.of("resolved")])
+        if "resolved" in roles and ends == table.frame.n_unique(named):
+            return True
+        table.notes.append(
+            f"Rows that share a {name} were read as different rounds. If they revise one "
+            f"forecast, give --round {roles['round']}."
+        )
         return False
     rounds = table.frame.select(pl.struct(roles.of("round", "series")).rank("dense")).to_series()
     outcomes = Outcomes.of(table, roles.of("observed"), [])
