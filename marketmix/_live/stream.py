@@ -32,6 +32,7 @@ from marketmix._plugins import resolve
 from marketmix._report.progress import progress
 
 DEFAULT_WINDOW = 1000
+_TARGET = "target time"  # the key under which a table's reader puts the time that was forecast
 
 
 class _Fed(NamedTuple):
@@ -236,6 +237,12 @@ class Stream(Synchronised):
             raise MarketmixError(f"These forecasts have {theirs}, but the state has {ours}.")
         if snapshots and (forecasts.series is None) != (None in snapshots):
             raise MarketmixError("Either both the forecasts and the state have series, or neither.")
+        if _lacks_a_time(forecasts, record):
+            raise MarketmixError(
+                "These forecasts have one time, but the state knows its rounds by two: when each "
+                "was made and what time it is for. Add the missing column, such as cutoff, or "
+                "give this file together with the backtest file."
+            )
 
     def _setup_for(self, forecasts: Forecasts) -> Setup:
         """The setup, grown to take in whatever is new in these forecasts."""
@@ -263,6 +270,25 @@ def _issued(batch: Batch, feeds: Iterable[Feed], played: Floats) -> tuple[Intege
             predictions[round, : len(columns)], is_issued[round] = feed.issued[key][columns], True
     columns = np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
     return np.flatnonzero(is_issued), predictions[is_issued][:, columns].reshape(-1, *given.shape)
+
+
+def _lacks_a_time(forecasts: Forecasts, record: StreamRecord) -> bool:
+    """Whether new rounds would be filed under a time at which their outcomes cannot find them."""
+    keys = forecasts.keys
+    if (
+        keys is None
+        or _TARGET in keys
+        or forecasts.resolved is not None
+        or not len(forecasts._rows)
+    ):
+        return False
+    firsts = [
+        next(iter(entries.values()))
+        for fed in record.series.values()
+        for entries in (fed.recent, fed.open)
+        if entries
+    ]
+    return bool(firsts) and all(_TARGET in (entry.keys or ()) for entry in firsts)
 
 
 def _clock(forecasts: Forecasts) -> str | None:

@@ -70,3 +70,18 @@ def test_a_target_date_is_not_taken_for_an_origin(feed):
     feed("forecast_date,date,y,a 2024-01-01,2024-01-08,,3.5 2024-01-08,2024-01-15,,3.5")
     assert feed("date,y 2024-01-08,4") == (0, 0, 0)
     assert feed("forecast_date,date,y 2024-01-01,2024-01-08,4") == (0, 1, 1)
+
+
+def test_forecasts_without_their_cutoff_are_refused_by_a_state_that_has_one(feed, cli, tmp_path):
+    backtest = "ds,cutoff,y,a 2024-02-01,2024-01-01,4,3.5"
+    feed(backtest)
+    state, future = tmp_path / "state.json", tmp_path / "future.csv"
+    before = state.read_bytes()
+    future.write_text("ds,y,a\n2024-03-01,,4.5")
+    options = ["--state", state, "-o", tmp_path / "out.csv"]
+    result = cli("combine", future, *options)
+    assert result.exit_code != 0
+    assert "cutoff" in result.output
+    assert state.read_bytes() == before
+    assert cli("combine", tmp_path / "in.csv", future, *options).exit_code == 0
+    assert feed("ds,cutoff,y 2024-03-01,2024-02-01,5") == (0, 1, 1)
