@@ -25,6 +25,15 @@ def mostly_zeros(seed):
     return mm.Forecasts(table, rng.poisson(rate), time=week, unit=unit, kind="numbers")
 
 
+def change_of_leader(seed):
+    """Halfway through, the experts' noise levels are dealt again."""
+    first, second = (panel(each, skill=1.0) for each in (seed, seed + len(SEEDS)))
+    is_late = first.time >= WEEKS / 2
+    table = np.where(is_late[:, None], second.to_array(), first.to_array())
+    observed = np.where(is_late, second.observed, first.observed)
+    return mm.Forecasts(table, observed, time=first.time, unit=first.unit)
+
+
 CASES = {
     "Six unequal experts, 20 units": panel,
     "Three experts": lambda seed: panel(seed, experts=3),
@@ -32,6 +41,7 @@ CASES = {
     "Units of very different sizes": lambda seed: panel(seed, sizes=3.0),
     "Equal experts": lambda seed: panel(seed, skill=0.0),
     "Each expert errs alike all week": lambda seed: panel(seed, shared=2.0),
+    "The best expert changes": change_of_leader,
     "Mostly zeros": mostly_zeros,
 }
 
