@@ -11,6 +11,7 @@ from marketmix._atomic import FilePath
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Rule
 from marketmix._copying import Synchronised, synchronised
+from marketmix._data.details import TARGET
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.schedule import Schedule
 from marketmix._data.timing import Delay, as_delay
@@ -32,7 +33,6 @@ from marketmix._plugins import resolve
 from marketmix._report.progress import progress
 
 DEFAULT_WINDOW = 1000
-_TARGET = "target time"  # the key under which a table's reader puts the time that was forecast
 
 
 class _Fed(NamedTuple):
@@ -275,12 +275,7 @@ def _issued(batch: Batch, feeds: Iterable[Feed], played: Floats) -> tuple[Intege
 def _lacks_a_time(forecasts: Forecasts, record: StreamRecord) -> bool:
     """Whether new rounds would be filed under a time at which their outcomes cannot find them."""
     keys = forecasts.keys
-    if (
-        keys is None
-        or _TARGET in keys
-        or forecasts.resolved is not None
-        or not len(forecasts._rows)
-    ):
+    if keys is None or TARGET in keys or forecasts.resolved is not None or not len(forecasts._rows):
         return False
     firsts = [
         next(iter(entries.values()))
@@ -288,7 +283,7 @@ def _lacks_a_time(forecasts: Forecasts, record: StreamRecord) -> bool:
         for entries in (fed.recent, fed.open)
         if entries
     ]
-    return bool(firsts) and all(_TARGET in (entry.keys or ()) for entry in firsts)
+    return bool(firsts) and all(TARGET in (entry.keys or ()) for entry in firsts)
 
 
 def _clock(forecasts: Forecasts) -> str | None:

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import marketmix as mm
+
 
 @pytest.fixture
 def feed(cli, tmp_path):
@@ -85,3 +87,12 @@ def test_forecasts_without_their_cutoff_are_refused_by_a_state_that_has_one(feed
     assert state.read_bytes() == before
     assert cli("combine", tmp_path / "in.csv", future, *options).exit_code == 0
     assert feed("ds,cutoff,y 2024-03-01,2024-02-01,5") == (0, 1, 1)
+
+
+def test_a_months_outcome_alone_finds_its_round(read):
+    stream = mm.Stream("mlpol")
+    stream.feed(read("forecast_date,target_date,y,a,b\n2024-03-20,2024-04,,10,20\n"))
+    alone = read("forecast_date,target_date,y\n2024-03-20,2024-04,11\n", partial=True)
+    assert stream.feed(alone).skipped == 0
+    later = stream.feed(read("forecast_date,target_date,y,a,b\n2024-05-01,2024-06,,10,20\n"))
+    assert later.predictions == pytest.approx([10])

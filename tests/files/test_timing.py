@@ -204,7 +204,8 @@ def test_a_horizon_in_words_is_known_under_any_heading(read, spelling):
 @pytest.mark.parametrize("options", [{}, {"resolved": "for"}])
 def test_months_are_read_as_spreadsheets_write_them(read, cells, options):
     forecasts = read(daily("for", cells.split(",")), **options)
-    assert_array_equal(forecasts.resolved, np.array(["2024-04", "2024-07"], "M8[us]"))
+    after = ["2024-07", "2024-10"] if "Q" in cells else ["2024-05", "2024-08"]
+    assert_array_equal(forecasts.resolved + np.timedelta64(1, "s"), np.array(after, "M8[us]"))
 
 
 @pytest.mark.parametrize(
@@ -263,3 +264,17 @@ def test_parts_that_label_the_date_are_not_refused(read, clock, heading, cell):
 def test_a_fiscal_calendar_or_a_count_of_months_labels_the_date(read):
     assert len(read(daily("fiscal_year,fiscal_quarter", ["2024,3"] * 3))) == 3
     assert len(read("date,month,y,a\n2024-07-01,1,5,3.5\n2024-08-01,2,6,3.5")) == 2
+
+
+@pytest.mark.parametrize(
+    "periods", [("2024-04", "2024-07"), ("Apr 2024", "Jul 2024"), ("2024Q2", "2024Q3")]
+)
+def test_a_periods_outcome_is_not_known_until_it_ends(read, periods):
+    rows = [("03-20", 0), ("04-15", 0), ("04-16", 1), ("07-01", 1)]
+
+    def predictions(y):
+        lines = (f"2024-{day},{periods[at]},{'' if at else y},10,20" for day, at in rows)
+        forecasts = read("\n".join(["forecast_date,target_date,y,a,b", *lines]))
+        return mm.replay(forecasts, "mlpol").predictions
+
+    assert (predictions(11) != predictions(19)).tolist() == [False, False, False, True]

@@ -101,6 +101,14 @@ def looks_like_times(table: Table, column: str) -> bool:
     return 2 * sum(bool(_TIME_LIKE.fullmatch(text)) for text in sample) > len(sample)
 
 
+def period_of(table: Table, column: str) -> str | None:
+    """The length in Polars' terms, if a column of times names months or quarters and no days."""
+    texts = [text.lower() for text in table.sample(column)]
+    if not texts or any(len(re.findall(r"\d+|[a-z]{3,}", text)) != 2 for text in texts):
+        return None
+    return "1q" if "q" in texts[0] else None if "w" in texts[0] else "1mo"
+
+
 def _months(table: Table, column: str) -> dict[str, datetime.datetime]:
     """The month of each cell such as Apr-24, or nothing if the numbers may be days."""
     if not any(re.match(_MONTH_AND_YEAR, text) for text in table.sample(column)):

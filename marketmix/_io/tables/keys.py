@@ -3,12 +3,11 @@
 import polars as pl
 
 from marketmix._arrays import Array
+from marketmix._data.details import TARGET
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
 from marketmix._io.cells.table import Table
 from marketmix._io.tables import headings
 from marketmix._io.tables.rounds import Rounds, as_objects
-
-TARGET = "target time"  # the key that holds the time that was forecast
 
 
 def keys_of(rounds: Rounds) -> dict[str, Array] | None:
@@ -27,8 +26,8 @@ def keys_of(rounds: Rounds) -> dict[str, Array] | None:
             cells = rounds.by_round(table.labels(name))
             if not _shows_progress(cells, is_open):
                 keys[name] = as_objects(cells)
-    if "resolved" in roles and not headings.says_settled(roles["resolved"]):
-        keys[TARGET] = rounds.latest("resolved")
+    if rounds.targets is not None and not headings.says_settled(roles["resolved"]):
+        keys[TARGET] = rounds.targets[rounds.last()]
     return keys
 
 

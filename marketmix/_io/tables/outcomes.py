@@ -7,13 +7,14 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.space import Space
 from marketmix._data.chances import ANSWERS, YES_OR_NO, answer, is_fraction, plain, yes_position
+from marketmix._data.details import TARGET
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import some
 from marketmix._io.tables import headings
-from marketmix._io.tables.keys import TARGET, keys_of
+from marketmix._io.tables.keys import keys_of
 from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
 

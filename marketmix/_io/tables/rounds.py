@@ -12,7 +12,7 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.options import CALENDAR, folded
 from marketmix._io.cells.table import Table, as_labels, without_invisibles
-from marketmix._io.cells.times import times
+from marketmix._io.cells.times import period_of, times
 from marketmix._io.tables import headings
 from marketmix._io.tables.annulled import without_annulments
 from marketmix._io.tables.roles import Roles
@@ -55,6 +55,9 @@ class Rounds:
         }
         if "time" in roles and (missing := np.isnan(self.moments["time"])).any():
             raise self.heads.fault(roles["time"], int(missing.argmax()), "should hold a time.")
+        self.targets = self.moments.get("resolved")  # as written, which is how a stream knows them
+        if len(self.moments) == 2:
+            self.moments["resolved"] = self._known_by(self.moments["resolved"])
         self._series = self._joined("series") if "series" in roles else None
         self._labels = self._joined("round") if "round" in roles else self._labels_from_times()
         self.ids = self.first = np.arange(len(self.heads))
@@ -195,6 +198,13 @@ class Rounds:
     def by_round(self, cells: pl.Series) -> pl.Series:
         """Each round's cell, out of each head's."""
         return cells if self.ids is self.first else cells.gather(self.first)
+
+    def _known_by(self, due: Array) -> Array:
+        """Beside forecasts that are dated to the day, a month's outcome comes at its end."""
+        made, period = (period_of(self.heads, self.roles[role]) for role in self.moments)
+        if period is None or made == period or due.dtype.kind != "M":
+            return due
+        return pl.Series(due).dt.offset_by(period).dt.offset_by("-1s").to_numpy()
 
     def _count(self, columns: list[str]) -> pl.Series | None:
         """A number that orders the rounds by these columns, as by year and then month."""
