@@ -92,10 +92,10 @@ def test_the_disk_cache_is_used_until_a_callee_in_another_file_changes(tmp_path)
 
 
 def test_every_built_in_kernel_can_be_cached():
-    modules = pkgutil.walk_packages(mm.__path__, "marketmix.")
-    found = [
-        vars(importlib.import_module(each.name)) for each in modules if "main" not in each.name
-    ]
+    modules = [each.name for each in pkgutil.walk_packages(mm.__path__, "marketmix.")]
+    # One runs the command line, and the other needs an optional package.
+    modules = [name for name in modules if "__main__" not in name and "estimators" not in name]
+    found = [vars(importlib.import_module(name)) for name in modules]
     things = [thing for names in found for thing in names.values()]
     things += [each for thing in things if isinstance(thing, type) for each in vars(thing).values()]
     kernels = {thing for thing in things if isinstance(thing, Definition)}
