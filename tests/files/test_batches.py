@@ -83,7 +83,7 @@ def test_forecasts_without_their_cutoff_are_refused_by_a_state_that_has_one(feed
     options = ["--state", state, "-o", tmp_path / "out.csv"]
     result = cli("combine", future, *options)
     assert result.exit_code != 0
-    assert "cutoff" in result.output
+    assert "cutoff" in result.stderr
     assert state.read_bytes() == before
     assert cli("combine", tmp_path / "in.csv", future, *options).exit_code == 0
     assert feed("ds,cutoff,y 2024-03-01,2024-02-01,5") == (0, 1, 1)

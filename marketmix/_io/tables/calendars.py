@@ -67,7 +67,8 @@ def _counts(table: Table, name: str) -> Floats:
         if holds_numbers(table, name) and not has_fractions(table, name):
             return numbers(table, name)
     text = table.labels(name).str.to_lowercase()
-    months = text.str.extract(f"^{MONTH}$").replace_strict(MONTHS, range(1, 13), default=None)
+    numbered = {month: number for number, month in enumerate(MONTHS, 1)}
+    months = text.str.extract(f"^{MONTH}$").replace_strict(numbered, default=None)
     return months.cast(float).fill_null(text.str.extract(r"^[qmw](\d+)$").cast(float)).to_numpy()
 
 
