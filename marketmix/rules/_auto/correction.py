@@ -162,13 +162,19 @@ class Shifted(_Corrected):
             by_shift += slope[column] * memo[_ERROR]
         observe(self.stretch, memo[_STEP], memo[_STRETCH], importance * by_stretch)
         observe(self.shift, memo[_STEP], memo[_SHIFT], importance * by_shift)
-        missed_by = round.outcome - snapped(middle_of(plain), round.outcome)
+        missed_by = error_of(plain, round.outcome)
         error = score_error(self.typical, round.unit, self.log_spread, missed_by)
         if len(plain) == 1:
             learn_bias(self.bias, round, memo[_BIAS], error)
         self.error += error
         self.error_weight += 1
         self.has_seen_negative |= round.outcome < 0
+
+
+@kernel(inline=True)
+def error_of(forecast: Vector, outcome: float) -> float:
+    """The outcome less the forecast's middle, which is 0 if they differ only by rounding."""
+    return outcome - snapped(middle_of(forecast), outcome)
 
 
 @kernel(inline=True)

@@ -9,9 +9,8 @@ from marketmix._contracts.round import Round, expert_in, gather
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.selection import Selector, median_of
 from marketmix._convex.vectors import largest, smallest
-from marketmix.rules._auto.correction import middle_of
+from marketmix.rules._auto.correction import error_of, middle_of
 from marketmix.rules._auto.typical_error import UnitErrors, add_error
-from marketmix.rules._stacking import snapped
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # Of two forecasts that are far apart, neither can be called the wild one.
@@ -40,8 +39,8 @@ class Screened(Wrapper):
     rounds: Vector
     wild_rounds: Vector
     earned: Vector  # in its unit's typical errors
-    standing: Vector  # next to none, for an expert with no prior weight
     forgiven: Vector
+    standing: Vector  # next to none, for an expert with no prior weight
     reach: float
     loss: BoundLoss
     selector: Selector
@@ -85,7 +84,7 @@ class Screened(Wrapper):
         _measure(self, round)
         self.inner.update(_screen(self, round))
         medians, unit = window(round.memo, 0, len(round.prediction)), round.unit
-        add_error(self.errors, unit, round.outcome - snapped(middle_of(medians), round.outcome))
+        add_error(self.errors, unit, error_of(medians, round.outcome))
         experts, rounds, distances = round.experts, self.rounds, self.distances
         for row in range(len(experts)):
             rounds[experts[row]] += 1
