@@ -100,6 +100,20 @@ def pack_label(label: Any) -> Any:
     )
 
 
+def pack_labels(names: Sequence[Any]) -> list[Any]:
+    """`pack_label` of each."""
+    return list(names if _are_plain(names) else map(pack_label, names))
+
+
+def unpack_labels(packed: Sequence[Any]) -> list[Hashable]:
+    """`unpack_label` of each."""
+    return list(packed if _are_plain(packed) else map(unpack_label, packed))
+
+
+def _are_plain(names: Sequence[Any]) -> bool:
+    return set(map(type, names)) <= {str, int, type(None)}
+
+
 def unpack_label(packed: Any) -> Hashable:
     """The inverse of `pack_label`."""
     if isinstance(packed, list):

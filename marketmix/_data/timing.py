@@ -124,6 +124,11 @@ class Timing(ReadOnly):
         gaps = f" or, without one, {otherwise}" if self.delay else ""
         return f"an outcome is used only after its resolved time{gaps}"
 
+    @property
+    def clock(self) -> str | None:
+        """The dtype of the times, if there are any."""
+        return None if self.time is None else str(self.time.dtype)
+
     @cached_property
     def follows_rows(self) -> bool:
         """Whether each row is simply predicted and then learnt, in the order given."""

@@ -1,28 +1,21 @@
 """`Batch`: a table that is being fed to a stream, in the stream's own terms."""
 
-import hashlib
-import itertools
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 
 import attrs
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Ids, Integers
+from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import is_blank, numbered, plain_label
 from marketmix._contracts.loss import prepared
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.rows import offsets_of, spans
 from marketmix._engine.game import context_of
 from marketmix._errors import MarketmixError, unknown
-from marketmix._live.fed_rounds import Entry, Moment, moments
+from marketmix._live.digests import RoundRows, digests
+from marketmix._live.entries import Entries, Entry, Moment, moments, objects
 from marketmix._live.setup import Setup
-
-RoundRows = tuple[Ids, Floats, Floats]  # the experts present, their forecasts and their confidence
-
-# Forecasts are compared to 32 bits, so that saving a file again does not count as revising it.
-_IGNORED_BITS = np.uint64(20)
 
 
 class Batch:
@@ -52,15 +45,23 @@ class Batch:
         return list(map(plain_label, names)) if names.dtype.kind in "OM" else names.tolist()
 
     @cached_property
-    def key_columns(self) -> dict[str, tuple[Integers, list[str | None]]]:
-        """What tells unnamed rounds at one time apart: each round's place in a list of texts."""
+    def key_columns(self) -> dict[str, tuple[Integers, Array]]:
+        """What tells unnamed rounds at one time apart: each round's place among some texts."""
         table = self.forecasts
         columns = {"unit": table.unit, "horizon": table.horizon, **(table.keys or {})}
         return {name: _as_texts(each) for name, each in columns.items() if each is not None}
 
-    def keys(self, round: int) -> dict[str, str]:
-        cells = ((name, texts[codes[round]]) for name, (codes, texts) in self.key_columns.items())
-        return {name: text for name, text in cells if text is not None}
+    def keys(self, rounds: Integers) -> list[dict[str, str]]:
+        """For each of these rounds, its texts in the key columns that it has."""
+        if self.is_named or not self.key_columns:
+            return [{}] * len(rounds)
+        cells = (texts[codes[rounds]].tolist() for codes, texts in self.key_columns.values())
+        rows = list(zip(*cells, strict=True))
+        distinct = {
+            row: {name: x for name, x in zip(self.key_columns, row, strict=True) if x is not None}
+            for row in set(rows)
+        }
+        return list(map(distinct.__getitem__, rows))
 
     def own_outcomes(self, round: int) -> tuple[Hashable, ...]:
         return self.forecasts._space_of(round).outcomes if self.space.own_widths else ()
@@ -73,46 +74,23 @@ class Batch:
     def is_annulled(self, round: int) -> bool:
         return self.forecasts.annulled is not None and bool(self.forecasts.annulled[round])
 
-    def entries(self, rounds: Integers, predictions: Floats) -> list[Entry]:
-        """What to remember of these rounds."""
-        rows = self.rows
-        widths = np.full(len(rounds), rows.width) if rows.widths is None else rows.widths[rounds]
-        columns = zip(
-            rounds.tolist(),
-            self.moments("time", rounds),
-            self.moments("resolved", rounds),
-            self.observed[rounds].tolist(),
-            self.digests(rounds),
+    def entries(self, rounds: Integers, predictions: Floats) -> Entries:
+        """What to remember of these rounds. Those that have no name get None."""
+        table, count = self.forecasts, len(rounds)
+        time = np.full(count, np.nan) if table.time is None else table.time[rounds]
+        resolved = None if table.time is None else table.resolved
+        own = map(self.own_outcomes, rounds.tolist()) if self.space.own_widths else [()] * count
+        return Entries(
+            objects(self.names(rounds)) if self.is_named else np.full(count, None),
+            time,
+            np.full(count, None, time.dtype) if resolved is None else resolved[rounds],
+            self.observed[rounds],
+            objects(digests(self.rows, rounds)),
             predictions[rounds],
-            widths.tolist(),
-            strict=True,
+            objects(self.keys(rounds)),
+            objects(own),
+            np.zeros(count, bool) if table.annulled is None else table.annulled[rounds],
         )
-        return [
-            Entry(
-                time,
-                resolved,
-                outcome,
-                fingerprint,
-                prediction[:width],
-                {} if self.is_named else self.keys(round),
-                self.own_outcomes(round),
-                self.is_annulled(round),
-            )
-            for round, time, resolved, outcome, fingerprint, prediction, width in columns
-        ]
-
-    def digests(self, rounds: Integers) -> list[str | None]:
-        """The `digest` of each of these rounds."""
-        rows = self.rows
-        sizes, lengths = (each[rounds + 1] - each[rounds] for each in (rows.offsets, rows.starts))
-        taken, cells = spans(rows.offsets[rounds], sizes), spans(rows.starts[rounds], lengths)
-        confidence = np.ones(len(taken)) if rows.confidence is None else rows.confidence[taken]
-        ids, values, trust = _content((rows.experts[taken], rows.numbers[cells], confidence))
-        bounds = (itertools.pairwise(offsets_of(each).tolist()) for each in (sizes, lengths))
-        return [
-            _hashed(ids[first:last], values[start:stop], trust[first:last])
-            for (first, last), (start, stop) in zip(*bounds, strict=True)
-        ]
 
     def seen_as(self, round: int, entry: Entry) -> tuple[RoundRows, float, Integers]:
         """A round's forecasts and outcome in the order of an entry's outcomes, and that order."""
@@ -138,29 +116,13 @@ def merged(given: RoundRows, earlier: RoundRows) -> RoundRows:
     return ids[latest], values[latest], confidence[latest]
 
 
-def digest(rows: RoundRows) -> str | None:
-    """A fingerprint of a round's forecasts, or None if it has none."""
-    return _hashed(*_content(rows))
-
-
-def _content(rows: RoundRows) -> list[memoryview]:
-    """The experts, and the leading bits of the forecasts and of the confidence."""
-    half = np.uint64(1) << (_IGNORED_BITS - np.uint64(1))
-    bits = (((each.ravel() + 0.0).view(np.uint64) + half) >> _IGNORED_BITS for each in rows[1:])
-    return [rows[0].astype("<u4").data, *(each.astype("<u8").data for each in bits)]
-
-
-def _hashed(*content: memoryview) -> str | None:
-    return hashlib.blake2b(b"".join(content), digest_size=8).hexdigest() if content[0] else None
-
-
-def _as_texts(column: Array) -> tuple[Integers, list[str | None]]:
+def _as_texts(column: Array) -> tuple[Integers, Array]:
     codes, cells = numbered(column)
     if column.dtype.kind in "Mm":  # which `numbered` turns into Python's own, spelt otherwise
         cells = tuple(column[np.unique(codes, return_index=True)[1]])
     texts = [None if is_blank(cell) else str(cell).removesuffix(".0") for cell in cells]
     first = {text: code for code, text in reversed(list(enumerate(texts)))}
-    return np.array([first[text] for text in texts], np.int64)[codes], texts
+    return np.array([first[text] for text in texts], np.int64)[codes], objects(texts)
 
 
 def require_same_kind(forecasts: Forecasts, held: Space) -> None:

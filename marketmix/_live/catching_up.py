@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from marketmix._data.timing import Timing, count_together
 from marketmix._engine.loop import Playback
 from marketmix._engine.player import Player
 from marketmix._live.batch import Batch
-from marketmix._live.fed_rounds import Entry, Moment, later, moments
+from marketmix._live.entries import Entries, Entry, Moment, later, moments
 from marketmix._live.feed import Feed
 from marketmix._live.open_round import OpenRound
 from marketmix._live.setup import Setup
@@ -38,7 +39,7 @@ class CatchUp:
                     self.replaced[feed].append(count + len(entries))
                     self.extra.append(round)
                     entries.append(entry._replace(outcome=math.nan))
-                    round = OpenRound._make([*feed.changed[key], *round[3:]])
+                    round = OpenRound._make([*feed.changed[key][1], *round[3:]])
                 self.carried[feed][key] = count + len(entries)
                 self.extra.append(round)
                 entries.append(entry)
@@ -48,6 +49,7 @@ class CatchUp:
         annulled = batch.forecasts.annulled
         ended = ~np.isnan(batch.observed) | (False if annulled is None else annulled)
         self.ends = np.append(ended, np.array([entry.has_ended for entry in entries], bool))
+        self._has_ended = np.zeros(len(self.ends), bool)
         self.playback = self._playback(memo_size)
 
     def play(
@@ -99,51 +101,52 @@ class CatchUp:
 
     def _remember(self, feed: Feed, ended: Integers, window: int) -> dict[Hashable, int]:
         """Move the ended rounds into the window, and return where the open ones are, by key."""
-        fed, batch, timing, predictions = (
-            feed.fed,
-            self.batch,
-            self.timing,
-            self.playback.predictions,
-        )
-        keys = {at: key for key, at in self.carried[feed].items()}
-        for key in feed.changed:
-            prediction = predictions[self.carried[feed][key], : len(fed.open[key].prediction)]
-            feed.issued[key] = prediction.copy()
-            fed.open[key] = fed.open[key]._replace(prediction=feed.issued[key])
+        fed, carried = feed.fed, self.carried[feed]
+        for key, (round, _) in feed.changed.items():
+            issued = self.playback.predictions[carried[key], : len(fed.open[key].prediction)].copy()
+            fed.open[key] = fed.open[key]._replace(prediction=issued)
+            feed.revisited[round] = issued, feed.revisited[round][1]
+        self._has_ended[ended] = True
         dropped, kept = ended[:-window], ended[-window:]
-        remembered = feed.new[~np.isin(feed.new, dropped)]
-        entries = dict(
-            zip(remembered.tolist(), batch.entries(remembered, predictions), strict=True)
-        )
-        entries |= {at: fed.open[key] for at, key in keys.items()}
-        keys |= zip(remembered.tolist(), self._keys_for(feed, remembered), strict=True)
-        fed.recent |= {keys[at]: entries[at] for at in kept.tolist()}
-        oldest = list(itertools.islice(fed.recent, max(len(fed.recent) - window, 0)))
-        times = [fed.recent.pop(key).time for key in oldest]
-        if timing.time is None:
-            is_new = dropped < len(batch.forecasts)
-            oldest += [*batch.names(dropped[is_new]), *map(keys.get, dropped[~is_new].tolist())]
-            fed.forget(oldest, None)
-        else:
-            fed.forget([], max([*times, *_latest(timing.time[dropped])], default=None))
-            learnt = ended[~np.isnan(self.observed[ended])]
-            known = timing.time[learnt] if timing.sequential else timing.known_at(learnt)
-            fed.learnt_until = later(fed.learnt_until, max(_latest(known), default=None))
-        candidates = np.array([*self.carried[feed].values(), *remembered], np.int64)
-        still_open = {keys[at]: at for at in candidates[~np.isin(candidates, ended)].tolist()}
-        fed.open = {key: entries[at] for key, at in still_open.items()}
+        staying = np.arange(len(fed.recent))[max(len(fed.recent) + len(kept) - window, 0) :]
+        self._forget(feed, len(fed.recent) - len(staying), dropped)
+        if self.timing.time is not None:
+            timing, learnt = self.timing, ended[~np.isnan(self.observed[ended])]
+            known = self.timing.time[learnt] if timing.sequential else timing.known_at(learnt)
+            fed.learnt_until = later(fed.learnt_until, _latest(known))
+        fed.recent = fed.recent[staying] + self._entries(feed, kept)
+        still_open = {key: at for key, at in carried.items() if not self._has_ended[at]}
+        fed.open = {key: fed.open[key] for key in still_open}
+        if len(opened := feed.new[~self._has_ended[feed.new]]):
+            entries = self.batch.entries(opened, self.playback.predictions).rows(self.batch.space)
+            entries = entries if self.batch.is_named else _named_by_time(entries, still_open)
+            fed.open |= {entry.name: entry for entry in entries}
+            still_open |= zip((entry.name for entry in entries), opened.tolist(), strict=True)
         return still_open
 
-    def _keys_for(self, feed: Feed, rounds: Integers) -> list[Hashable]:
-        """New rounds' names, or else for each its time and a number that none at that time has."""
-        if self.batch.is_named:
-            return self.batch.names(rounds)
-        taken, keys = {*feed.fed.open, *feed.fed.recent}, list[Hashable]()
-        for time, group in itertools.groupby(self.batch.moments("time", rounds)):
-            free = (key for turn in itertools.count() if (key := (time, turn)) not in taken)
-            keys += (fresh := [next(free) for _ in group])
-            taken.update(fresh)
-        return keys
+    def _entries(self, feed: Feed, rounds: Integers) -> Entries:
+        """Those of some rounds, new or carried over, in the order given."""
+        is_new = rounds < len(self.batch.forecasts)
+        entries = self.batch.entries(rounds[is_new], self.playback.predictions)
+        if is_new.all():
+            return entries
+        held = map(feed.fed.open.__getitem__, self._keys(feed, rounds[~is_new]))
+        order = np.argsort(np.argsort(~is_new, kind="stable"))
+        return (entries + Entries.of(held, self.timing.clock))[order]
+
+    def _forget(self, feed: Feed, oldest: int, dropped: Integers) -> None:
+        """Note that the window's oldest rounds leave it, and that others pass it by."""
+        fed, times = feed.fed, self.timing.time
+        if times is not None:
+            fed.forget([], later(_latest(fed.recent.time[:oldest]), _latest(times[dropped])))
+            return
+        is_new = dropped < len(self.batch.forecasts)
+        names = [*self.batch.names(dropped[is_new]), *self._keys(feed, dropped[~is_new])]
+        fed.forget([*fed.recent.name[:oldest], *names], None)
+
+    def _keys(self, feed: Feed, carried: Integers) -> list[Hashable]:
+        keys = {at: key for key, at in self.carried[feed].items()}
+        return [keys[at] for at in carried.tolist()]
 
     def _open_round(self, at: int) -> OpenRound:
         playback, count = self.playback, len(self.batch.forecasts)
@@ -171,6 +174,16 @@ def _extended(timing: Timing, entries: Sequence[Entry]) -> Timing:
     )
 
 
-def _latest(times: Array) -> list[Moment]:
-    """The latest of these times, in a list that is empty if they are."""
-    return moments(times.max(keepdims=True)) if len(times) else []
+def _named_by_time(entries: list[Entry], taken: Container[Hashable]) -> list[Entry]:
+    """Each named by its time, and by a number that no other at that time has."""
+    turns: dict[Moment, Iterator[int]] = defaultdict(itertools.count)
+    names = (
+        next(name for turn in turns[each.time] if (name := (each.time, turn)) not in taken)
+        for each in entries
+    )
+    return [entry._replace(name=name) for entry, name in zip(entries, names, strict=True)]
+
+
+def _latest(times: Array) -> Moment:
+    """The latest of these times, or None if there are none."""
+    return moments(times.max(keepdims=True))[0] if len(times) else None

@@ -1,81 +1,78 @@
 """Which of a batch's rounds a stream has been fed before."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from marketmix._arrays import Integers
 from marketmix._errors import MarketmixError
-from marketmix._live.batch import Batch, digest
-from marketmix._live.fed_rounds import Entry, Moment
+from marketmix._live.batch import Batch
+from marketmix._live.digests import digest
+from marketmix._live.entries import Entries
 
 _NAME_THEM = "Name them with --round, or with rounds= in Python."
 
 
-def matches(batch: Batch, rounds: Integers, known: Mapping[Hashable, Entry]) -> dict[int, Hashable]:
-    """The key of each of one series' rounds that is known: by name, or else by time and keys."""
+def matches(batch: Batch, rounds: Integers, held: Entries) -> dict[int, int]:
+    """Where each known round of one series is in `held`: by name, or else by time and keys."""
     if not batch.is_named:
-        return _by_time(batch, rounds, known)
+        _require_distinct(batch, rounds)
+        return _by_time(batch, rounds, held) if len(held) else {}
     names = batch.names(rounds)
     if len(set(names)) < len(names):
         twice = Counter(names).most_common(1)[0][0]
         raise MarketmixError(f"Two rounds are named {twice!r}. A stream needs one name each.")
-    pairs = zip(rounds.tolist(), names, strict=True) if known else ()
-    return {round: name for round, name in pairs if name in known}
+    places = dict(zip(held.name.tolist(), range(len(held)), strict=True))
+    pairs = zip(rounds.tolist(), names, strict=True) if places else ()
+    return {round: places[name] for round, name in pairs if name in places}
 
 
-def _by_time(
-    batch: Batch, rounds: Integers, known: Mapping[Hashable, Entry]
-) -> dict[int, Hashable]:
+def _by_time(batch: Batch, rounds: Integers, held: Entries) -> dict[int, int]:
     assert batch.forecasts.time is not None
-    times = batch.forecasts.time[rounds]
-    _require_distinct(batch, rounds)
-    held: dict[Moment, dict[Hashable, Entry]] = defaultdict(dict)
-    for key, entry in known.items():
-        held[entry.time][key] = entry
-    revisited = rounds[np.isin(times, np.array(list(held), times.dtype))]
-    found: dict[Hashable, int] = {}
-    indexes: dict[tuple[Moment, tuple[str, ...]], _Index] = {}
-    for round, time in zip(revisited.tolist(), batch.moments("time", revisited), strict=True):
-        keys = batch.keys(round)
-        if (time, tuple(keys)) not in indexes:
-            indexes[time, tuple(keys)] = _Index(held[time], tuple(keys))
-        fits = indexes[time, tuple(keys)].agreeing(keys)
-        if len(held[time]) > 1:  # version 1 knew such rounds by their forecasts alone
+    times = batch.forecasts.time
+    rounds = rounds[np.isin(times[rounds], held.time)]
+    places = np.flatnonzero(np.isin(held.time, times[rounds]))
+    columns = places.tolist(), held.time[places].tolist(), held.keys[places]
+    candidates, at_time = list(zip(*columns, strict=True)), Counter(columns[1])
+    found: dict[int, int] = {}
+    indexes: dict[tuple[str, ...], _Index] = {}
+    for round, time, keys in zip(
+        rounds.tolist(), times[rounds].tolist(), batch.keys(rounds), strict=True
+    ):
+        if (names := tuple(keys)) not in indexes:
+            indexes[names] = _Index(candidates, names)
+        fits = indexes[names].agreeing(time, keys)
+        if at_time[time] > 1 and any(held.keys[place] is None for place in fits):
+            # Version 1 knew such rounds by their forecasts alone.
             fingerprint = digest(batch.rows.of_round(round))
             fits = [
-                key
-                for key in fits
-                if known[key].keys is not None or known[key].digest == fingerprint
+                at for at in fits if held.keys[at] is not None or held.digest[at] == fingerprint
             ]
         if len(fits) > 1 or (fits and found.setdefault(fits[0], round) != round):
             raise MarketmixError(
                 f"{batch.forecasts._locate(round)} shares its time with another round in the "
                 f"state, and no column tells which it is. {_NAME_THEM}"
             )
-    return {round: key for key, round in found.items()}
+    return {round: place for place, round in found.items()}
 
 
 class _Index:
-    """One time's entries, by their values in whichever of some columns they have."""
+    """Entries' places, by their times and their values in whichever of some columns they have."""
 
-    def __init__(self, entries: Mapping[Hashable, Entry], columns: tuple[str, ...]) -> None:
-        self.groups: dict[tuple[str, ...], dict[tuple[str, ...], list[Hashable]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        for key, entry in entries.items():
-            shared = {
-                name: entry.keys[name] for name in columns if entry.keys and name in entry.keys
-            }
-            self.groups[tuple(shared)][tuple(shared.values())].append(key)
+    def __init__(self, entries: list[tuple[int, Any, Any]], columns: tuple[str, ...]) -> None:
+        self.groups: dict[tuple[str, ...], dict[tuple[Any, ...], list[int]]] = defaultdict(dict)
+        for place, time, keys in entries:
+            shared = tuple(filter(keys.__contains__, columns)) if keys else ()
+            cells = (time, *map(keys.get, shared)) if shared else (time,)
+            self.groups[shared].setdefault(cells, []).append(place)
 
-    def agreeing(self, keys: Mapping[str, str]) -> list[Hashable]:
-        return [
-            key
-            for columns, group in self.groups.items()
-            for key in group.get(tuple(map(keys.__getitem__, columns)), ())
-        ]
+    def agreeing(self, time: Any, keys: Mapping[str, str]) -> list[int]:
+        fits: list[int] = []
+        for columns, group in self.groups.items():
+            fits += group.get((time, *map(keys.get, columns)), ())
+        return fits
 
 
 def _require_distinct(batch: Batch, rounds: Integers) -> None:

@@ -1,5 +1,6 @@
 """`Stream`: combine tables that arrive in batches, as one run over them all would."""
 
+import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -136,7 +137,7 @@ class Stream(Synchronised):
         if is_bare and record.clock:  # the state has these rounds' times, so any will serve
             forecasts = forecasts._with(time=np.zeros(len(forecasts), record.clock))
         schedule = Schedule.of(forecasts, record.sequential, record.delay)
-        self._check(forecasts)
+        self._check(forecasts, schedule.timing.clock)
         setup = self._setup_for(forecasts)
         # An outcome is learnt once, so a later revision would reach forecasts made before it.
         seen = forecasts if record.sequential else forecasts._as_first_known()
@@ -159,7 +160,7 @@ class Stream(Synchronised):
                 state = next(states) if played else player.rule
                 played[name] = table.play(feed, player, state, record.window, advance)
         series = {**record.series, **{name: feed.fed for name, feed in feeds.items()}}
-        record = record._replace(series=series, clock=_clock(forecasts), delay=timing.delay)
+        record = record._replace(series=series, clock=timing.clock, delay=timing.delay)
         rounds, predictions = _issued(batch, feeds.values(), table.playback.predictions)
         new = sum(len(feed.new) for feed in feeds.values())
         repeated = sum(len(feed.repeated) for feed in feeds.values())
@@ -224,7 +225,7 @@ class Stream(Synchronised):
             raise MarketmixError("There is nothing to save until the stream has been fed.")
         self._files.write(path, setup, list(snapshots.values()), record)
 
-    def _check(self, forecasts: Forecasts) -> None:
+    def _check(self, forecasts: Forecasts, clock: str | None) -> None:
         record, setup, snapshots = self._fed
         if setup:
             require_same_kind(forecasts, setup.game.space)
@@ -235,8 +236,8 @@ class Stream(Synchronised):
                 "A state needs a round name or a time for each round, to know which it has seen."
             )
         has_history = any(each.open or each.recent for each in record.series.values())
-        if has_history and _clock(forecasts) != record.clock:
-            theirs, ours = CLOCKS[_clock(forecasts)], CLOCKS[record.clock]
+        if has_history and clock != record.clock:
+            theirs, ours = CLOCKS[clock], CLOCKS[record.clock]
             raise MarketmixError(f"These forecasts have {theirs}, but the state has {ours}.")
         if snapshots and (forecasts.series is None) != (None in snapshots):
             raise MarketmixError("Either both the forecasts and the state have series, or neither.")
@@ -269,8 +270,12 @@ def _issued(batch: Batch, feeds: Iterable[Feed], played: Floats) -> tuple[Intege
     predictions, is_issued = played[: len(batch.forecasts)], np.zeros(len(batch.forecasts), bool)
     for feed in feeds:
         is_issued[feed.new] = True
-        for round, (key, columns) in feed.repeated.items() if len(batch.rows) else ():
-            predictions[round, : len(columns)], is_issued[round] = feed.issued[key][columns], True
+        if len(batch.rows):
+            is_issued[feed.repeated] = True
+            rounds, earlier = feed.unchanged
+            predictions[rounds, : earlier.shape[1]] = earlier
+            for round, (prediction, columns) in feed.revisited.items():
+                predictions[round, : len(columns)] = prediction[columns]
     columns = np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
     return np.flatnonzero(is_issued), predictions[is_issued][:, columns].reshape(-1, *given.shape)
 
@@ -281,13 +286,11 @@ def _lacks_a_time(forecasts: Forecasts, record: StreamRecord) -> bool:
     if keys is None or TARGET in keys or forecasts.resolved is not None or not len(forecasts._rows):
         return False
     firsts = [
-        next(iter(entries.values()))
+        keys
         for fed in record.series.values()
-        for entries in (fed.recent, fed.open)
-        if entries
+        for keys in (
+            *fed.recent.keys[:1],
+            *(x.keys for x in itertools.islice(fed.open.values(), 1)),
+        )
     ]
-    return bool(firsts) and all(TARGET in (entry.keys or ()) for entry in firsts)
-
-
-def _clock(forecasts: Forecasts) -> str | None:
-    return None if forecasts.time is None else str(forecasts.time.dtype)
+    return bool(firsts) and all(TARGET in (keys or ()) for keys in firsts)

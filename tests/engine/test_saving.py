@@ -158,12 +158,12 @@ def test_every_saved_sample_carries_on_as_one_run(sample):
     rule, kind = sample.stem.split("-")
     whole = sample_game(kind)
     # Earlier versions had another `auto`, whose learning carries over only roughly.
-    is_older = rule == "auto" and sample.parent.name != "state-3"
+    is_older = rule == "auto" and sample.parent.name in ("state-1", "state-2")
     tolerance = {"abs": 0.06} if is_older else {"rel": 1e-9}
     expected = mm.replay(whole, rule, LOSSES[kind]).predictions[6:]
-    assert mm.Stream.load(sample).feed(whole).predictions[-2:] == pytest.approx(
-        expected, **tolerance
-    )
+    combined = mm.Stream.load(sample).feed(whole)
+    assert combined.predictions[-2:] == pytest.approx(expected, **tolerance)
+    assert (combined.new, combined.revisions) == (2, [])
     learner = mm.Learner.load(sample)
     assert learner.predict(whole.to_array()[6]) == pytest.approx(expected[0], **tolerance)
     is_unguarded = sample.parts[-2:] == ("state-1", "auto-probabilities.json")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from marketmix._live.migrations import from_1, from_2
+from marketmix._live.migrations import from_1, from_2, from_3
 
-_STEPS = (from_1.upgraded, from_2.upgraded)
+_STEPS = (from_1.upgraded, from_2.upgraded, from_3.upgraded)
 VERSION = len(_STEPS) + 1
 
 

@@ -1,0 +1,70 @@
+"""Fingerprints of rounds' forecasts, by which a stream knows that a round has been revised."""
+
+import itertools
+from hashlib import blake2b
+
+import numpy as np
+
+from marketmix._arrays import Floats, Ids, Integers, Vector
+from marketmix._compiled import kernel, unchecked
+from marketmix._compiled.intrinsics import bits_of
+from marketmix._data.rows import Rows, offsets_of
+
+RoundRows = tuple[Ids, Floats, Floats]  # the experts present, their forecasts and their confidence
+
+# Forecasts are compared to 32 bits, so that saving a file again does not count as revising it.
+_IGNORED_BITS = 20
+_WORD_BYTES = 4
+
+
+def digests(rows: Rows, rounds: Integers) -> list[str | None]:
+    """A fingerprint of each of these rounds' forecasts, or None if it has none."""
+    sizes, lengths = (each[rounds + 1] - each[rounds] for each in (rows.offsets, rows.starts))
+    bounds = offsets_of(3 * sizes + 2 * lengths)
+    words = np.empty(bounds[-1], np.uint32)
+    trust = np.empty(0) if rows.confidence is None else rows.confidence
+    unchecked(_pack)(rows.offsets, rows.starts, rows.experts, rows.numbers, trust, rounds, words)
+    content = words.astype("<u4", copy=False).tobytes()
+    blank, found = blake2b(digest_size=8), list[str | None]()
+    for first, last in itertools.pairwise((_WORD_BYTES * bounds).tolist()):
+        (hashed := blank.copy()).update(content[first:last])  # quicker than starting afresh
+        found.append(hashed.hexdigest() if last > first else None)
+    return found
+
+
+def digest(round: RoundRows) -> str | None:
+    """The fingerprint of a round that is in no table."""
+    ids, forecasts, confidence = map(np.ascontiguousarray, round)
+    rows = Rows(np.array([0, len(ids)]), forecasts.ravel(), forecasts.shape[1], 0, ids, confidence)
+    return digests(rows, np.zeros(1, np.int64))[0]
+
+
+@kernel
+def _pack(
+    offsets: Integers,
+    starts: Integers,
+    experts: Ids,
+    numbers: Vector,
+    confidence: Vector,
+    rounds: Integers,
+    words: Ids,
+) -> None:
+    """Write each round's experts, and the leading bits of its forecasts and of their confidence."""
+    at = 0
+    for index in range(len(rounds)):
+        round = rounds[index]
+        for row in range(offsets[round], offsets[round + 1]):
+            words[at] = experts[row]
+            at += 1
+        for cell in range(starts[round], starts[round + 1]):
+            at = _pack_number(numbers[cell], words, at)
+        for row in range(offsets[round], offsets[round + 1]):
+            at = _pack_number(confidence[row] if len(confidence) else 1.0, words, at)
+
+
+@kernel(inline=True)
+def _pack_number(number: float, words: Ids, at: int) -> int:
+    rounded = bits_of(number + 0.0) + (1 << (_IGNORED_BITS - 1))  # adding 0 makes −0 positive
+    leading = np.uint64(rounded) >> np.uint64(_IGNORED_BITS)
+    words[at], words[at + 1] = leading, leading >> np.uint64(32)
+    return at + 2
