@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from marketmix._arrays import Array, Floats, Matrix, Vector
+from marketmix._arrays import Array, Floats, Integers, Matrix, Vector
 from marketmix._compiled import Struct, kernel
 from marketmix._compiled.intrinsics import multiply_add
 from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, quietly
@@ -221,18 +221,22 @@ def weight_at(table: Table, piece: int, slope: float) -> tuple[float, float]:
 
 
 @kernel
-def slope_at(table: Table, piece: int, weight: float) -> float:
-    """f′ at a weight, in the piece that `locate` gave: the inverse of `weight_at`."""
-    low = float(table.slopes[piece])
-    if piece + 1 == len(table.slopes) or weight <= table.weights[piece]:
-        return low
-    high, start = float(table.slopes[piece + 1]), table.weights[piece]
-    slope = low + (high - low) * float((weight - start) / (table.weights[piece + 1] - start))
+def slopes_at(table: Table, pieces: Integers, weights: Vector, slopes: Vector) -> None:
+    """Write f′ at each weight, in the piece that `locate` gave: the inverse of `weight_at`."""
+    starts, last = table.weights, len(table.slopes) - 1
+    for index in range(len(weights)):
+        piece, slopes[index] = pieces[index], table.slopes[pieces[index]]
+        if piece < last and weights[index] > starts[piece]:
+            share = (weights[index] - starts[piece]) / (starts[piece + 1] - starts[piece])
+            slopes[index] += (table.slopes[piece + 1] - table.slopes[piece]) * share
+    # Each step is taken for every weight in turn, so that the processor can overlap them.
     for _ in range(_INVERSE_STEPS):
-        found, rise = weight_at(table, piece, slope)
-        if rise > 0:
-            slope = min(max(slope + (weight - found) / rise, low), high)
-    return slope
+        for index in range(len(weights)):
+            piece, slope = pieces[index], slopes[index]
+            found, rise = weight_at(table, piece, slope)
+            if rise > 0 and piece < last and weights[index] > starts[piece]:
+                slope = max(slope + (weights[index] - found) / rise, table.slopes[piece])
+                slopes[index] = min(slope, table.slopes[piece + 1])
 
 
 @kernel(inline=True)

@@ -4,13 +4,16 @@ import numpy as np
 
 from marketmix._arrays import Integers, Vector
 from marketmix._compiled import kernel
+from marketmix._compiled.intrinsics import bits_of
 from marketmix._contracts.entropy import Entropy, potential_of
 from marketmix._derive.separable import Separable
-from marketmix._derive.table import Table, conjugate_at, locate, slope_at
+from marketmix._derive.table import Table, conjugate_at, locate, slopes_at
 from marketmix.entropies._tangent import Tangent, own_tangent
 
 # A table whose slopes may be wrong by more than this share is left to the formula.
 _SLOPE_ERROR = 1e-9
+# Without these, a double keeps five bits of its mantissa, which is finer than most pieces.
+_LATER_BITS = 47
 
 
 def compiled_tangent(entropy: Entropy, size: int) -> Tangent | None:
@@ -28,10 +31,13 @@ class _FromTable(Tangent):
     table: Table
     constant: float
     slope_at_zero: float
-    pieces: Integers  # where each weight last lay, which saves time and changes no result
+    hints: Integers  # the piece in which the weights with given leading bits begin
+    pieces: Integers
 
     def __init__(self, entropy: Entropy, potential: Separable, size: int) -> None:
         self.table, self.constant = potential.table, potential.constant
+        starts = (np.arange(1 + (bits_of(1.0) >> _LATER_BITS)) << _LATER_BITS).view(float)
+        self.hints = np.maximum(np.searchsorted(self.table.weights, starts, "right") - 1, 0)
         self.pieces = np.zeros(size, np.int64)
         edge, found = np.append(0.0, np.full(size - 1, 1 / (size - 1))), np.empty(size)
         self.evaluate(edge, found)
@@ -41,14 +47,14 @@ class _FromTable(Tangent):
 
     @kernel
     def evaluate(self, weights: Vector, gradient: Vector) -> float:
-        table, depth = self.table, -self.constant
+        table, pieces, hints, depth = self.table, self.pieces, self.hints, -self.constant
+        for index in range(len(weights)):
+            hint = hints[min(bits_of(abs(weights[index])) >> _LATER_BITS, len(hints) - 1)]
+            pieces[index] = locate(table.weights, weights[index], hint)
+        slopes_at(table, pieces, weights, gradient)
         for index in range(len(weights)):
             if weights[index] > 0:
-                piece = self.pieces[index] = locate(
-                    table.weights, weights[index], self.pieces[index]
-                )
-                gradient[index] = slope_at(table, piece, weights[index])
-                depth += conjugate_at(table, piece, gradient[index])
+                depth += conjugate_at(table, pieces[index], gradient[index])
             else:
                 gradient[index] = self.slope_at_zero
                 depth -= table.value_at_zero
