@@ -30,6 +30,14 @@ def total_of(values: Vector) -> float:
     return total
 
 
+@kernel(inline=True)
+def count_positive(values: Vector) -> int:
+    count = 0
+    for index in range(len(values)):
+        count += values[index] > 0
+    return count
+
+
 @kernel(inline=True, reorder=True)
 def dot(one: Vector, other: Vector) -> float:
     total = 0.0

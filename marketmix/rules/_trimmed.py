@@ -12,7 +12,7 @@ from marketmix._contracts.round import Round, gather
 from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Probabilities
 from marketmix._convex.selection import MASS_ROUNDING, Selector, find_medians, find_trimmed_means
-from marketmix._convex.vectors import total_of
+from marketmix._convex.vectors import count_positive, total_of
 
 
 class _OrderStatistic(Rule):
@@ -87,7 +87,7 @@ class Trimming(RuleState):
     def predict(self, round: Round) -> None:
         gather(self.prior, round, round.weights)
         round.blend()
-        size, prediction = len(round.experts), round.prediction
+        size, prediction = count_positive(round.confidence), round.prediction
         shares, forecasts = round.weights, round.forecasts
         middles = window(self.middles, 0, len(prediction))
         dropped = min(int(self.fraction * size * (1 + MASS_ROUNDING)), (size - 1) // 2)

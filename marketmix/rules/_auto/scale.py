@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from marketmix._arrays import Matrix, Vector
-from marketmix._compiled import as_rows, kernel, window
+from marketmix._compiled import as_rows, as_vector, kernel, window
 from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
+from marketmix._convex.vectors import count_positive
 from marketmix.rules._auto.correction import Shifted
 from marketmix.rules._auto.ties import snapped
 from marketmix.rules._wrapper import Wrapper, pass_inward
@@ -92,7 +93,7 @@ class Rescaled(Wrapper):
 
     @kernel
     def predict(self, round: Round) -> None:
-        self.shifted.log_spread = round.memo[0] = _log_spread(round.forecasts)
+        self.shifted.log_spread = round.memo[0] = _log_spread(round.forecasts, round.confidence)
         self.inner.predict(pass_inward(self, round))
 
     @kernel
@@ -124,16 +125,26 @@ class Rescaled(Wrapper):
         self.inner.update(view)
 
 
-@kernel(reorder=True)
-def _log_spread(forecasts: Matrix) -> float:
+@kernel
+def _log_spread(forecasts: Matrix, confidence: Vector) -> float:
     """The log mean deviation of all the numbers in a round; minus infinity if they are equal."""
-    first, centre, deviation = forecasts[0, 0], 0.0, 0.0
-    for cell in range(forecasts.size):
-        centre += forecasts.flat[cell] - first
-    centre = first + centre / forecasts.size
-    for cell in range(forecasts.size):
-        deviation += abs(forecasts.flat[cell] - centre)
-    return math.log(deviation / forecasts.size)
+    if forecasts.shape[1] == 1:  # knowing that, the compiler vectorises over the rows
+        return math.log(_deviation(as_rows(as_vector(forecasts), len(forecasts), 1), confidence))
+    return math.log(_deviation(forecasts, confidence))
+
+
+@kernel(inline=True, reorder=True)
+def _deviation(forecasts: Matrix, confidence: Vector) -> float:
+    (size, width), first = forecasts.shape, forecasts[0, 0]
+    count, centre, deviation = width * count_positive(confidence), 0.0, 0.0
+    for row in range(size):
+        for column in range(width):
+            centre += (forecasts[row, column] - first) * (confidence[row] > 0)
+    centre = first + centre / count
+    for row in range(size):
+        for column in range(width):
+            deviation += abs(forecasts[row, column] - centre) * (confidence[row] > 0)
+    return deviation / count
 
 
 @kernel(inline=True)

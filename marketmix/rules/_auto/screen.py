@@ -11,7 +11,7 @@ from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round, expert_in, gather
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.selection import Selector, find_medians
-from marketmix._convex.vectors import largest, smallest
+from marketmix._convex.vectors import count_positive, largest, smallest
 from marketmix.rules._auto.correction import error_of, middle_of
 from marketmix.rules._auto.typical_error import UnitErrors, add_error
 from marketmix.rules._wrapper import Wrapper, pass_inward
@@ -34,6 +34,9 @@ class Screened(Wrapper):
     far out as it is. An expert who is past the limit and right has its own limit widened. One who
     is often past it and wrong loses confidence in every round. The memo holds each level's median,
     and then its limit.
+
+    A row that loses all confidence keeps its place, and the inner rule must treat it as absent.
+    Without it the pool would not be full, and no loop over the experts would vectorise.
     """
 
     learnt = ("inner", "errors", "rounds", "wild_rounds", "earned", "forgiven")
@@ -47,23 +50,17 @@ class Screened(Wrapper):
     reach: float
     loss: BoundLoss
     selector: Selector
-    # For each row: its distance in limits, and the share of its confidence that it keeps.
-    distances: Vector
-    shares: Vector
-    # Room for the rows that are kept, or for those that set the limits.
-    kept_rows: Ids
-    experts: Ids
+    distances: Vector  # each row's, in limits
+    # Room for the round as it is screened, or for what sets the limits.
     forecasts: Vector
     confidence: Vector
-    weights: Vector
 
     def __init__(self, game: Game, inner: RuleState, reach: float) -> None:
         super().__init__(game, inner, 0, 2, reach=reach, loss=game.loss.bind(game.space))
         self.errors, self.standing = UnitErrors(game), np.where(game.prior > 0, 1.0, 1e-15)
         self.rounds, self.wild_rounds, self.earned, self.forgiven = np.zeros((4, game.experts))
-        self.distances, self.shares, self.confidence, self.weights = np.zeros((4, game.experts))
+        self.distances, self.confidence = np.zeros((2, game.experts))
         self.selector = Selector(game.experts, game.space.width)
-        self.kept_rows, self.experts = np.zeros((2, game.experts), np.uint32)
         self.forecasts = np.zeros(game.experts * game.space.width)
 
     @kernel
@@ -76,14 +73,7 @@ class Screened(Wrapper):
         if largest(distances) > _ABSURD > smallest(distances):
             _set_limits(self, round)
             _measure(self, round)
-        view = _screen(self, round)
-        self.inner.predict(view)
-        if len(view.experts) < len(round.experts):
-            weights, kept_rows, kept_weights = round.weights, self.kept_rows, view.weights
-            for row in range(len(weights)):
-                weights[row] = 0.0
-            for place in range(len(kept_weights)):
-                weights[kept_rows[place]] = kept_weights[place]
+        self.inner.predict(_screen(self, round))
 
     @kernel
     def update(self, round: Round) -> None:
@@ -143,54 +133,40 @@ def _measure(state: Screened, round: Round) -> None:
 @kernel
 def _screen(state: Screened, round: Round) -> Round:
     """The round as the inner rule sees it."""
-    view, shares = pass_inward(state, round), window(state.shares, 0, len(round.experts))
-    return view if _share_out(state, round.experts, shares) else _keep_rows(state, round, view)
-
-
-@kernel
-def _share_out(state: Screened, experts: Ids, shares: Vector) -> bool:
-    """Write the share of its confidence that each row keeps, and say whether all keep it all."""
-    wild_rounds, rounds = state.wild_rounds, state.rounds
-    distances, are_whole = window(state.distances, 0, len(shares)), True
-    is_anyone_left = distances[0] < 2 or smallest(distances) < 2
-    for row in range(len(shares)):
-        expert = expert_in(experts, row, len(rounds))
-        tame = 1 - wild_rounds[expert] / (rounds[expert] + 1)
-        share = shares[row] = tame**4 * _share_at(distances[row] if is_anyone_left else 0.0)
-        are_whole &= share == 1
-    return are_whole
-
-
-@kernel
-def _keep_rows(state: Screened, round: Round, view: Round) -> Round:
-    (size, width), shares = round.forecasts.shape, state.shares
-    kept = first = 0
-    while first < size:  # few rows are dropped, so those between are copied a run at a time
-        count, rest = 0, window(shares, first, size - first)
-        while count < len(rest) and rest[np.uint64(count)] > 0:
-            count += 1
-        _copy_run(state, round, first, kept, count)
-        kept, first = kept + count, first + count + 1
-    view.experts = window(state.experts, 0, kept)
-    view.confidence = window(state.confidence, 0, kept)
-    view.forecasts = as_rows(state.forecasts, kept, width)
-    if kept < size:
-        view.weights = window(state.weights, 0, kept)
+    view = pass_inward(state, round)
+    view.confidence = window(state.confidence, 0, len(round.experts))
+    _share_out(state, round.experts, round.confidence, view.confidence)
+    if count_positive(view.confidence) < len(round.experts):
+        _replace_the_wild(state, view)
     return view
 
 
-@kernel(inline=True)
-def _copy_run(state: Screened, round: Round, first: int, place: int, count: int) -> None:
-    """Keep these rows of the round, from this place on."""
-    rows, shares = window(state.kept_rows, place, count), window(state.shares, first, count)
-    experts, own = window(state.experts, place, count), window(round.experts, first, count)
-    trust, full = window(state.confidence, place, count), window(round.confidence, first, count)
-    for row in range(count):
-        rows[row], experts[row], trust[row] = first + row, own[row], shares[row] * full[row]
-    given = as_vector(window(round.forecasts, first, count))
-    numbers = window(state.forecasts, place * round.forecasts.shape[1], len(given))
-    for cell in range(len(given)):
-        numbers[cell] = given[cell]
+@kernel
+def _share_out(state: Screened, experts: Ids, given: Vector, kept: Vector) -> None:
+    """Write the confidence that each row keeps."""
+    wild_rounds, rounds = state.wild_rounds, state.rounds
+    distances = window(state.distances, 0, len(kept))
+    is_anyone_left = distances[0] < 2 or smallest(distances) < 2
+    for row in range(len(kept)):
+        expert = expert_in(experts, row, len(rounds))
+        tame = 1 - wild_rounds[expert] / (rounds[expert] + 1)
+        kept[row] = tame**4 * _share_at(distances[row] if is_anyone_left else 0.0) * given[row]
+
+
+@kernel
+def _replace_the_wild(state: Screened, view: Round) -> None:
+    """Give them another row's numbers, since a loss may overflow at their own, or refuse them."""
+    (size, width), given, confidence = view.forecasts.shape, view.forecasts, view.confidence
+    numbers, copied, kept = as_vector(given), state.forecasts, 0
+    while kept < size - 1 and not confidence[kept]:
+        kept += 1
+    for cell in range(len(numbers)):
+        copied[cell] = numbers[cell]
+    view.forecasts = forecasts = as_rows(copied, size, width)
+    for row in range(size):
+        if not confidence[row]:
+            for column in range(width):
+                forecasts[row, column] = given[kept, column]
 
 
 @kernel

@@ -65,10 +65,10 @@ class Skill(RuleState):
         mean = dot(losses, confidence) / total_of(confidence)
         for row in range(len(experts) if math.isfinite(mean) else 0):
             expert = expert_in(experts, row, len(excess))
-            is_new = step > last_step[expert]
+            is_new = (step > last_step[expert]) & (confidence[row] > 0)
             kept = memory if is_new else 1.0
             excess[expert] = kept * excess[expert] + confidence[row] * (losses[row] - mean)
             usual[expert] = kept * usual[expert] + confidence[row] * abs(mean)
             steps[expert] = kept * steps[expert] + is_new
-            last_step[expert] = larger(step, last_step[expert])
+            last_step[expert] = step if is_new else last_step[expert]
         self.updates += 1

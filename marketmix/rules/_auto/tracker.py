@@ -49,14 +49,16 @@ class Tracker(RegretState):
     def predict(self, round: Round) -> None:
         experts, weights, round.memo[0] = round.experts, round.weights, self.updates
         variance, step_regret = self.variance, self.step_regret
-        regret, log_prior = self.regret, self.log_prior
+        regret, log_prior, confidence = self.regret, self.log_prior, round.confidence
         boldness = self.boldness / (1 + (self.patience / max(self.steps, 1.0)) ** 2)
         spreads, leads = window(self.regrets, 0, len(experts)), window(self.leads, 0, len(experts))
         # Look-ups stand apart from roots and divisions, which then vectorise whoever is absent.
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(regret))
-            spreads[row] = variance[expert] + step_regret[expert] * step_regret[expert]
-            weights[row], leads[row] = log_prior[expert], regret[expert]
+            spread = variance[expert] + step_regret[expert] * step_regret[expert]
+            start, is_heard = log_prior[expert], confidence[row] > 0
+            spreads[row] = spread if is_heard else 0.0
+            weights[row], leads[row] = start if is_heard else -math.inf, regret[expert]
         typical = _harmonic_mean(spreads) + self.least_spread**2
         for row in range(len(experts)):
             weights[row] += boldness * (leads[row] / math.sqrt(spreads[row] + typical))
@@ -67,14 +69,15 @@ class Tracker(RegretState):
     def update(self, round: Round) -> None:
         experts, regrets, step = round.experts, regrets_in(self, round), round.memo[0]
         regret, variance, step_regret = self.regret, self.variance, self.step_regret
-        last_step = self.last_step
+        last_step, confidence = self.last_step, round.confidence
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(regret))
-            closed = step_regret[expert] if last_step[expert] != step else 0.0
+            latest = step if confidence[row] > 0 else last_step[expert]
+            closed = step_regret[expert] if last_step[expert] != latest else 0.0
             variance[expert] += closed * closed
             regret[expert] += regrets[row]
             step_regret[expert] = step_regret[expert] - closed + regrets[row]
-            last_step[expert] = step
+            last_step[expert] = latest
         self.steps += step > self.newest_step
         self.updates, self.newest_step = self.updates + 1, max(step, self.newest_step)
 
