@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array, Floats
-from marketmix._report.plots.canvas import COLOURS, GREY, Axes, Legend, colour, finish, name, start
+from marketmix._report.plots.canvas import COLOURS, GREY, Axes, Legend, colour, finish, start
+from marketmix._report.plots.labels import name, names
 
 _BANDS, _MANY_CHANCES = 10, 500  # fewer chances than this get half as many bands
 _MOST_DOTS = 3000
@@ -62,8 +63,8 @@ def _reliability(
     # Of two outcomes, the second would only mirror the first.
     shown = outcomes[:1] if len(outcomes) == 2 else outcomes
     return [
-        (_frequencies(ax, predictions[:, at], happened[:, at], colour(at)), name(outcome))
-        for at, outcome in enumerate(shown)
+        (_frequencies(ax, predictions[:, at], happened[:, at], colour(at)), label)
+        for at, label in enumerate(names(shown))
     ]
 
 

@@ -1,9 +1,7 @@
-"""What every plot shares: its axes, its colours, and users' labels drawn as plain text."""
+"""What every plot shares: its axes, its colours, and a legend of plain text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
-
-from marketmix._report.text import printable
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -17,7 +15,6 @@ GREY, PALE = "#666666", "#d4d4d4"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _SIZE = (6.8, 4.4)  # inches
-_LONGEST_NAME = 30
 _MOST_ENTRIES = 14  # any more would leave no room for the plot
 _LEGEND_DROP = 0.48  # inches, which clear the ticks and the axis's label
 
@@ -28,23 +25,6 @@ def colour(position: int) -> str:
 
     spare = position - len(COLOURS)
     return COLOURS[position] if spare < 0 else colors.to_hex(colormaps["tab20b"](7 * spare % 20))
-
-
-def name(label: object, longest: int = _LONGEST_NAME) -> str:
-    r"""A label of modest length, with whatever the fonts cannot draw spelt out.
-
-    >>> name("a\tb"), name("abcdefghijklmnop", 9)
-    ('a\\tb', 'abcd…mnop')
-    """
-    from matplotlib.font_manager import FontProperties, findfont, get_font
-
-    families = FontProperties().get_family()
-    fonts = [get_font(findfont(FontProperties(family=[family]))) for family in families]
-    text = "".join(
-        letter if any(font.get_char_index(ord(letter)) for font in fonts) else ascii(letter)[1:-1]
-        for letter in printable(_shortened(str(label), longest))
-    )
-    return _shortened(text, longest)
 
 
 def start(ax: "Axes | None", title: str, across: str, up: str) -> Axes:
@@ -97,9 +77,3 @@ def _legend(ax: Axes, legend: Sequence[tuple[Any, str]], **place: Any) -> Any:
     for text, (_, label) in zip(box.get_texts(), legend, strict=True):
         text.set(text=label, **LITERAL)
     return box
-
-
-def _shortened(text: str, longest: int) -> str:
-    # Both ends stay, because long names often differ only in how they end.
-    kept = (longest - 1) // 2
-    return text if len(text) <= longest else f"{text[:kept]}…{text[-kept:]}"

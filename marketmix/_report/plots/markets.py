@@ -5,7 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from marketmix._arrays import Floats, Integers
-from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, name, start
+from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, start
+from marketmix._report.plots.labels import names
 from marketmix._report.plots.timeline import count_along, trace
 
 _MOST_MARKS = 150
@@ -27,8 +28,8 @@ def plot_prices(
     count_along(ax)
     steps = {"drawstyle": "steps-post", **({"marker": ""} if len(trades) > 1 else {})}
     legend: Legend = [
-        (trace(ax, trades, prices[:, at], color=colour(at), **steps), name(outcome))
-        for at, outcome in enumerate(outcomes)
+        (trace(ax, trades, prices[:, at], color=colour(at), **steps), label)
+        for at, label in enumerate(names(outcomes))
     ]
     sizes = np.abs(shares)
     largest = np.argsort(-sizes, axis=None, kind="stable")[:_MOST_MARKS]

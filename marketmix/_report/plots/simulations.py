@@ -1,15 +1,18 @@
 """What makers cost and achieve in a simulation."""
 
+import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._report.plots.canvas import GREY, LITERAL, Axes, Legend, colour, finish, name, start
+from marketmix._report.plots.canvas import GREY, LITERAL, Axes, Legend, colour, finish, start
+from marketmix._report.plots.labels import LONGEST_SPEC, name, names
 from marketmix._report.plots.timeline import count_along, trace
 
 _BARS = 60
+_TICK_WIDTH = 24  # letters; a longer name beside the axes takes further lines
 
 
 class Profits(NamedTuple):
@@ -43,7 +46,8 @@ def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     seen = mark([-each.largest_loss for each in makers], "x", color="black")
     limits = [-each.worst_case_loss for each in makers]
     worst = mark(limits, "|", color=colour(1), markersize=14, markeredgewidth=2.5)
-    ax.set_yticks(rows, [name(each.maker, 24) for each in makers], **LITERAL)
+    labels = names((each.maker for each in makers), LONGEST_SPEC)
+    ax.set_yticks(rows, [textwrap.fill(label, _TICK_WIDTH) for label in labels], **LITERAL)
     ax.set_ylim(rows[-1] - 0.35, 0.8)
     legend = [(bars, "runs"), (means, "mean"), (seen, "worst market seen"), (worst, "worst case")]
     return finish(ax, legend)
@@ -52,10 +56,9 @@ def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
 def plot_price_errors(ax: "Axes | None", paths: Mapping[str, Floats]) -> Axes:
     """Draw each maker's mean price error, given as (runs, stages), as trading goes on."""
     ax = start(ax, "Price error as trading goes on", "Share of the trading done", "Price error")
-    legend: Legend = []
-    for position, (maker, errors) in enumerate(paths.items()):
-        done = np.arange(1, errors.shape[1] + 1) / errors.shape[1]
-        legend.append((trace(ax, done, errors.mean(0), color=colour(position)), name(maker)))
+    stages = next(iter(paths.values())).shape[1]
+    means = {maker: errors.mean(0) for maker, errors in paths.items()}
+    legend = _makers(ax, np.arange(1, stages + 1) / stages, means)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.set(xlim=(0, 1.02), ylim=(0, None))
     return finish(ax, legend)
@@ -70,10 +73,7 @@ def plot_sweep(
     across = "Subsidy (the worst-case loss)" if size == "subsidy" else "Liquidity"
     ax = start(ax, f"What a {size} buys", across, "Price error at the close")
     order = np.argsort(sizes)
-    legend: Legend = [
-        (trace(ax, sizes[order], each[order], color=colour(position)), name(maker))
-        for position, (maker, each) in enumerate(errors.items())
-    ]
+    legend = _makers(ax, sizes[order], {maker: each[order] for maker, each in errors.items()})
     if target is not None:
         legend.append((ax.axhline(target, color=GREY, linestyle="--", linewidth=1), "target"))
     ticks = sizes[order][:: -(-len(order) // 10)]
@@ -90,10 +90,7 @@ def plot_fees(ax: "Axes | None", fees: Floats, returns: Mapping[str, Floats]) ->
 
     ax = start(ax, "What a fee earns", "Fee", "Providers' expected return")
     ax.axhline(0, color=GREY, linewidth=0.8)
-    legend: Legend = [
-        (trace(ax, fees, each, color=colour(position)), name(maker))
-        for position, (maker, each) in enumerate(returns.items())
-    ]
+    legend = _makers(ax, fees, returns)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return finish(ax, legend)
@@ -109,14 +106,17 @@ def plot_tracking(
     count_along(ax)
     turns, steps = np.arange(len(prices)), {"drawstyle": "steps-post", "marker": ""}
     legend: Legend = []
-    for at, outcome in enumerate(outcomes):
+    for at, label in enumerate(names(outcomes)):
         legend.append(
-            (
-                trace(ax, turns, prices[:, at], color=colour(at), **steps),
-                f"price of {name(outcome)}",
-            )
+            (trace(ax, turns, prices[:, at], color=colour(at), **steps), f"price of {label}")
         )
         shade = "black" if len(outcomes) == 1 else colour(at)
         dashed = trace(ax, turns, truth[:, at], color=shade, linestyle="--", linewidth=1, **steps)
     ax.set_ylim(0, 1.02 if len(outcomes) == 1 else None)
     return finish(ax, legend + [(dashed, "truth")] * int(has_truth))
+
+
+def _makers(ax: Axes, x: Floats, heights: Mapping[str, Floats]) -> Legend:
+    """Draw a line for each maker."""
+    lines = [trace(ax, x, each, color=colour(at)) for at, each in enumerate(heights.values())]
+    return list(zip(lines, names(heights, LONGEST_SPEC), strict=True))

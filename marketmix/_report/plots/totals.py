@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, name
+from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish
+from marketmix._report.plots.labels import LONGEST_SPEC, name, names
 from marketmix._report.plots.timeline import Timeline, trace
 from marketmix._report.text import counted
 
@@ -54,10 +55,10 @@ def plot_losses(
     legend: Legend = [(ax.axhline(0, color=GREY, linewidth=1), label)]
     lines = [(rule.name, losses, _solid(rule)) for rule, losses in rules.items()]
     lines += [(*each, _broken(position)) for position, each in enumerate(references.items())]
-    for who, losses, style in lines:
+    labels = names((who for who, _, _ in lines), LONGEST_SPEC)
+    for label, (_, losses, style) in zip(labels, lines, strict=True):
         is_shared = is_comparable & ~np.isnan(losses)
         extra = np.subtract(losses, average, out=np.zeros(len(losses)), where=is_shared)
-        label = name(who, 36)
         if is_shared.sum() < is_comparable.sum():
             label += f" ({counted(int(is_shared.sum()), 'round')})"
         totals = np.cumsum(timeline.reduce(np.add, extra))
@@ -78,8 +79,9 @@ def plot_regrets(
     paths = np.concatenate([[0.0], *(timeline.latest(each.path) for each in regrets)])
     low, high = paths[np.isfinite(paths)].min(), paths[np.isfinite(paths)].max()
     ceiling = high + _FURTHEST_BOUND * (high - low) if high > low else np.inf
-    for position, each in enumerate(regrets):
-        style, label = _solid(each.rule), name(each.rule.name)
+    labels = names((each.rule.name for each in regrets), LONGEST_SPEC)
+    for position, (label, each) in enumerate(zip(labels, regrets, strict=True)):
+        style = _solid(each.rule)
         legend.append(_total(ax, timeline, timeline.latest(each.path), label, style))
         if each.bound is not None:
             # Bounds often coincide, so each has its dashes in the gaps of the last.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats, Ids, Integers
-from marketmix._report.plots.canvas import COLOURS, GREY, PALE, Axes, Legend, colour, finish, name
+from marketmix._report.plots.canvas import COLOURS, GREY, PALE, Axes, Legend, colour, finish
+from marketmix._report.plots.labels import name, names
 from marketmix._report.plots.timeline import Timeline, trace
 from marketmix._report.text import counted
 
@@ -35,7 +36,7 @@ def plot_weights(
     standing = np.bincount(ids, weights**2, len(experts))
     leaders = np.argsort(-standing, kind="stable")[: len(COLOURS)]
     columns = [timeline.mean(table @ np.eye(1, len(experts), each)[0]) for each in leaders]
-    labels, colours = [name(experts[each]) for each in leaders], list(COLOURS[: len(leaders)])
+    labels, colours = names(experts[each] for each in leaders), list(COLOURS[: len(leaders)])
     totals = timeline.mean(table @ np.ones(len(experts)))
     if others := len(experts) - len(leaders):
         columns.append(totals - sum(columns))
@@ -86,9 +87,9 @@ def plot_overlay(
             heights = timeline.mean(column)[marked]
             ax.plot(timeline.x[marked], heights, color=colour(position), zorder=3, **style)
         legend.append((Line2D([], [], color=GREY, **style), view))
-    for position, (expert, column) in enumerate(zip(experts, lines.T, strict=True)):
+    for position, (label, column) in enumerate(zip(names(experts), lines.T, strict=True)):
         line = trace(ax, timeline.x, timeline.mean(column), color=colour(position), linewidth=1)
-        legend.append((line, name(expert)))
+        legend.append((line, label))
     return finish(ax, legend)
 
 
