@@ -8,7 +8,7 @@ LONG = [f"the forecasts that were made by $team_{x}$ in the year before last" fo
 
 
 def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
+    return [" ".join(text.get_text().split()) for text in ax.get_legend().get_texts()]
 
 
 @pytest.mark.parametrize("plot", ["plot_loss", "plot_regret"])
@@ -61,3 +61,12 @@ def test_names_are_always_distinct_and_short(labels):
     shown = names(labels)
     assert len(set(shown)) == len(labels)
     assert max(map(len, shown)) <= 64
+
+
+def test_long_specs_leave_room_for_a_narrow_plot(ax):
+    ax.figure.set_size_inches(4.4, 4.8)
+    rules = [f"gaa(entropy=tsallis(alpha={x}), eta=0.0001234567890123456)" for x in (0.5, 0.6)]
+    mm.compare(mm.demo_forecasts(), rules, "log").plot_regret(ax)
+    ax.figure.draw_without_rendering()
+    assert ax.get_position().width > 0.7
+    assert ax.get_legend().get_window_extent().x1 <= ax.figure.bbox.x1

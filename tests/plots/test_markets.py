@@ -20,7 +20,7 @@ def test_prices_are_those_quoted_after_each_trade(ax, entropy):
     market.settle("a")
     market.plot_prices(ax)
     np.testing.assert_allclose(drawn_prices(ax), quoted)
-    buys, sales = (each.get_offsets() for each in ax.collections)
+    buys, sales = (each.get_offsets() for each in ax.collections[:2])
     assert sorted(buys[:, 0]) == [1, 2, 2]
     np.testing.assert_allclose(sales, [[3, quoted[3][0]]])
 

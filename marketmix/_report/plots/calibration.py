@@ -8,6 +8,7 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._report.plots.canvas import COLOURS, GREY, Axes, Legend, colour, finish, start
 from marketmix._report.plots.labels import name, names
+from marketmix._report.plots.overlaps import alternate_colours
 
 _BANDS, _MANY_CHANCES = 10, 500  # fewer chances than this get half as many bands
 _MOST_DOTS = 3000
@@ -39,6 +40,7 @@ def plot_calibration(
     diagonal = ax.axline((corner, corner), slope=1, color=GREY, linestyle="--", linewidth=1)
     if outcomes or levels:
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        alternate_colours(ax, [line for line, _ in legend])
     return finish(ax, [*legend, (diagonal, "perfect")])
 
 

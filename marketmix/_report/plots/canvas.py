@@ -1,5 +1,6 @@
 """What every plot shares: its axes, its colours, and a legend of plain text."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +17,8 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _SIZE = (6.8, 4.4)  # inches
 _MOST_ENTRIES = 14  # any more would leave no room for the plot
+_NARROWEST = 40  # letters in a line of the legend
+_FILLED = 0.9  # of the axes' width, because some letters are wider than others
 _LEGEND_DROP = 0.48  # inches, which clear the ticks and the axis's label
 
 
@@ -42,6 +45,13 @@ def start(ax: "Axes | None", title: str, across: str, up: str) -> Axes:
     return ax
 
 
+def rise_from_zero(ax: Axes) -> None:
+    """Start the heights at 0, with a margin above that keeps even a level line off the edge."""
+    ax.update_datalim([(0.0, 0.0)], updatex=False)
+    ax.autoscale(axis="y")
+    ax.set_ylim(bottom=0)
+
+
 def finish(ax: Axes, legend: Sequence[tuple[Any, str]]) -> Axes:
     """Add the legend: below the axes if the figure makes room for such things, else within."""
     from matplotlib.lines import Line2D
@@ -66,8 +76,12 @@ def finish(ax: Axes, legend: Sequence[tuple[Any, str]]) -> Axes:
     }
     for rows in range(1, len(legend) + 1):
         box = _legend(ax, legend, ncols=-(-len(legend) // rows), columnspacing=1.2, **below)
-        if box.get_window_extent().width <= ax.bbox.width:
-            break
+        if (width := box.get_window_extent().width) <= ax.bbox.width:
+            return ax
+    # A legend that is wider than the axes would squeeze them, so its labels take further lines.
+    letters = _FILLED * max(len(label) for _, label in legend) * ax.bbox.width / width
+    for text in box.get_texts():
+        text.set_text(textwrap.fill(text.get_text(), max(int(letters), _NARROWEST)))
     return ax
 
 

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from marketmix._arrays import Floats, Integers
-from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, start
+from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, rise_from_zero, start
 from marketmix._report.plots.labels import names
+from marketmix._report.plots.overlaps import alternate_colours
 from marketmix._report.plots.timeline import count_along, trace
 
 _MOST_MARKS = 150
@@ -31,6 +32,7 @@ def plot_prices(
         (trace(ax, trades, prices[:, at], color=colour(at), **steps), label)
         for at, label in enumerate(names(outcomes))
     ]
+    lines = [line for line, _ in legend]
     sizes = np.abs(shares)
     largest = np.argsort(-sizes, axis=None, kind="stable")[:_MOST_MARKS]
     step, outcome = np.unravel_index(largest, sizes.shape)
@@ -42,7 +44,8 @@ def plot_prices(
             ax.scatter(trades[at[0]], prices[at], areas, shades, marker=marker, zorder=3)
             key = Line2D([], [], color=GREY, marker=marker, linestyle="")
             legend.append((key, some + many if some else one))
-    ax.set_ylim(bottom=0)
+    rise_from_zero(ax)
+    alternate_colours(ax, lines)
     return finish(ax, legend)
 
 

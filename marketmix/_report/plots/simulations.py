@@ -7,8 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._report.plots.canvas import GREY, LITERAL, Axes, Legend, colour, finish, start
+from marketmix._report.plots.canvas import (
+    GREY,
+    LITERAL,
+    Axes,
+    Legend,
+    colour,
+    finish,
+    rise_from_zero,
+    start,
+)
 from marketmix._report.plots.labels import LONGEST_SPEC, name, names
+from marketmix._report.plots.overlaps import alternate_colours, alternate_dashes
 from marketmix._report.plots.timeline import count_along, trace
 
 _BARS = 60
@@ -58,9 +68,9 @@ def plot_price_errors(ax: "Axes | None", paths: Mapping[str, Floats]) -> Axes:
     ax = start(ax, "Price error as trading goes on", "Share of the trading done", "Price error")
     stages = next(iter(paths.values())).shape[1]
     means = {maker: errors.mean(0) for maker, errors in paths.items()}
-    legend = _makers(ax, np.arange(1, stages + 1) / stages, means)
+    legend = _makers(ax, np.arange(1, stages + 1) / stages, means, is_error=True)
     ax.xaxis.set_major_formatter("{x:.0%}")
-    ax.set(xlim=(0, 1.02), ylim=(0, None))
+    ax.set_xlim(0, 1.02)
     return finish(ax, legend)
 
 
@@ -73,15 +83,16 @@ def plot_sweep(
     across = "Subsidy (the worst-case loss)" if size == "subsidy" else "Liquidity"
     ax = start(ax, f"What a {size} buys", across, "Price error at the close")
     order = np.argsort(sizes)
-    legend = _makers(ax, sizes[order], {maker: each[order] for maker, each in errors.items()})
-    if target is not None:
-        legend.append((ax.axhline(target, color=GREY, linestyle="--", linewidth=1), "target"))
+    # The target comes first, so that the heights allow for it.
+    style: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 3}
+    goal = [] if target is None else [(ax.axhline(target, **style), "target")]
+    ordered = {maker: each[order] for maker, each in errors.items()}
+    legend = _makers(ax, sizes[order], ordered, is_error=True)
     ticks = sizes[order][:: -(-len(order) // 10)]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_ylim(bottom=0)
-    return finish(ax, legend)
+    return finish(ax, legend + goal)
 
 
 def plot_fees(ax: "Axes | None", fees: Floats, returns: Mapping[str, Floats]) -> Axes:
@@ -90,7 +101,7 @@ def plot_fees(ax: "Axes | None", fees: Floats, returns: Mapping[str, Floats]) ->
 
     ax = start(ax, "What a fee earns", "Fee", "Providers' expected return")
     ax.axhline(0, color=GREY, linewidth=0.8)
-    legend = _makers(ax, fees, returns)
+    legend = _makers(ax, fees, returns, is_error=False)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return finish(ax, legend)
@@ -100,23 +111,35 @@ def plot_tracking(
     ax: "Axes | None", maker: str, outcomes: Sequence[Hashable], prices: Floats, truth: Floats
 ) -> Axes:
     """Draw the (turns, outcomes) prices of one market, with the truth where it is known."""
+    from matplotlib.lines import Line2D
+
     has_truth = np.isfinite(truth).any()
     title = f"{'Price against the truth' if has_truth else 'Prices'}: {name(maker)}"
     ax = start(ax, title, "Turns so far", "Price")
     count_along(ax)
     turns, steps = np.arange(len(prices)), {"drawstyle": "steps-post", "marker": ""}
     legend: Legend = []
+    truths = []
     for at, label in enumerate(names(outcomes)):
         legend.append(
             (trace(ax, turns, prices[:, at], color=colour(at), **steps), f"price of {label}")
         )
         shade = "black" if len(outcomes) == 1 else colour(at)
-        dashed = trace(ax, turns, truth[:, at], color=shade, linestyle="--", linewidth=1, **steps)
-    ax.set_ylim(0, 1.02 if len(outcomes) == 1 else None)
-    return finish(ax, legend + [(dashed, "truth")] * int(has_truth))
+        dashed = {"color": shade, "linestyle": "--", "linewidth": 1, "zorder": 3}
+        truths.append(trace(ax, turns, truth[:, at], **dashed, **steps))
+    rise_from_zero(ax)
+    if len(outcomes) == 1:
+        ax.set_ylim(top=1.02)
+    alternate_colours(ax, [line for line, _ in legend])
+    alternate_dashes(ax, truths)
+    key = Line2D([], [], color="black", linestyle="--", linewidth=1)
+    return finish(ax, legend + [(key, "truth")] * int(has_truth))
 
 
-def _makers(ax: Axes, x: Floats, heights: Mapping[str, Floats]) -> Legend:
+def _makers(ax: Axes, x: Floats, heights: Mapping[str, Floats], is_error: bool) -> Legend:
     """Draw a line for each maker."""
     lines = [trace(ax, x, each, color=colour(at)) for at, each in enumerate(heights.values())]
+    if is_error:
+        rise_from_zero(ax)
+    alternate_colours(ax, lines)
     return list(zip(lines, names(heights, LONGEST_SPEC), strict=True))

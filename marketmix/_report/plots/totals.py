@@ -8,6 +8,7 @@ import numpy as np
 from marketmix._arrays import Floats
 from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish
 from marketmix._report.plots.labels import LONGEST_SPEC, name, names
+from marketmix._report.plots.overlaps import alternate_colours, alternate_dashes
 from marketmix._report.plots.timeline import Timeline, trace
 from marketmix._report.text import counted
 
@@ -63,6 +64,7 @@ def plot_losses(
             label += f" ({counted(int(is_shared.sum()), 'round')})"
         totals = np.cumsum(timeline.reduce(np.add, extra))
         legend.append(_total(ax, timeline, totals, label, style))
+    alternate_colours(ax, [line for line, _ in legend[1 : len(rules) + 1]])
     return finish(ax, legend)
 
 
@@ -80,12 +82,11 @@ def plot_regrets(
     low, high = paths[np.isfinite(paths)].min(), paths[np.isfinite(paths)].max()
     ceiling = high + _FURTHEST_BOUND * (high - low) if high > low else np.inf
     labels = names((each.rule.name for each in regrets), LONGEST_SPEC)
-    for position, (label, each) in enumerate(zip(labels, regrets, strict=True)):
+    for label, each in zip(labels, regrets, strict=True):
         style = _solid(each.rule)
         legend.append(_total(ax, timeline, timeline.latest(each.path), label, style))
         if each.bound is not None:
-            # Bounds often coincide, so each has its dashes in the gaps of the last.
-            dashed = style | {"linestyle": (3 * position, (3, 3)), "marker": ""}
+            dashed = style | {"linestyle": (0, (3, 3)), "marker": ""}
             heights, title = (
                 timeline.latest(each.bound),
                 f"{'estimated ' * each.is_estimate}bound for {label}",
@@ -98,6 +99,8 @@ def plot_regrets(
             if len(timeline.x) == 1:
                 line.set(marker="_", markersize=20)
             bounds.append((line, title))
+    alternate_colours(ax, [line for line, _ in legend])
+    alternate_dashes(ax, [line for line, _ in bounds])
     return finish(ax, legend + bounds)
 
 
@@ -107,7 +110,8 @@ def _solid(rule: Key) -> dict[str, Any]:
 
 def _broken(position: int) -> dict[str, Any]:
     shade, dashes = _SHADES[position % len(_SHADES)], _DASHES[position % len(_DASHES)]
-    return {"color": shade, "linestyle": dashes, "linewidth": 1.1, "marker": ""}
+    # Above the rules, because a solid line shows through a broken one, and would hide it.
+    return {"color": shade, "linestyle": dashes, "linewidth": 1.1, "marker": "", "zorder": 4}
 
 
 def _total(

@@ -8,6 +8,7 @@ import numpy as np
 from marketmix._arrays import Floats, Ids, Integers
 from marketmix._report.plots.canvas import COLOURS, GREY, PALE, Axes, Legend, colour, finish
 from marketmix._report.plots.labels import name, names
+from marketmix._report.plots.overlaps import alternate_colours
 from marketmix._report.plots.timeline import Timeline, trace
 from marketmix._report.text import counted
 
@@ -52,6 +53,7 @@ def plot_weights(
             trace(ax, timeline.x, column, color=shade, zorder=2 if shade == PALE else 3)
             for column, shade in zip(columns, colours, strict=True)
         ]
+        alternate_colours(ax, keys[: len(leaders)])
     return finish(ax, list(zip(keys, labels, strict=True)))
 
 
@@ -90,6 +92,7 @@ def plot_overlay(
     for position, (label, column) in enumerate(zip(names(experts), lines.T, strict=True)):
         line = trace(ax, timeline.x, timeline.mean(column), color=colour(position), linewidth=1)
         legend.append((line, label))
+    alternate_colours(ax, [line for line, _ in legend[len(views) :]])
     return finish(ax, legend)
 
 
