@@ -10,7 +10,7 @@ from marketmix._books.crossing import before_fee, cost_with_fills, visit_fills
 from marketmix._books.posting import NEGLIGIBLE, credited, hand_in_sets, post_request, spare
 from marketmix._books.queues import NO_ORDER
 from marketmix._compiled import kernel, window
-from marketmix._convex.bundle import append_span, resize, spread
+from marketmix._convex.bundle import hold_outcome, resize, spread
 from marketmix._convex.pricer import add_exactly, cost_with_sets
 from marketmix._convex.roots import MOST_STEPS, next_guess, secant
 from marketmix._convex.vectors import smallest
@@ -50,8 +50,7 @@ def fill(
         return CLOSED, 0.0, 0.0, 0.0
     request = book.request
     if security >= 0:
-        request.count = 0
-        append_span(request, security, security + 1, 1.0)
+        hold_outcome(request, security)
     if amount:
         paid = -_round_up(-amount, book.tick)
         cost = request.refund = before_fee(paid, book.fee)

@@ -11,7 +11,7 @@ from marketmix._books.matching import PRICE_TOLERANCE, best_prices
 from marketmix._books.posting import NEGLIGIBLE, rest, spare
 from marketmix._books.queues import BIDS, NO_ORDER, describe
 from marketmix._compiled import kernel
-from marketmix._convex.bundle import append_span, resize
+from marketmix._convex.bundle import hold_outcome, resize
 from marketmix._convex.pricer import markup
 
 
@@ -33,8 +33,8 @@ def place_order(
         book.matcher.match(book.pricer.nothing, order)
         traded = math.copysign(filled_of(book, order), shares)
     if traded:
-        request.count, book.turnover = 0, abs(traded)
-        append_span(request, outcome, outcome + 1, 1.0)
+        book.turnover = abs(traded)
+        hold_outcome(request, outcome)
         resize(request, traded)
         cost = cost_with_fills(book, math.nan)
         # Rounding may not take the order past its limit, unless the maker would feel the loss.
@@ -113,8 +113,7 @@ def _is_covered(book: Book, order: int) -> bool:
     if cash + book.shortest[account] - staked + book.credit[account] >= 0:
         return True
     # The worst that the order can do is to lose its stake wherever it loses at all.
-    outcome, request.count = orders.outcomes[order], 0
-    append_span(request, outcome, outcome + 1, 1.0)
+    hold_outcome(request, orders.outcomes[order])
     resize(request, math.copysign(stake, shares))
     least = spare(book, account, cash - stake if shares > 0 else cash)[0]
     return -least <= NEGLIGIBLE * min(staked, book.pricer.liquidity)

@@ -33,6 +33,13 @@ def append_span(bundle: Bundle, start: int, stop: int, units: float) -> None:
     bundle.count = span + 1
 
 
+@kernel(inline=True)
+def hold_outcome(bundle: Bundle, outcome: int) -> None:
+    """Make the bundle one share of an outcome."""
+    bundle.count = 0
+    append_span(bundle, outcome, outcome + 1, 1.0)
+
+
 @kernel
 def hold_event(bundle: Bundle, event: Integers, refunded: Integers) -> None:
     """Make the bundle one share of an event. Both arrays list spans, as a start and a stop each."""
