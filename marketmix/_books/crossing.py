@@ -16,6 +16,16 @@ def before_fee(paid: float, fee: float) -> float:
     return paid * (1 - fee) if paid > 0 else paid / (1 - fee)
 
 
+@kernel(inline=True)
+def sets_handed_in(least_own: float, least_net: float) -> float:
+    """How many complete sets a trade hands in to a maker that is never short.
+
+    They are the taker's own, and as many as cover the largest net sale. The arguments are the
+    fewest shares of any outcome in the taker's bundle, and in that bundle with the orders' fills.
+    """
+    return max(least_own, 0.0) - least_net
+
+
 @kernel
 def filled_of(book: Book, order: int) -> float:
     """How many shares of the incoming order the matcher filled."""
@@ -28,11 +38,11 @@ def filled_of(book: Book, order: int) -> float:
 def cost_with_fills(book: Book, alone: float) -> float:
     """What the request costs once the orders pay their part; `alone` if none is filled."""
     pricer = book.pricer
-    own_sets = max(smallest(spread(book.request, book.net)), 0.0)
+    least_own = smallest(spread(book.request, book.net))
     orders_pay = visit_fills(book, False)
     if book.fill_count == 0 and not math.isnan(alone):
         return alone
-    book.sets = own_sets - smallest(book.net) if pricer.never_short else 0.0
+    book.sets = sets_handed_in(least_own, smallest(book.net)) if pricer.never_short else 0.0
     return cost_with_sets(pricer, book.net, book.sets) - orders_pay
 
 

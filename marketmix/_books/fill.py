@@ -150,7 +150,7 @@ def complete(
     if book.fill_count:
         visit_fills(book, True)
     if book.sets:
-        hand_in_sets(book)
+        hand_in_sets(book.pricer, book.sets)
     matcher.room_below, matcher.room_above = matcher.next_room_below, matcher.next_room_above
     book.trade_count += book.entry_count > entries
     return FILLED, paid

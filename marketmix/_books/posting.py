@@ -9,7 +9,7 @@ from marketmix._books.book import BUNDLE, FIRST_EVENT, Book
 from marketmix._books.queues import NO_ORDER, dequeue, enqueue
 from marketmix._compiled import kernel, window
 from marketmix._convex.bundle import spread
-from marketmix._convex.pricer import add_exactly, restart
+from marketmix._convex.pricer import Pricer, add_exactly, restart
 
 # A trade may gain this part of the liquidity from rounding. Anything more goes against the trader.
 NEGLIGIBLE = 1e-11
@@ -77,13 +77,13 @@ def record(
 
 
 @kernel
-def hand_in_sets(book: Book) -> None:
+def hand_in_sets(pricer: Pricer, sets: float) -> None:
     """Raise q by the complete sets that a sale bought and handed in."""
-    base, residue = book.pricer.base, book.pricer.residue
+    base, residue = pricer.base, pricer.residue
     for index in range(len(base)):
-        base[index], lost = add_exactly(base[index], book.sets)
+        base[index], lost = add_exactly(base[index], sets)
         residue[index] += lost
-    restart(book.pricer)
+    restart(pricer)
 
 
 @kernel

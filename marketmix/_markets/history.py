@@ -4,9 +4,11 @@ import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix
 from marketmix._books.book import LIQUIDITY
+from marketmix._books.crossing import sets_handed_in
+from marketmix._books.posting import hand_in_sets
 from marketmix._compiled import kernel
 from marketmix._compiled.stretches import stretches
-from marketmix._convex.pricer import Pricer, restart
+from marketmix._convex.pricer import Pricer
 from marketmix._convex.vectors import smallest
 from marketmix._markets.entries import Entries
 from marketmix._markets.opening import Maker, pricer_at
@@ -63,21 +65,18 @@ def _retrace(
                 if shown[column] == outcome and (row == 0 or trade[row, 6] == 0):
                     shares[step, column] = trade[row, 3]
         if pricer.never_short:
-            _hand_in_sets(pricer, trade)
+            hand_in_sets(pricer, _sets_of(pricer, trade))
         for column in range(len(shown)):
             prices[step, column] = pricer.price(shown[column])
 
 
 @kernel
-def _hand_in_sets(pricer: Pricer, trade: Matrix) -> None:
-    """Raise q as the trade did: by its largest net sale, and the taker's own complete sets."""
+def _sets_of(pricer: Pricer, trade: Matrix) -> float:
+    """The complete sets that a trade handed in, from its legs."""
     net, own = pricer.direction, pricer.scaled
     for index in range(len(net)):
         net[index] = own[index] = 0.0
     for row in range(len(trade)):
         net[int(trade[row, 2])] += trade[row, 3]
         own[int(trade[row, 2])] += trade[row, 3] if trade[row, 6] == 0 else 0.0
-    sets = max(smallest(own), 0.0) - smallest(net)
-    for index in range(len(net)):
-        pricer.base[index] += sets
-    restart(pricer)
+    return sets_handed_in(smallest(own), smallest(net))
