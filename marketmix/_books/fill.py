@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Vector
 from marketmix._books.book import BUNDLE, Book
 from marketmix._books.crossing import before_fee, cost_with_fills, visit_fills
 from marketmix._books.posting import NEGLIGIBLE, credited, hand_in_sets, post_request, spare
 from marketmix._books.queues import NO_ORDER
 from marketmix._compiled import kernel, window
 from marketmix._convex.bundle import hold_outcome, resize, spread
-from marketmix._convex.pricer import add_exactly, cost_with_sets
+from marketmix._convex.pricer import add_exactly
 from marketmix._convex.roots import MOST_STEPS, next_guess, secant
 from marketmix._convex.vectors import smallest
 
@@ -91,13 +90,6 @@ def quote(book: Book) -> float:
         matcher.match(spread(request, book.net), NO_ORDER)
         return cost_with_fills(book, cost)
     return cost
-
-
-def prices_after(book: Book) -> Vector:
-    """The prices that would follow the request that was last quoted."""
-    net = book.net if book.fill_count else spread(book.request, book.net)
-    cost_with_sets(book.pricer, net, book.sets)
-    return book.pricer.potential.after
 
 
 @kernel

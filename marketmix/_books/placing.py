@@ -61,13 +61,16 @@ def dealing_prices(book: Book, outcome: int) -> tuple[float, float]:
 
 
 @kernel
-def fill_crossed(book: Book) -> int:
-    """Fill the orders that a change of prices has reached. What they overpay counts as a fee."""
+def fill_crossed(book: Book) -> None:
+    """Fill the orders that a change of prices has reached. What they overpay counts as a fee.
+
+    The entries must have room for every resting order and one more. Nothing else can refuse it.
+    """
     book.request.count, book.turnover = 0, 0.0
     book.matcher.match(book.pricer.nothing, NO_ORDER)
     book.maker.fees -= cost_with_fills(book, 0.0)
     account = len(book.cash) - 1  # blank, and it trades nothing
-    return complete(book, account, BUNDLE, 0.0, 0.0, 0.0, NO_ORDER, True)[0]
+    complete(book, account, BUNDLE, 0.0, 0.0, 0.0, NO_ORDER, True)
 
 
 def requeue_from(book: Book, stated: Mapping[str, Array]) -> None:

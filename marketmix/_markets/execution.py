@@ -9,12 +9,12 @@ import numpy as np
 
 from marketmix._books import fill as status
 from marketmix._books.book import FIRST_EVENT
-from marketmix._books.fill import NO_ROOM, fill, prices_after
+from marketmix._books.fill import NO_ROOM, fill
 from marketmix._books.matching import PRICE_TOLERANCE
 from marketmix._compiled import unchecked
 from marketmix._contracts.amounts import PLAIN_LABELS
 from marketmix._convex.bundle import hold_event, resize, spread
-from marketmix._convex.pricer import shares_to_price
+from marketmix._convex.pricer import cost_with_sets, shares_to_price
 from marketmix._convex.roots import root
 from marketmix._errors import MarketmixError
 from marketmix._markets.entries import Security
@@ -216,7 +216,10 @@ class Execution(MarketState):
 
     def _price_after(self, request: Request, shares: float) -> float:
         self._execute(object(), request, shares, 0.0, math.inf, True)
-        return self._price_at(prices_after(self._book), request.outcome, request.given)
+        book = self._book
+        net = book.net if book.fill_count else spread(book.request, book.net)
+        cost_with_sets(book.pricer, net, book.sets)  # for the prices that it leaves in `after`
+        return self._price_at(book.pricer.potential.after, request.outcome, request.given)
 
     def _with_names(
         self, trader: Hashable, security: Security | None, trade: Callable[[int], Traded]

@@ -21,7 +21,6 @@ from marketmix._markets.sequence import checked_sequence, trade_in_turn
 
 # A price this close to a limit, relatively, was traded to it.
 _PRICE_TOLERANCE = 1e-9
-_NO_LIMIT = math.inf
 
 
 class Trading(Execution):
@@ -115,7 +114,7 @@ class Trading(Execution):
                     number = self._outcomes.positions[outcome]
                 except (KeyError, TypeError):
                     number = self._locate(outcome)
-                return self._fill(trader, number, size, 0.0, _NO_LIMIT, quote)
+                return self._fill(trader, number, size, 0.0, math.inf, quote)
         size, spent = _size("buy", shares, amount)
         with self._lock:
             request = Request(self._locate(outcome, given), outcome, given)
@@ -286,7 +285,7 @@ def _size(verb: str, shares: Any, amount: Any) -> tuple[float, float]:
 
 def _limit(given: Any, what: str = "max_cost") -> float:
     if given is None:
-        return _NO_LIMIT
+        return math.inf
     if not isinstance(given, Real) or given != given:
         raise MarketmixError(f"{what} must be a number, not {reprlib.repr(given)}.")
     return float(given)
