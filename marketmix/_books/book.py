@@ -60,9 +60,9 @@ class Book(Struct):
     offer_stakes: Vector
     pledges: Matrix
     # The record.
-    keeps_entries: bool
+    keeps_entries: bool  # all of them, so that a trade is refused if it has no room
     entries: Matrix
-    entry_count: int  # counted even if none is kept
+    entry_count: int  # with those that had no room
     trade_count: int
     # The trade in hand: the taker's bundle, the orders that it fills, and the maker's side of it.
     request: Bundle

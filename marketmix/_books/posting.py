@@ -69,7 +69,7 @@ def post_request(
 def record(
     book: Book, account: int, security: int, shares: float, cost: float, paid: float, order: int
 ) -> None:
-    if book.keeps_entries:
+    if book.entry_count < len(book.entries):
         entry = book.entries[book.entry_count]
         entry[0], entry[1], entry[2], entry[3] = book.trade_count, account, security, shares
         entry[4], entry[5], entry[6] = cost, paid, order

@@ -23,6 +23,8 @@ from marketmix._simulation.playing import Setting, group_numbers, set_up
 from marketmix._simulation.scenario import Scenario
 from marketmix._simulation.world import World, require_room
 
+_ROWS_PER_TURN = 1000  # a turn that makes more entries may have the run played again
+
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Trace(ReadOnly, Result):
@@ -105,22 +107,25 @@ def trace_of(scenario: Scenario, world: World, setting: Setting, market: int) ->
         live = setting.open(scenario, world)
         prices = np.array([live.prices, *(live.prices for _ in world.log.replay(live))])
         return Trace(name, outcomes, prices, world.truths.repeat(len(prices), 0), live.ledger)
-    state = set_up(scenario, world, setting)
+    return _played(scenario, world, setting, market, _ROWS_PER_TURN + len(outcomes))
+
+
+def _played(scenario: Scenario, world: World, setting: Setting, market: int, room: int) -> Trace:
+    """The trace of simulated traders, with `room` for so many entries before each turn."""
+    state, outcomes = set_up(scenario, world, setting), world.space.outcomes
     require_room("turns × traders × outcomes", scenario.turns, len(state.deposits), len(outcomes))
     book, path = state.open_market.book, []
     entries = Entries(book, Era(0, Outcomes(outcomes), state.opening, book.pricer.liquidity))
-    book.keeps_entries = False
+    book.keeps_entries = False  # a compiled trader cannot stop to make room, and would trade less
     for _ in _turns(state, market):
+        if book.entry_count > len(book.entries):
+            return _played(scenario, world, setting, market, 2 * book.entry_count)
+        entries.make_room(room)
         refresh(book.pricer)
         path.append((book.pricer.prices.copy(), state.news.truth.copy()))
-    # That counted the entries, and a compiled trader cannot stop to make room for them.
-    rows, state = book.entry_count + len(outcomes) + 1, set_up(scenario, world, setting)
-    entries.book = book = state.open_market.book
-    entries.make_room(rows)
-    for _ in _turns(state, market):
-        book.keeps_entries = True
     prices, truth = np.array(path).swapaxes(0, 1)
-    return Trace(name, outcomes, prices, truth, Ledger(_Record(entries, _names(scenario, world))))
+    ledger = Ledger(_Record(entries, _names(scenario, world)))
+    return Trace(repr(setting.maker), outcomes, prices, truth, ledger)
 
 
 def _turns(state: Runs, market: int) -> Iterator[None]:

@@ -129,3 +129,23 @@ def test_noise_traders_pay_the_liquidity_sensitive_maker_its_margin():
 def test_keys_that_contradict_each_other_are_refused(keys, message):
     with pytest.raises(mm.MarketmixError, match=message):
         mm.simulate(**keys)
+
+
+@pytest.mark.parametrize(("trades", "plays"), [(2, 1), (1500, 2)])
+def test_a_trace_keeps_every_trade_and_plays_again_only_after_a_vast_turn(trades, plays):
+    openings = []
+
+    class Busy(mm.traders.Strategy):
+        def act(self):
+            openings.append(self.is_new)
+            for _ in range(trades):
+                mm.traders.place(self, 0, 0.001)
+
+    class BusyTrader(mm.Trader):
+        def bind(self, space):
+            return Busy(space.width)
+
+    simulation = mm.simulate(makers="shannon", traders=[BusyTrader()], turns=3, runs=1)
+    openings.clear()
+    assert simulation.trace().ledger.to_frame()["shares"].to_list() == [0.001] * 3 * trades
+    assert sum(openings) == plays
