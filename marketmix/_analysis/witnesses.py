@@ -14,10 +14,10 @@ from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss, PointLoss, ProbabilityLoss
 from marketmix._contracts.space import Space
-from marketmix._copying import ReadOnly
 from marketmix._derive import flattest, is_proper, sharpest
 from marketmix._derive.formula import normalised, scattered
 from marketmix._errors import ConvergenceError, MarketmixError
+from marketmix._read_only import ReadOnly
 from marketmix._report.result import Result
 from marketmix._report.sections import Section, TextTable
 

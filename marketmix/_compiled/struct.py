@@ -11,9 +11,9 @@ import numpy as np
 from marketmix._compiled.definition import Function
 from marketmix._compiled.kernel import Kernel, writable
 from marketmix._compiled.layout import LIVING, Layout, Record, require
-from marketmix._copying import pickled_by_value
 from marketmix._errors import MarketmixError, unknown
 from marketmix._interrupts import uninterrupted
+from marketmix._pickling import pickled_by_value
 
 _SCALARS = (float, int, bool)
 

@@ -14,8 +14,8 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Plugin
 from marketmix._contracts.round import Round
 from marketmix._contracts.space import Space
-from marketmix._copying import ReadOnly
 from marketmix._errors import MarketmixError
+from marketmix._read_only import ReadOnly
 
 
 def _own_floats(given: ArrayLike) -> Floats:

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from marketmix._arrays import Array, Floats, Ids, Integers, as_floats
 from marketmix._contracts.labels import Labels, labels, plain_label
 from marketmix._contracts.space import Kind, Space
-from marketmix._copying import ReadOnly, read_only_property
 from marketmix._data import details
 from marketmix._data.chances import find_chances
 from marketmix._data.frames import Predictions, RoundIndex, as_rows
@@ -21,6 +20,7 @@ from marketmix._data.rows import Rows, cells_of
 from marketmix._data.timing import Delay, as_delay
 from marketmix._data.validation import clean, clean_ragged
 from marketmix._errors import MarketmixError
+from marketmix._read_only import ReadOnly, read_only_property
 from marketmix._report.text import counted
 
 _BY_ROUND = (

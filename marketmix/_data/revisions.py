@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._copying import ReadOnly
 from marketmix._data.rows import spans
+from marketmix._read_only import ReadOnly
 
 
 @attrs.frozen(eq=False, slots=False)

@@ -9,7 +9,7 @@ import numpy as np
 from marketmix._arrays import Array, Floats, Ids, Integers, Matrix, Vector
 from marketmix._compiled import Struct, as_rows, kernel, lend, window
 from marketmix._contracts.round import Round
-from marketmix._copying import ReadOnly, read_only_property
+from marketmix._read_only import ReadOnly, read_only_property
 
 
 @attrs.frozen(eq=False, slots=False)

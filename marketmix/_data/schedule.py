@@ -9,9 +9,9 @@ import numpy as np
 
 from marketmix._arrays import Integers
 from marketmix._contracts.labels import numbered
-from marketmix._copying import ReadOnly, read_only_property
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.timing import Timing, as_delay, count_together
+from marketmix._read_only import ReadOnly, read_only_property
 
 
 @attrs.frozen(eq=False, slots=False)

@@ -10,8 +10,8 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Integers
-from marketmix._copying import ReadOnly
 from marketmix._errors import MarketmixError
+from marketmix._read_only import ReadOnly
 
 Delay = int | np.timedelta64
 

@@ -11,7 +11,6 @@ import numpy as np
 from marketmix._arrays import Floats, Integers
 from marketmix._contracts.loss import BoundLoss, prepared
 from marketmix._contracts.rule import Game, Rule, weight_shape
-from marketmix._copying import ReadOnly, read_only_property
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.revisions import Revisions
 from marketmix._data.schedule import Schedule
@@ -22,6 +21,7 @@ from marketmix._engine.player import Player, Tally
 from marketmix._engine.rewinding import fresh_states
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread, workers
+from marketmix._read_only import ReadOnly, read_only_property
 from marketmix._report.progress import progress
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.loss import score_each
 from marketmix._contracts.rule import Guarantee, Rule
-from marketmix._copying import ReadOnly, read_only_property
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
@@ -17,6 +16,7 @@ from marketmix._engine.bounds import Guaranteed, guarantee, why_larger
 from marketmix._engine.standings import Standings, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
+from marketmix._read_only import ReadOnly, read_only_property
 from marketmix._report.plots import calibration, captions, totals, weights
 from marketmix._report.plots.canvas import Axes
 from marketmix._report.result import Result

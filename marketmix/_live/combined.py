@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats
-from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.run import prediction_columns
+from marketmix._read_only import ReadOnly
 from marketmix._report.result import Result
 from marketmix._report.sections import Section, TextTable
 from marketmix._report.text import counted, listed

@@ -11,7 +11,6 @@ from marketmix._contracts.labels import Labels, labels
 from marketmix._contracts.loss import Loss, prepared
 from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._contracts.space import Space
-from marketmix._copying import Synchronised, synchronised
 from marketmix._data.frames import RoundIndex
 from marketmix._data.one_round import read_round, rows_of
 from marketmix._engine.bounds import Guaranteed
@@ -22,6 +21,7 @@ from marketmix._live.rounds_in_play import RoundsInPlay
 from marketmix._live.saving import StateFiles
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot
+from marketmix._locking import Synchronised, synchronised
 from marketmix._plugins import resolve
 from marketmix._report.text import counted
 from marketmix._saved import locked

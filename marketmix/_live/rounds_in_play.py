@@ -13,7 +13,6 @@ from marketmix._compiled.checkpoint import Checkpoint, everything_in
 from marketmix._compiled.struct import link_all, reachable
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Guarantee, weight_shape
-from marketmix._copying import pickled_by_value
 from marketmix._data.one_round import have_labels_or_masks
 from marketmix._engine.bounds import guarantee
 from marketmix._engine.player import Player
@@ -23,6 +22,7 @@ from marketmix._live.open_round import OpenRound
 from marketmix._live.round_buffer import RoundBuffer, give_up_round, show_other
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot, compacted
+from marketmix._pickling import pickled_by_value
 
 
 class RoundsInPlay:

@@ -10,7 +10,6 @@ from marketmix._arrays import Floats, Integers
 from marketmix._atomic import FilePath
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Rule
-from marketmix._copying import Synchronised, synchronised
 from marketmix._data.details import TARGET
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.schedule import Schedule
@@ -29,6 +28,7 @@ from marketmix._live.learner import Learner
 from marketmix._live.saving import StateFiles
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot
+from marketmix._locking import Synchronised, synchronised
 from marketmix._plugins import resolve
 from marketmix._report.progress import progress
 from marketmix._saved import locked

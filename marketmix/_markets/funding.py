@@ -22,8 +22,8 @@ from marketmix._contracts.amounts import distribution, scale, share_of_one
 from marketmix._contracts.labels import labels, plain_label
 from marketmix._convex.bundle import hold_shares, resize
 from marketmix._convex.pricer import Pricer, bundle_cost, refresh, restart
-from marketmix._copying import synchronised
 from marketmix._errors import MarketmixError, unknown
+from marketmix._locking import synchronised
 from marketmix._markets.execution import Execution
 from marketmix._markets.opening import (
     entropy_only,

@@ -10,8 +10,8 @@ from marketmix._atomic import FilePath
 from marketmix._books.book import Book
 from marketmix._books.posting import collect, pay_out, withdraw_all
 from marketmix._contracts.amounts import distribution, positive, scale
-from marketmix._copying import synchronised
 from marketmix._errors import MarketmixError
+from marketmix._locking import synchronised
 from marketmix._markets import saving
 from marketmix._markets.buckets import Buckets, Range
 from marketmix._markets.funding import Funding

@@ -16,8 +16,8 @@ from marketmix._compiled import unchecked
 from marketmix._contracts.amounts import positive
 from marketmix._contracts.labels import plain_label
 from marketmix._contracts.space import LARGEST_VALUE
-from marketmix._copying import synchronised
 from marketmix._errors import MarketmixError
+from marketmix._locking import synchronised
 from marketmix._markets.execution import Execution
 
 # Orders are matched to 12 decimals, so a price must be well clear of 0 and 1.

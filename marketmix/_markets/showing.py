@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from marketmix._copying import synchronised
+from marketmix._locking import synchronised
 from marketmix._markets.buckets import Buckets
 from marketmix._markets.history import price_history, volumes
 from marketmix._markets.joint import Joint

@@ -13,8 +13,8 @@ from marketmix._compiled import unchecked
 from marketmix._compiled.checkpoint import Checkpoint, everything_in
 from marketmix._contracts.amounts import share_of_one
 from marketmix._convex.pricer import Pricer, price_of, refresh
-from marketmix._copying import Synchronised, synchronised
 from marketmix._errors import MarketmixError, unknown
+from marketmix._locking import Synchronised, synchronised
 from marketmix._markets.accounts import Account, Accounts
 from marketmix._markets.buckets import Buckets
 from marketmix._markets.entries import Entries, Era

@@ -14,8 +14,8 @@ from marketmix._contracts.amounts import PLAIN_NUMBERS, per_outcome, positive
 from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._convex.bundle import hold_shares
 from marketmix._convex.pricer import bundle_cost
-from marketmix._copying import synchronised
 from marketmix._errors import MarketmixError
+from marketmix._locking import synchronised
 from marketmix._markets.execution import Execution, Fill, Request
 from marketmix._markets.sequence import checked_sequence, trade_in_turn
 

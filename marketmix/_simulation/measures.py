@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._copying import ReadOnly
+from marketmix._read_only import ReadOnly
 
 MEASURES = (
     "profit",

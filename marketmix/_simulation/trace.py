@@ -9,10 +9,11 @@ import numpy as np
 from marketmix._arrays import Floats
 from marketmix._compiled import unchecked
 from marketmix._convex.pricer import refresh
-from marketmix._copying import ReadOnly, Synchronised
+from marketmix._locking import Synchronised
 from marketmix._markets.entries import Entries, Era
 from marketmix._markets.ledger import Ledger
 from marketmix._markets.outcomes import Outcomes
+from marketmix._read_only import ReadOnly
 from marketmix._report.plots import captions, simulations
 from marketmix._report.plots.canvas import COLOURS, Axes
 from marketmix._report.result import Result

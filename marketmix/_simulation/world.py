@@ -9,11 +9,11 @@ import numpy as np
 from marketmix._arrays import Floats, Ids, Integers, Matrix
 from marketmix._contracts.amounts import distribution
 from marketmix._contracts.space import Space
-from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.padding import with_shared_outcomes
 from marketmix._data.timing import Timing, as_delay
 from marketmix._errors import MarketmixError, unknown
+from marketmix._read_only import ReadOnly
 from marketmix._simulation.loop import END_OF_SERIES
 from marketmix._simulation.scenario import DEMO, MOST_TRADERS, Scenario, whole
 from marketmix._simulation.trade_log import TradeLog, position_among, read_log

@@ -8,11 +8,11 @@ import numpy as np
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.space import Space
-from marketmix._copying import Synchronised, synchronised
 from marketmix._data.one_round import read_round
 from marketmix._engine.game import as_prior
 from marketmix._errors import MarketmixError, unknown
 from marketmix._live.learner import Learner
+from marketmix._locking import Synchronised, synchronised
 from marketmix._markets.market import Market
 from marketmix._report.text import counted
 from marketmix.adapters._dual import Outcomes, learner_at

@@ -10,10 +10,10 @@ from marketmix._arrays import Array, Floats
 from marketmix._contracts.amounts import distribution
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.space import Space
-from marketmix._copying import ReadOnly
 from marketmix._errors import MarketmixError
 from marketmix._live.learner import Learner
 from marketmix._markets.market import Market
+from marketmix._read_only import ReadOnly
 from marketmix.adapters._dual import SMALLEST_WEIGHT, trading_entropy
 from marketmix.adapters._market import to_market
 

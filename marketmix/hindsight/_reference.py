@@ -7,10 +7,10 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.loss import Loss, prepared, score_each
-from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
 from marketmix._errors import MarketmixError
+from marketmix._read_only import ReadOnly
 
 
 @attrs.frozen(eq=False, slots=False)

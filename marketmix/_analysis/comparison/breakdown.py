@@ -11,10 +11,10 @@ from marketmix._analysis.comparison.entrant import Entrant
 from marketmix._analysis.comparison.groups import Groups
 from marketmix._arrays import Floats, Integers
 from marketmix._contracts.space import Space
-from marketmix._copying import ReadOnly
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.run import Run
+from marketmix._read_only import ReadOnly
 
 
 @attrs.frozen(eq=False, slots=False)

@@ -9,9 +9,9 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import natural_key
-from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
+from marketmix._read_only import ReadOnly
 
 
 @attrs.frozen(eq=False, slots=False)

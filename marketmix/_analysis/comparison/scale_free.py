@@ -10,10 +10,10 @@ import numpy as np
 from marketmix._analysis.comparison.entrant import Entrant
 from marketmix._analysis.comparison.groups import Groups
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._copying import ReadOnly
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.run import Run
 from marketmix._engine.standings import row_losses
+from marketmix._read_only import ReadOnly
 
 # One unit with no loss would otherwise take a geometric mean to 0, whatever the others say.
 LARGEST_RATIO = 100

@@ -16,11 +16,11 @@ from marketmix._analysis.comparison.ranking import Measure, Ranking, rank
 from marketmix._analysis.comparison.scale_free import ScaleFree
 from marketmix._analysis.significance import Lead, Steps, lead
 from marketmix._contracts.space import Numbers
-from marketmix._copying import ReadOnly, read_only
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.run import Run
 from marketmix._engine.standings import standings
 from marketmix._errors import MarketmixError
+from marketmix._read_only import ReadOnly, read_only
 from marketmix.hindsight import Reference
 from marketmix.hindsight._expert import as_reference, best_of, eligible_experts
 from marketmix.hindsight._reference import losses_of, prepared_by_round

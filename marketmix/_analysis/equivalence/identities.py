@@ -11,8 +11,8 @@ from marketmix._analysis.equivalence.slices import LendingMarketView, SlicedEngi
 from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyView, MarketView
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.rule import Guarantee
-from marketmix._copying import ReadOnly
 from marketmix._engine.bounds import guarantee
+from marketmix._read_only import ReadOnly
 from marketmix._report.text import counted
 from marketmix.adapters._dual import SMALLEST_WEIGHT
 from marketmix.adapters._kelly import logarithm

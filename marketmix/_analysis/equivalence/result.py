@@ -11,9 +11,9 @@ from marketmix._analysis.equivalence.identities import DIRECT, Check
 from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
-from marketmix._copying import ReadOnly
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
+from marketmix._read_only import ReadOnly
 from marketmix._report.plots import captions
 from marketmix._report.plots.canvas import Axes
 from marketmix._report.plots.weights import plot_differences, plot_overlay
