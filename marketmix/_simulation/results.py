@@ -100,7 +100,7 @@ class Simulation(Result):
             The Matplotlib axes to draw on. The default is a new figure.
         """
         sweep = self._sweep
-        paths = {sweep.name(each): each.error_path for each in sweep.one_for_each_maker()}
+        paths = [(sweep.name(each), each.error_path) for each in sweep.one_for_each_maker()]
         return simulations.plot_price_errors(ax, paths)
 
     def plot_subsidy(self, ax: "Axes | None" = None) -> Axes:
@@ -112,10 +112,10 @@ class Simulation(Result):
             The Matplotlib axes to draw on. The default is a new figure.
         """
         sweep = self._sweep
-        errors = {
-            sweep.name(line[0], size=False): np.array([each.price_error.mean() for each in line])
+        errors = [
+            (sweep.name(line[0], size=False), np.array([each.price_error.mean() for each in line]))
             for line in sweep.over_sizes()
-        }
+        ]
         sizes, target = np.array(sweep.sizes), self.scenario.target
         return simulations.plot_sweep(ax, sweep.size_name, sizes, errors, target)
 
@@ -127,12 +127,13 @@ class Simulation(Result):
         ax
             The Matplotlib axes to draw on. The default is a new figure.
         """
-        returns = {
-            self._sweep.name(line[0], fee=False): np.array(
-                [expected_profit(each).mean() / each.worst_case_loss for each in line]
+        returns = [
+            (
+                self._sweep.name(line[0], fee=False),
+                np.array([expected_profit(each).mean() / each.worst_case_loss for each in line]),
             )
             for line in self._sweep.over_fees()
-        }
+        ]
         return simulations.plot_fees(ax, np.sort(self.scenario.fees), returns)
 
     def plot_prices(self, ax: "Axes | None" = None) -> Axes:

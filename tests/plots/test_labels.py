@@ -70,3 +70,9 @@ def test_long_specs_leave_room_for_a_narrow_plot(ax):
     ax.figure.draw_without_rendering()
     assert ax.get_position().width > 0.7
     assert ax.get_legend().get_window_extent().x1 <= ax.figure.bbox.x1
+
+
+@pytest.mark.parametrize("plot", ["plot_price_error", "plot_subsidy", "plot_fee"])
+def test_makers_with_one_name_each_keep_a_line(ax, plot):
+    getattr(mm.simulate(makers=["shannon", "shannon"], runs=2), plot)(ax)
+    assert legend(ax) == ["shannon #1", "shannon #2"]

@@ -1,7 +1,7 @@
 """What makers cost and achieve in a simulation."""
 
 import textwrap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,10 @@ from marketmix._report.plots.timeline import count_along, trace
 
 _BARS = 60
 _TICK_WIDTH = 24  # letters; a longer name beside the axes takes further lines
+
+
+# A name and values for each line. Two makers can have one name, so this is no mapping.
+Lines = Sequence[tuple[str, Floats]]
 
 
 class Profits(NamedTuple):
@@ -63,11 +67,11 @@ def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     return finish(ax, legend)
 
 
-def plot_price_errors(ax: "Axes | None", paths: Mapping[str, Floats]) -> Axes:
+def plot_price_errors(ax: "Axes | None", paths: Lines) -> Axes:
     """Draw each maker's mean price error, given as (runs, stages), as trading goes on."""
     ax = start(ax, "Price error as trading goes on", "Share of the trading done", "Price error")
-    stages = next(iter(paths.values())).shape[1]
-    means = {maker: errors.mean(0) for maker, errors in paths.items()}
+    stages = paths[0][1].shape[1]
+    means = [(maker, errors.mean(0)) for maker, errors in paths]
     legend = _makers(ax, np.arange(1, stages + 1) / stages, means, is_error=True)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.set_xlim(0, 1.02)
@@ -75,7 +79,7 @@ def plot_price_errors(ax: "Axes | None", paths: Mapping[str, Floats]) -> Axes:
 
 
 def plot_sweep(
-    ax: "Axes | None", size: str, sizes: Floats, errors: Mapping[str, Floats], target: float | None
+    ax: "Axes | None", size: str, sizes: Floats, errors: Lines, target: float | None
 ) -> Axes:
     """Draw each maker's price error at each subsidy or liquidity, as `size` names it."""
     from matplotlib.ticker import NullLocator
@@ -86,7 +90,7 @@ def plot_sweep(
     # The target comes first, so that the heights allow for it.
     style: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 3}
     goal = [] if target is None else [(ax.axhline(target, **style), "target")]
-    ordered = {maker: each[order] for maker, each in errors.items()}
+    ordered = [(maker, each[order]) for maker, each in errors]
     legend = _makers(ax, sizes[order], ordered, is_error=True)
     ticks = sizes[order][:: -(-len(order) // 10)]
     ax.set_xscale("log")
@@ -95,7 +99,7 @@ def plot_sweep(
     return finish(ax, legend + goal)
 
 
-def plot_fees(ax: "Axes | None", fees: Floats, returns: Mapping[str, Floats]) -> Axes:
+def plot_fees(ax: "Axes | None", fees: Floats, returns: Lines) -> Axes:
     """Draw the providers' return with each maker, at each of the rising fees."""
     from matplotlib.ticker import PercentFormatter
 
@@ -136,10 +140,10 @@ def plot_tracking(
     return finish(ax, legend + [(key, "truth")] * int(has_truth))
 
 
-def _makers(ax: Axes, x: Floats, heights: Mapping[str, Floats], is_error: bool) -> Legend:
+def _makers(ax: Axes, x: Floats, heights: Lines, is_error: bool) -> Legend:
     """Draw a line for each maker."""
-    lines = [trace(ax, x, each, color=colour(at)) for at, each in enumerate(heights.values())]
+    lines = [trace(ax, x, each, color=colour(at)) for at, (_, each) in enumerate(heights)]
     if is_error:
         rise_from_zero(ax)
     alternate_colours(ax, lines)
-    return list(zip(lines, names(heights, LONGEST_SPEC), strict=True))
+    return list(zip(lines, names((maker for maker, _ in heights), LONGEST_SPEC), strict=True))
