@@ -189,3 +189,12 @@ def test_a_bad_order_is_refused_by_name(call, message):
     with pytest.raises(mm.MarketmixError, match=message):
         call(market)
     assert len(market.orders) == 1
+
+
+def test_an_order_that_a_pool_s_price_jumps_past_is_still_filled_at_its_own():
+    market = mm.Market(5, "product", liquidity=1e-6)
+    market.buy(0, 17)
+    market.place(4, 175, 0.64, trader="ann")
+    assert market.sell(4, 1) == pytest.approx(-0.64)
+    market.settle(4)
+    assert -market.profit <= market.worst_case_loss + 1e-12
