@@ -28,7 +28,8 @@ class Pairing(NamedTuple):
 
     Examples
     --------
-    >>> (row,) = mixability_table("log", "shannon", experts=2).rows
+    >>> import marketmix as mm
+    >>> (row,) = mm.mixability_table("log", "shannon", experts=2).rows
     >>> row.eta, round(row.bound, 4)  # ln 2
     (1.0, 0.6931)
     """
@@ -56,7 +57,8 @@ class MixabilityTable(Result):
 
     Examples
     --------
-    >>> table = mixability_table("log", ["shannon", "quadratic"])
+    >>> import marketmix as mm
+    >>> table = mm.mixability_table("log", ["shannon", "quadratic"])
     >>> table.to_frame().select("entropy", "eta").rows()
     [('shannon', 1.0), ('quadratic', 0.0)]
     """
