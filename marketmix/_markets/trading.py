@@ -14,14 +14,13 @@ from marketmix._contracts.amounts import PLAIN_NUMBERS, per_outcome, positive
 from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._convex.bundle import hold_shares
 from marketmix._convex.pricer import bundle_cost
-from marketmix._copying import synchronised
 from marketmix._errors import MarketmixError
+from marketmix._locking import synchronised
 from marketmix._markets.execution import Execution, Fill, Request
 from marketmix._markets.sequence import checked_sequence, trade_in_turn
 
 # A price this close to a limit, relatively, was traded to it.
 _PRICE_TOLERANCE = 1e-9
-_NO_LIMIT = math.inf
 
 
 class Trading(Execution):
@@ -115,7 +114,7 @@ class Trading(Execution):
                     number = self._outcomes.positions[outcome]
                 except (KeyError, TypeError):
                     number = self._locate(outcome)
-                return self._fill(trader, number, size, 0.0, _NO_LIMIT, quote)
+                return self._fill(trader, number, size, 0.0, math.inf, quote)
         size, spent = _size("buy", shares, amount)
         with self._lock:
             request = Request(self._locate(outcome, given), outcome, given)
@@ -286,7 +285,7 @@ def _size(verb: str, shares: Any, amount: Any) -> tuple[float, float]:
 
 def _limit(given: Any, what: str = "max_cost") -> float:
     if given is None:
-        return _NO_LIMIT
+        return math.inf
     if not isinstance(given, Real) or given != given:
         raise MarketmixError(f"{what} must be a number, not {reprlib.repr(given)}.")
     return float(given)

@@ -1,15 +1,32 @@
 """What makers cost and achieve in a simulation."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import textwrap
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._report.plots.canvas import GREY, LITERAL, Axes, Legend, colour, finish, name, start
+from marketmix._report.plots.canvas import (
+    GREY,
+    LITERAL,
+    Axes,
+    Legend,
+    colour,
+    finish,
+    rise_from_zero,
+    start,
+)
+from marketmix._report.plots.labels import LONGEST_SPEC, name, names
+from marketmix._report.plots.overlaps import alternate_colours, alternate_dashes
 from marketmix._report.plots.timeline import count_along, trace
 
 _BARS = 60
+_TICK_WIDTH = 24  # letters; a longer name beside the axes takes further lines
+
+
+# A name and values for each line. Two makers can have one name, so this is no mapping.
+Lines = Sequence[tuple[str, Floats]]
 
 
 class Profits(NamedTuple):
@@ -43,26 +60,26 @@ def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     seen = mark([-each.largest_loss for each in makers], "x", color="black")
     limits = [-each.worst_case_loss for each in makers]
     worst = mark(limits, "|", color=colour(1), markersize=14, markeredgewidth=2.5)
-    ax.set_yticks(rows, [name(each.maker, 24) for each in makers], **LITERAL)
+    labels = names((each.maker for each in makers), LONGEST_SPEC)
+    ax.set_yticks(rows, [textwrap.fill(label, _TICK_WIDTH) for label in labels], **LITERAL)
     ax.set_ylim(rows[-1] - 0.35, 0.8)
     legend = [(bars, "runs"), (means, "mean"), (seen, "worst market seen"), (worst, "worst case")]
     return finish(ax, legend)
 
 
-def plot_price_errors(ax: "Axes | None", paths: Mapping[str, Floats]) -> Axes:
+def plot_price_errors(ax: "Axes | None", paths: Lines) -> Axes:
     """Draw each maker's mean price error, given as (runs, stages), as trading goes on."""
     ax = start(ax, "Price error as trading goes on", "Share of the trading done", "Price error")
-    legend: Legend = []
-    for position, (maker, errors) in enumerate(paths.items()):
-        done = np.arange(1, errors.shape[1] + 1) / errors.shape[1]
-        legend.append((trace(ax, done, errors.mean(0), color=colour(position)), name(maker)))
+    stages = paths[0][1].shape[1]
+    means = [(maker, errors.mean(0)) for maker, errors in paths]
+    legend = _makers(ax, np.arange(1, stages + 1) / stages, means, is_error=True)
     ax.xaxis.set_major_formatter("{x:.0%}")
-    ax.set(xlim=(0, 1.02), ylim=(0, None))
+    ax.set_xlim(0, 1.02)
     return finish(ax, legend)
 
 
 def plot_sweep(
-    ax: "Axes | None", size: str, sizes: Floats, errors: Mapping[str, Floats], target: float | None
+    ax: "Axes | None", size: str, sizes: Floats, errors: Lines, target: float | None
 ) -> Axes:
     """Draw each maker's price error at each subsidy or liquidity, as `size` names it."""
     from matplotlib.ticker import NullLocator
@@ -70,30 +87,25 @@ def plot_sweep(
     across = "Subsidy (the worst-case loss)" if size == "subsidy" else "Liquidity"
     ax = start(ax, f"What a {size} buys", across, "Price error at the close")
     order = np.argsort(sizes)
-    legend: Legend = [
-        (trace(ax, sizes[order], each[order], color=colour(position)), name(maker))
-        for position, (maker, each) in enumerate(errors.items())
-    ]
-    if target is not None:
-        legend.append((ax.axhline(target, color=GREY, linestyle="--", linewidth=1), "target"))
+    # The target comes first, so that the heights allow for it.
+    style: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 3}
+    goal = [] if target is None else [(ax.axhline(target, **style), "target")]
+    ordered = [(maker, each[order]) for maker, each in errors]
+    legend = _makers(ax, sizes[order], ordered, is_error=True)
     ticks = sizes[order][:: -(-len(order) // 10)]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_ylim(bottom=0)
-    return finish(ax, legend)
+    return finish(ax, legend + goal)
 
 
-def plot_fees(ax: "Axes | None", fees: Floats, returns: Mapping[str, Floats]) -> Axes:
+def plot_fees(ax: "Axes | None", fees: Floats, returns: Lines) -> Axes:
     """Draw the providers' return with each maker, at each of the rising fees."""
     from matplotlib.ticker import PercentFormatter
 
     ax = start(ax, "What a fee earns", "Fee", "Providers' expected return")
     ax.axhline(0, color=GREY, linewidth=0.8)
-    legend: Legend = [
-        (trace(ax, fees, each, color=colour(position)), name(maker))
-        for position, (maker, each) in enumerate(returns.items())
-    ]
+    legend = _makers(ax, fees, returns, is_error=False)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return finish(ax, legend)
@@ -103,20 +115,35 @@ def plot_tracking(
     ax: "Axes | None", maker: str, outcomes: Sequence[Hashable], prices: Floats, truth: Floats
 ) -> Axes:
     """Draw the (turns, outcomes) prices of one market, with the truth where it is known."""
+    from matplotlib.lines import Line2D
+
     has_truth = np.isfinite(truth).any()
     title = f"{'Price against the truth' if has_truth else 'Prices'}: {name(maker)}"
     ax = start(ax, title, "Turns so far", "Price")
     count_along(ax)
     turns, steps = np.arange(len(prices)), {"drawstyle": "steps-post", "marker": ""}
     legend: Legend = []
-    for at, outcome in enumerate(outcomes):
+    truths = []
+    for at, label in enumerate(names(outcomes)):
         legend.append(
-            (
-                trace(ax, turns, prices[:, at], color=colour(at), **steps),
-                f"price of {name(outcome)}",
-            )
+            (trace(ax, turns, prices[:, at], color=colour(at), **steps), f"price of {label}")
         )
         shade = "black" if len(outcomes) == 1 else colour(at)
-        dashed = trace(ax, turns, truth[:, at], color=shade, linestyle="--", linewidth=1, **steps)
-    ax.set_ylim(0, 1.02 if len(outcomes) == 1 else None)
-    return finish(ax, legend + [(dashed, "truth")] * int(has_truth))
+        dashed = {"color": shade, "linestyle": "--", "linewidth": 1, "zorder": 3}
+        truths.append(trace(ax, turns, truth[:, at], **dashed, **steps))
+    rise_from_zero(ax)
+    if len(outcomes) == 1:
+        ax.set_ylim(top=1.02)
+    alternate_colours(ax, [line for line, _ in legend])
+    alternate_dashes(ax, truths)
+    key = Line2D([], [], color="black", linestyle="--", linewidth=1)
+    return finish(ax, legend + [(key, "truth")] * int(has_truth))
+
+
+def _makers(ax: Axes, x: Floats, heights: Lines, is_error: bool) -> Legend:
+    """Draw a line for each maker."""
+    lines = [trace(ax, x, each, color=colour(at)) for at, (_, each) in enumerate(heights)]
+    if is_error:
+        rise_from_zero(ax)
+    alternate_colours(ax, lines)
+    return list(zip(lines, names((maker for maker, _ in heights), LONGEST_SPEC), strict=True))
