@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import io
 import logging
 import sys
@@ -22,12 +23,16 @@ class _BadInput(click.ClickException):
     exit_code = 2
 
 
-class _CompilingNotice(logging.Handler):
-    """Explains the wait, once."""
+class _WhileCompiling(logging.Handler):
+    """Explains the wait once, and shortens it."""
+
+    has_spoken = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo("Compiling for this machine; later runs will start at once.", err=True)
-        logging.getLogger(record.name).removeHandler(self)
+        if not self.has_spoken:
+            click.echo("Compiling for this machine; later runs will start at once.", err=True)
+        self.has_spoken = True
+        gc.freeze()  # the compiler leaves millions of objects, and this process will soon end
 
 
 def command(body: "Callable[..., Result]") -> click.Command:
@@ -46,7 +51,7 @@ def command(body: "Callable[..., Result]") -> click.Command:
     def run(as_json: bool, plugin_files: tuple[str, ...], **options: Any) -> None:
         compiling = logging.getLogger("marketmix.compiling")
         compiling.setLevel(logging.INFO)
-        compiling.handlers, compiling.propagate = [_CompilingNotice()], False
+        compiling.handlers, compiling.propagate = [_WhileCompiling()], False
         try:
             # Whatever a plugin prints must not spoil the JSON.
             with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):

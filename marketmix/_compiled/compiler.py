@@ -16,6 +16,7 @@ from marketmix._compiled.generators import address_of
 from marketmix._compiled.layout import Method, call_python_method
 from marketmix._compiled.linking import options_of
 from marketmix._compiled.lowering import numba_type, signature_of
+from marketmix._compiled.pipeline import pipeline_of
 from marketmix._compiled.stamps import UNKNOWN, stamp_of
 
 _log = logging.getLogger("marketmix.compiling")
@@ -66,6 +67,7 @@ def _standalone(kernel: Definition, *, for_python: bool) -> Any:
         signature_of(kernel),
         stamp_of(kernel),
         no_cpython_wrapper=not for_python,
+        pipeline_class=pipeline_of(kernel),
         **options_of(kernel),
     )
 

@@ -6,25 +6,15 @@ Numba would optimise each callee and generate its machine code first, and then d
 from typing import Any
 
 from numba import types
-from numba.core import codegen, compiler
+from numba.core import compiler
 from numba.core.imputils import lower_constant
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model
 
 from marketmix._compiled.definition import Definition
 from marketmix._compiled.lowering import FixedCall, signature_of
+from marketmix._compiled.pipeline import Unoptimised, pipeline_of
 from marketmix._compiled.stamps import stamp_of
-
-
-class _Unoptimised(codegen.JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 def options_of(kernel: Definition) -> dict[str, Any]:
@@ -44,10 +34,10 @@ def callee_type(kernel: Definition) -> Any:
     options = {"nopython": True, "error_model": "numpy", **options_of(kernel)}
     cpu_target.options.parse_as_flags(flags, options)
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    library = _Unoptimised(target.codegen(), kernel.function.__qualname__)
-    compiled = compiler.compile_extra(
-        typing, target, kernel.function, signature.args, signature.return_type, flags, {}, library
-    )
+    library = Unoptimised(target.codegen(), kernel.function.__qualname__)
+    types_of = signature.args, signature.return_type
+    pipeline = pipeline_of(kernel)(typing, target, library, *types_of, flags, {})
+    compiled = pipeline.compile_extra(kernel.function)
     kernel.linked_stamp = stamp_of(kernel)
     return _CalleeType(compiled)
 

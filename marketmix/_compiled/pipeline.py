@@ -1,0 +1,54 @@
+"""Numba's compiler without the steps that kernels have no use for, which shortens a first run."""
+
+from typing import Any
+
+from numba.core import codegen, compiler
+
+from marketmix._compiled.definition import Definition
+
+# These serve closures, array expressions, `with` and literal types. No built-in kernel has any.
+_NEEDLESS_PASSES = {
+    "DumpParforDiagnostics",
+    "FindLiterallyCalls",
+    "InlineClosureLikes",
+    "InlineInlinables",
+    "LiteralPropagationSubPipelinePass",
+    "LiteralUnroll",
+    "MakeFunctionToJitFunction",
+    "NopythonRewrites",
+    "WithLifting",
+}
+
+
+class _OptimisedOnce(codegen.JITCodeLibrary):
+    """Numba would optimise each function on its own first, and then the whole."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class Unoptimised(_OptimisedOnce):
+    """Code that is only ever linked into other code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Short(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        state = self.state
+        if state.library is None:
+            state.library = _OptimisedOnce(state.targetctx.codegen(), state.func_id.func_qualname)
+            state.library.enable_object_caching()
+        steps = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+        steps.passes = [each for each in steps.passes if each[0].__name__ not in _NEEDLESS_PASSES]
+        steps.finalize()
+        return [steps]
+
+
+def pipeline_of(kernel: Definition) -> type:
+    """A plugin's kernel may use anything that Numba offers, and so takes every step."""
+    return _Short if kernel.is_built_in else compiler.Compiler  # type: ignore[no-any-return]
