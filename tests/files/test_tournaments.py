@@ -76,7 +76,7 @@ def test_the_latest_forecast_before_resolution_stands(read, step):
 
 def test_without_dates_of_resolution_no_question_learns_from_another(read):
     text = (
-        "question,date,y,a,b\np,2024-01-01,{0},.2,.4\np,2024-01-02,{0},.8,\nq,2024-01-09,0,.1,.9\n"
+        "question,date,y,a,b\n1,2024-01-01,{0},.2,.4\n1,2024-01-02,{0},.8,\n2,2024-01-09,0,.1,.9\n"
     )
 
     def chances(**options):
@@ -106,7 +106,7 @@ def test_as_of_hides_later_forecasts_people_and_outcomes(read, refusal):
 
 
 def test_a_wide_tables_revisions_are_one_round(read):
-    text = "question,date,y,a,b\np,2024-01-01,1,.2,.4\np,2024-01-02,1,.8,\nq,2024-01-01,0,.5,.5\n"
+    text = "question,date,y,a,b\n1,2024-01-01,1,.2,.4\n1,2024-01-02,1,.8,\n2,2024-01-01,0,.5,.5\n"
     assert_allclose(read(text).to_array()[:, :, 0], [[0.8, 0.4], [0.5, 0.5]])
 
 
@@ -132,7 +132,7 @@ def test_no_forecast_is_said_to_be_replaced_if_its_revision_was_faulty(read):
 
 
 def test_a_wide_tables_notes_say_how_to_keep_merged_rows_apart(read):
-    text = "question,date,y,a\np,2024-01-01,1,.2\nq,2024-01-02,0,.5\np,2024-01-03,1,.8"
+    text = "question,date,y,a\nq1,2024-01-01,1,.2\nq2,2024-01-02,0,.5\nq1,2024-01-03,1,.8"
     assert "--round '' keeps them apart" in " ".join(read(text).notes)
     assert (len(read(text)), len(read(text, round=""))) == (2, 3)
 
@@ -141,31 +141,3 @@ def test_a_push_is_annulled_unless_it_is_an_outcome(read):
     text = "result,a_home,a_away\nhome,-150,130\naway,100,-120\npush,-110,-110"
     assert list(read(text, odds=True).annulled) == [False, False, True]
     assert read("result,a_win,a_push\nwin,.9,.1\npush,.8,.2").annulled is None
-
-
-@pytest.mark.parametrize("result", [0, 1])
-def test_a_rematch_is_another_round_whatever_its_result(read, result):
-    rows = ["A v B,2023-05-01,1,.6", "C v D,2023-05-02,0,.4", f"A v B,2024-05-01,{result},.3"]
-    forecasts = read("\n".join(["match,date,y,a", *rows]))
-    assert len(forecasts) == 3
-    assert "give --round match" in " ".join(forecasts.notes)
-
-
-@pytest.mark.parametrize("name", ["match", "event", "id", "question"])
-def test_rows_of_one_name_are_revisions_only_if_they_resolve_together(read, name):
-    text = name + ",time,resolved,y,a\np,1,5,1,.6\np,2,{},1,.7\nq,3,4,0,.1"
-    assert (len(read(text.format(5))), len(read(text.format(9)))) == (2, 3)
-
-
-@pytest.mark.parametrize("name", ["event", "id", "event_id", "match_id"])
-@pytest.mark.parametrize("other", [0, 1])
-def test_outcomes_that_agree_do_not_merge_rounds(read, refusal, name, other):
-    text = f"{name},time,y,a\np,1,0,.2\nq,1,{other},.5\np,2,0,.1\np,3,{{}},.3"
-    assert f"--round {name} " in refusal(text.format(0))
-    assert [len(read(text.format(0), round=each)) for each in (name, "")] == [2, 4]
-    assert len(read(text.format(1))) == 4
-
-
-def test_matches_whose_results_always_repeat_are_not_taken_for_rematches(refusal):
-    rows = [f"m{at},{2 * at + late},{at % 2},.5" for at in range(30) for late in (0, 1)]
-    assert "--round match " in refusal("\n".join(["match,time,y,a", *rows]))

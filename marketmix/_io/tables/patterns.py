@@ -43,12 +43,16 @@ def readings(parts: dict[str, Array], outcomes: Outcomes) -> Iterator[tuple[list
                 yield [clock], [horizon]
 
 
+def chance_of_agreeing(outcomes: Outcomes) -> float:
+    """How often two rounds that have nothing to do with each other end alike."""
+    counts = outcomes.frame["observed"].drop_nulls().unique_counts().to_numpy().astype(float)
+    return float((counts**2).sum() / counts.sum() ** 2) if len(counts) else 1.0
+
+
 def enough_repeats(outcomes: Outcomes, rounds: int) -> float:
     """A few repeats prove nothing: outcomes such as a home win agree often enough by chance."""
-    counts = outcomes.frame["observed"].drop_nulls().unique_counts().to_numpy().astype(float)
-    if len(counts) < 2:
+    if (chance := chance_of_agreeing(outcomes)) == 1:
         return np.inf
-    chance = (counts**2).sum() / counts.sum() ** 2
     return float(max(_LEAST_SHARE_REPEATED * rounds, np.log(_LARGEST_CHANCE) / np.log(chance)))
 
 

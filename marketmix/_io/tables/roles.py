@@ -10,17 +10,15 @@ from marketmix._io.cells.table import LINE, Table, some
 from marketmix._io.cells.times import holds_clock_times, holds_dates
 from marketmix._io.tables import headings
 from marketmix._io.tables.annulled import status_columns
-from marketmix._io.tables.horizons import Outcomes
 from marketmix._io.tables.levels import levels_by_model
+from marketmix._io.tables.namesakes import names_rounds
 from marketmix._io.tables.panels import with_shared_count_as_time
-from marketmix._io.tables.patterns import enough_repeats
 from marketmix._io.tables.timing import settle_timing
 
 OF_A_ROUND = ("round", "series", "unit", "horizon", "time", "resolved", "observed")
 _LONG_ONLY = ("expert", "outcome", "probability", "value", "quantile", "confidence")
 _MAY_BE_SEVERAL = ("observed", "round", "series", "unit")
 _NUMBERS = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
-_FIXTURES = ("match", "game")
 
 
 @attrs.frozen
@@ -166,8 +164,11 @@ def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, 
         parts = filter(None, map(table.find, CALENDAR))
         found["round"] = [part for part in parts if _suits(table, "round", part, found)]
     is_a_name = _tells_rounds_apart(table, Roles(found, []), folded(name))
-    if folded(name) in headings.COUNTING and "time" not in (*found, *stated):
-        table = with_shared_count_as_time(table, found)
+    if folded(name) in headings.COUNTING:
+        if "time" not in (*found, *stated):
+            table = with_shared_count_as_time(table, found)
+    elif not is_a_name and "time" in found and not {"expert", "horizon"} & {*found}:
+        table, is_a_name = names_rounds(table, found)
     if not is_a_name:
         del found["round"]
     return table
@@ -185,44 +186,7 @@ def _tells_rounds_apart(table: Table, roles: Roles, name: str) -> bool:
         return not ("time" in roles and name == "id" and count() == len(table))
     if "time" not in roles:
         return count("unit", "horizon") == len(table)
-    return count() == len(table) or (
-        count("time") == len(table) and _is_revised(table, roles, name)
-    )
-
-
-def _is_revised(table: Table, roles: Roles, name: str) -> bool:
-    """Whether a wide table's rows of one name are forecasts of one thing, with one outcome.
-
-    Outcomes can disprove it, but not prove it: those of different rounds may agree.
-    """
-    if name in headings.COUNTING or "horizon" in roles:
-        return False
-    column, named = roles["round"], roles.of("round", "series")
-    rounds = table.frame.select(pl.struct(named).rank("dense")).to_series().to_numpy()
-    outcomes = Outcomes.of(table, roles.of("observed"), [])
-    is_possible = (repeats := outcomes.repeats(rounds, table.frame[LINE].to_numpy())) >= 0
-    if is_possible and "resolved" in roles:
-        ends = pl.DataFrame({"round": rounds, "end": table.labels(roles["resolved"])}).unique()
-        if ends["round"].is_unique().all():
-            return True
-        is_possible = ends.drop_nulls()["round"].is_unique().all()
-    if is_possible and name.startswith("question"):
-        return True
-    if name in _FIXTURES:  # the same sides often meet again, and only many equal results are odd
-        is_doubtful = repeats >= enough_repeats(outcomes, 0)
-    else:
-        is_doubtful = pl.Series(rounds).filter(outcomes.are_given()).is_duplicated().any()
-    if is_possible and is_doubtful:
-        raise MarketmixError(
-            f"Rows with the same {column!r} have the same outcome, so they may revise one forecast "
-            f"or be different rounds. Give --round {column} to score only the latest of them, or "
-            "--round '' to score each."
-        )
-    table.notes.append(
-        f"Rows with the same {column} were read as different rounds. If they revise one "
-        f"forecast, give --round {column}."
-    )
-    return False
+    return count() == len(table)
 
 
 def _no_observed(table: Table) -> MarketmixError:
