@@ -118,3 +118,33 @@ def test_two_games_on_one_day_of_a_series_stay_two(read):
     days = [("01T12:00", "01"), ("02T12:00", "02"), ("02T18:00", "02")]
     rows = [("A v B", f"2024-01-{made}", f"2024-01-{end}", "1", ".5") for made, end in days]
     assert len(read(table("game,time,resolved,y,a", rows))) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("question,date,resolved,y", ("Rain?", 0, 1, "1"), ("Rain?", 7, 8, "1")),
+        ("question,date,y", ("Rain?", 0, "1"), ("Rain?", 7, "")),
+        ("match,date,y", ("A v B", 0, "1"), ("A v B", 7, "1")),
+    ],
+)
+def test_a_long_table_does_not_merge_a_name_that_comes_back(read, refusal, header, first, second):
+    name = header.partition(",")[0]
+    text = table(header + ",user,p", [(*first, "u", ".2"), (*second, "u", ".7")])
+    assert f"--round {name},date " in refusal(text)
+    assert_allclose(read(text, round=f"{name},date").to_array()[:, 0, 0], [0.2, 0.7])
+    assert_allclose(read(text, round=name).to_array()[:, 0, 0], [0.7])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "question,time,resolved,y,user,p p,1,5,1,u,.2 p,2,9,1,u,.7",  # it was put off
+        "question,time,y,user,p p,1,,u,.2 p,2,1,u,.7",
+        "question,time,y,user,p p,1,1,u,.2 p,2,,v,.7",
+        "match,time,y,user,p 17,1,1,u,.2 17,2,1,u,.7",
+        "match,time,y,user,p p,2024-01-01T09:00,1,u,.2 p,2024-01-01T14:00,1,u,.7",
+    ],
+)
+def test_a_long_tables_plain_revisions_are_one_round(read, text):
+    assert len(read(text.replace(" ", "\n"))) == 1

@@ -10,6 +10,7 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import Table
 from marketmix._io.tables.headings import says_settled
+from marketmix._io.tables.recurring import require_one_round_a_name
 from marketmix._io.tables.roles import Roles
 from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
@@ -22,6 +23,7 @@ def standing_rounds(table: Table, roles: Roles) -> Rounds:
     if "time" not in roles:
         table.options.refuse(["as_of"], "a table without times")
         return rounds
+    require_one_round_a_name(rounds)
     made, notes = rounds.moments["time"], list[str]()
     is_dropped = is_late = _are_late(rounds)
     if as_of is None and not is_late.any():
