@@ -146,9 +146,7 @@ class Entries:
             "experts": self.pool.experts,
             "keys": keys_of(self.rounds),
         }
-        options = self.rounds.table.options
-        is_settled = "resolved" in details or options.resolved == "" or options.delay is not None
-        if self.is_revised and not is_settled:
+        if self.is_revised and self.rounds.lacks_ends():
             # A question may stay open long after its last revision.
             last = self.rounds.latest("time")
             details["resolved"] = np.full_like(last, last.max())

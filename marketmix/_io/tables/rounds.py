@@ -136,11 +136,11 @@ class Rounds:
     def details(self) -> dict[str, Any]:
         """The keywords that describe these rounds to `Forecasts`."""
         details: dict[str, Any] = {role: self._noted_latest(role) for role in self.moments}
-        if len(details) == 2 and self._is_due_by_the_day():
-            details["resolved"] = details["resolved"] + _LAST_SECOND_OF_A_DAY
-        if len(details) == 2 and "cutoff" in folded(self.roles["time"]):
-            details["resolved"] = _just_before(details["resolved"])
-            self.heads.notes.append(f"An outcome at or before the {self.roles['time']} is known.")
+        if len(details) == 2:
+            details["resolved"] = self.known_after(self.moments["time"])
+            if self._has_cutoff:
+                made = self.roles["time"]
+                self.heads.notes.append(f"An outcome at or before the {made} is known.")
         details["delay"] = self.heads.options.delay
         if self._annulled is not None:
             details["annulled"] = np.bincount(self.ids, self._annulled, len(self)) > 0
@@ -153,6 +153,18 @@ class Rounds:
             details["series"] = self.by_round(self.series).to_numpy()
         details["kept"] = {name: self._kept(name) for name in self.roles.kept}
         return details
+
+    def known_after(self, moments: Array) -> Array:
+        """The time after which each outcome may be used, by forecasts made at such `moments`."""
+        known = self.latest("resolved")
+        if self._is_due_by_the_day(moments):
+            known = known + _LAST_SECOND_OF_A_DAY
+        return _just_before(known) if self._has_cutoff else known
+
+    def lacks_ends(self) -> bool:
+        """Whether nothing says when the outcomes came."""
+        options = self.table.options
+        return "resolved" not in self.roles and options.resolved != "" and options.delay is None
 
     def reorder(self, order: Integers) -> None:
         """Number the rounds afresh, in this order."""
@@ -169,9 +181,13 @@ class Rounds:
             return due
         return pl.Series(due).dt.offset_by(period).dt.offset_by("-1s").to_numpy()
 
-    def _is_due_by_the_day(self) -> bool:
+    @property
+    def _has_cutoff(self) -> bool:
+        return "cutoff" in folded(self.roles["time"])
+
+    def _is_due_by_the_day(self, made: Array) -> bool:
         """Whether forecasts have times of day and outcomes only dates, and so may come all day."""
-        made, due = self.moments.values()
+        due = self.moments["resolved"]
         if not made.dtype.kind == due.dtype.kind == "M" or (made == made.astype("M8[D]")).all():
             return False
         first = self.heads.take(np.arange(min(len(due), _SAMPLE_ROWS)))

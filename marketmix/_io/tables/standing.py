@@ -5,10 +5,10 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array
-from marketmix._data.timing import as_times
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.spelling import MISSING
 from marketmix._io.cells.table import Table
+from marketmix._io.tables.as_of import are_known, moment_of
 from marketmix._io.tables.headings import says_settled
 from marketmix._io.tables.recurring import require_one_round_a_name
 from marketmix._io.tables.roles import Roles
@@ -30,9 +30,8 @@ def standing_rounds(table: Table, roles: Roles) -> Rounds:
         return rounds
     is_hidden = np.zeros(len(rounds), bool)
     if as_of is not None:
-        moment, last = _moment(as_of, made), rounds.latest("time")
-        known = rounds.latest("resolved") if "resolved" in roles else last
-        is_hidden = np.where(np.isnan(known), last, known) > moment
+        moment = moment_of(as_of, made)
+        is_hidden = ~are_known(rounds, moment)
         is_dropped, is_late = is_late | (made > moment), is_late & (made <= moment)
         notes.append(f"Read the table as of {as_of}, without later forecasts and outcomes.")
     notes += [_late_note(rounds, is_late)] if is_late.any() else []
@@ -78,18 +77,6 @@ def _late_note(rounds: Rounds, is_late: Array) -> str:
         else counted(len(rows), "row")
     )
     return f"Left out {count} made after the round had resolved. The first is at {place}."
-
-
-def _moment(given: object, like: Array) -> Array:
-    is_dated = like.dtype.kind == "M"
-    try:
-        moment = as_times([given if is_dated else float(str(given))], "as_of")
-    except ValueError:
-        moment = np.array([np.nan])
-    if moment.dtype != like.dtype or np.isnan(moment[0]):
-        wanted = "a date such as 2024-01-31 or 2024-01-31T18:00" if is_dated else "a number"
-        raise MarketmixError(f"--as-of must be {wanted}, like the table's times, not {given!r}.")
-    return moment
 
 
 def _with_outcomes_in_every_row(rounds: Rounds) -> pl.DataFrame:
