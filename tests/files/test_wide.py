@@ -128,3 +128,15 @@ def test_a_pandas_index_names_rounds_and_is_no_expert():
         forecasts = mm.read_forecasts(frame.set_axis(index))
         assert forecasts.experts == ("a",)
         assert_array_equal(forecasts.time, np.array(["2024-01-01", "2024-01-08"], "datetime64"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "date,series,y,a 2024-01-01,x,1,2.5 2024-01-01,z,2,2.5 2024-01-01,Total,3,5.2",
+        "date,demand,y,a 2024-01-01,low,1,2.5 2024-01-02,high,2,2.5 2024-01-03,average,3,5.2",
+        "y,a_low,a_average,a_high low,.2,.3,.5 high,.2,.3,.5 average,.2,.3,.5",
+    ],
+)
+def test_a_last_round_is_not_taken_for_a_row_of_totals(read, text):
+    assert len(read(text.replace(" ", "\n"))) == 3

@@ -12,6 +12,7 @@ from marketmix._data.chances import plain, yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
+from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates
 from marketmix._io.tables import headings
@@ -155,9 +156,20 @@ def without_summary(table: Table) -> Table:
     for column, cell in last.frame.row(0, named=True).items():
         is_summary = isinstance(cell, str) and _SUMMARY_ROW.fullmatch(cell.strip())
         if is_summary and len(table) > 2 and (table.frame[column] == cell).sum() == 1:
+            if _is_a_round(last, column, cell.strip()):
+                return table
             table.notes.append(f"Skipped the last row, {cell.strip()}.")
             return attrs.evolve(table, frame=table.frame.head(-1))
     return table
+
+
+def _is_a_round(row: Table, column: str, word: str) -> bool:
+    """Whether a row with a word such as "average" has a date, or has that word for its outcome."""
+    is_outcome = folded(column) in row.options.headings("observed") and (
+        word in row.options.outcomes or any(folded(word) in folded(name) for name in row.columns)
+    )
+    dates = [name for name in row.columns if not holds_numbers(row, name)]
+    return is_outcome or any(holds_dates(row, name) for name in dates)
 
 
 def _could_be_expert(table: Table, column: str) -> bool:
