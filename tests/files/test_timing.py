@@ -395,3 +395,17 @@ def test_weeks_that_start_again_with_an_unknown_label_are_refused(read, refusal)
 
 def test_a_stream_needs_the_year_of_a_shared_week(refusal):
     assert "next year's" in refusal("week,store,y,a\n1,p,5,3.5\n1,q,6,3.5", partial=True)
+
+
+@pytest.mark.parametrize("clock", ["resolved", "target_time", "valid_date"])
+@pytest.mark.parametrize("horizon", ["horizon", "note"])
+def test_a_delay_counts_from_a_lone_time_of_resolution(read, clock, horizon):
+    rows = [f"2024-01-0{day},3,1,.9,.1" for day in range(1, 6)]
+    forecasts = read("\n".join([f"{clock},{horizon},y,a,b", *rows]), delay="3d", experts="a,b")
+    assert mm.replay(forecasts, "bayes").predictions[:, 0] == pytest.approx([0.5] * 4 + [0.82])
+
+
+def test_a_later_batch_with_one_horizon_does_not_guess_what_its_date_means(read, refusal):
+    text = "date,lead_days,y,a\n2026-01-04,2,12,13.5"
+    assert "--resolved date" in refusal(text, partial=True)
+    assert read(text, partial=True, resolved="date").time[0] == np.datetime64("2026-01-02")

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats
+from marketmix._data.timing import as_delay
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers
 from marketmix._io.cells.table import Table
@@ -115,7 +116,9 @@ def _relation(
     repeats, is_constant = outcomes.repeats(moments, counts), (counts == counts[0]).all()
     is_named_target = "resolved" in search.found or headings.says_target(clock)
     is_target = bool(options.resolved) or repeats > 0 or (is_named_target and not repeats)
-    is_origin = options.time or repeats < 0 or headings.says_origin(clock) or is_constant
+    # With one horizon either reading learns alike, but a stream's earlier batches may have had more.
+    is_moot = is_constant and not options.partial
+    is_origin = options.time or repeats < 0 or headings.says_origin(clock) or is_moot
     if (is_target and options.time) or not (is_target or is_origin):
         raise MarketmixError(
             f"Beside {horizon!r}, the column {clock!r} may say when the forecasts were made "
@@ -143,6 +146,8 @@ def _by_resolved(search: Search, known: str) -> Table:
     """Without a time, no forecast can have used an outcome that came with or after its own."""
     moments = times(attrs.evolve(search.table, notes=[]), known)
     search.found["time"] = [name := f"{known} (filled)" if np.isnan(moments).any() else known]
+    if as_delay(search.options.delay):  # a round that has `resolved` would not wait for it
+        del search.found["resolved"]
     if name == known:
         return search.table
     return _with(search, name, np.where(np.isnan(moments), np.fmax.reduce(moments), moments))
