@@ -103,3 +103,24 @@ def test_one_expert_may_answer_two_questions_a_day(read):
 def test_numbered_rounds_keep_their_spelling_and_come_in_order(labels, expected):
     frame = pl.DataFrame({"round": labels, "ann": [1.5] * 3, "bo": 2.5, "observed": 3.5})
     assert list(mm.read_forecasts(frame).rounds) == expected
+
+
+@pytest.mark.parametrize("late", ["13:00", "1:00 PM"])
+def test_times_of_day_beside_dates_order_revisions(read, late):
+    rows = [f"2024-01-02,{late},.9", "2024-01-02,9:00,.1", "2024-01-01,9:00,.5"]
+    for turn in range(3):
+        lines = [f"q,u,1,{row}" for row in rows[turn:] + rows[:turn]]
+        assert read("\n".join(["question,user,y,date,time,p", *lines])).values[0, 0] == 0.9
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,y,a 10:00,1,.9 10:00,1,.9 11:00,0,.9",
+        "round,expert,time,y,p p,u,10:00,1,.9 q,u,10:00,1,.9 r,u,11:00,0,.9",
+    ],
+)
+def test_rounds_at_one_time_of_day_do_not_learn_from_each_other_unasked(read, refusal, text):
+    text = text.replace(" ", "\n")
+    assert "--time ''" in refusal(text)
+    assert len(read(text, time="")) == len(read(text.replace("10:00", "09:00", 1))) == 3

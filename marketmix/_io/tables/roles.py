@@ -13,6 +13,7 @@ from marketmix._io.tables.annulled import status_columns
 from marketmix._io.tables.levels import levels_by_model
 from marketmix._io.tables.namesakes import names_rounds
 from marketmix._io.tables.panels import with_shared_count_as_time
+from marketmix._io.tables.times_of_day import with_times_of_day
 from marketmix._io.tables.timing import settle_timing
 
 OF_A_ROUND = ("round", "series", "unit", "horizon", "time", "resolved", "observed")
@@ -84,7 +85,7 @@ def find_roles(table: Table) -> tuple[Table, Roles]:
         raise _no_observed(table)
     kept, table = matching("column", options.keep, table.columns), settle_timing(table, found)
     if not is_bare:
-        table = _settle_rounds(table, found, stated)
+        table = with_times_of_day(_settle_rounds(table, found, stated), found)
     if status := status_columns(table, Roles(found, []).others(table)):
         found["status"] = status
     said = [
