@@ -148,3 +148,9 @@ def test_a_long_table_does_not_merge_a_name_that_comes_back(read, refusal, heade
 )
 def test_a_long_tables_plain_revisions_are_one_round(read, text):
     assert len(read(text.replace(" ", "\n"))) == 1
+
+
+def test_a_result_that_comes_again_is_in_doubt_without_times_too(read, refusal):
+    text = "match,y,a\nA v B,1,.9\nA v B,{},.8\nC v D,0,.4"
+    assert "--round ''" in refusal(text.format(1))
+    assert len(read(text.format(1), round="")) == len(read(text.format(0))) == 3

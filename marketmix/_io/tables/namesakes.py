@@ -36,7 +36,7 @@ def names_rounds(table: Table, found: dict[str, list[str]]) -> tuple[Table, bool
     column = found["round"][0]
     name, outcomes = folded(column), Outcomes.of(table, found["observed"], [])
     rows = _beside_the_last(table, found, outcomes)
-    pairs = rows.filter(pl.col("gap").is_not_null())
+    pairs = rows.drop_nulls("gap")
     later = pairs.filter(pl.col("gap") > 0)
     if later["ends_alike"].any() and not (pairs["ends_alike"] & pairs["differs"]).any():
         if not pairs["is_apart"].any():
@@ -65,6 +65,20 @@ def names_rounds(table: Table, found: dict[str, list[str]]) -> tuple[Table, bool
     return table, False
 
 
+def require_no_untimed_revisions(table: Table, found: dict[str, list[str]]) -> None:
+    """Without times, each row is a round and learns from those above."""
+    column = found["round"][0]
+    if folded(column) == "id" or table.options.time == "":
+        return
+    outcomes = Outcomes.of(table, found["observed"], [])
+    if _may_be_revised(_beside_the_last(table, found, outcomes).drop_nulls("gap"), outcomes):
+        raise MarketmixError(
+            f"Rows with the same {column!r} have the same outcome, so they may revise one "
+            f"forecast. If they do, add a column of times and give --round {column}. If they are "
+            "different rounds, give --round ''."
+        )
+
+
 def are_numbered(names: pl.Series) -> bool:
     """Whether names are such as 17 and q17. Unlike a wording, a number is not given out twice."""
     return all(map(_NUMBERED.fullmatch, names.drop_nulls().unique()))
@@ -74,7 +88,7 @@ def _beside_the_last(table: Table, found: dict[str, list[str]], outcomes: Outcom
     """The rows by name and time, and how each compares with the last one of its name."""
     quiet = attrs.evolve(table, notes=[])
     named = [name for role in ("round", "series", "unit") for name in found.get(role, [])]
-    made = times(quiet, found["time"][0])
+    made = times(quiet, found["time"][0]) if "time" in found else np.arange(len(table), dtype=float)
     due = times(quiet, found["resolved"][0]) if "resolved" in found else np.full(len(made), np.nan)
     is_seasonal = folded(named[0]) in FIXTURES and made.dtype.kind == "M"
     labels = pl.DataFrame({str(index): table.labels(name) for index, name in enumerate(named)})

@@ -11,7 +11,7 @@ from marketmix._io.cells.times import holds_clock_times, holds_dates
 from marketmix._io.tables import headings
 from marketmix._io.tables.annulled import status_columns
 from marketmix._io.tables.levels import levels_by_model
-from marketmix._io.tables.namesakes import names_rounds
+from marketmix._io.tables.namesakes import names_rounds, require_no_untimed_revisions
 from marketmix._io.tables.panels import with_shared_count_as_time
 from marketmix._io.tables.times_of_day import with_times_of_day
 from marketmix._io.tables.timing import settle_timing
@@ -168,8 +168,11 @@ def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, 
     if folded(name) in headings.COUNTING:
         if "time" not in (*found, *stated):
             table = with_shared_count_as_time(table, found)
-    elif not is_a_name and "time" in found and not {"expert", "horizon"} & {*found}:
-        table, is_a_name = names_rounds(table, found)
+    elif not is_a_name and not {"expert", "horizon"} & {*found}:
+        if "time" in found:
+            table, is_a_name = names_rounds(table, found)
+        else:
+            require_no_untimed_revisions(table, found)
     if not is_a_name:
         del found["round"]
     return table
