@@ -27,7 +27,8 @@ class Roles:
     """The columns in each role that is filled, and those to carry into the output.
 
     Beside the roles that options can name, `levels` holds a long table's columns of quantiles,
-    `status` any column that says that a round was annulled, and `calendar` the parts of a date.
+    `status` any column that says that a round was annulled, `calendar` the parts of a date, and
+    `clock` the times of day that were joined to the dates.
     """
 
     columns: dict[str, list[str]]

@@ -20,10 +20,11 @@ def with_times_of_day(table: Table, found: dict[str, list[str]]) -> Table:
         roles = ("round", "series", "unit", "horizon", "expert", "outcome", "quantile", "time")
         cell = {name for role in roles for name in found.get(role, [])}
         is_bare = not any(":" in text for text in table.sample(day))
-        if is_bare and table.frame.n_unique([*cell]) < table.frame.n_unique([*cell, clock]):
-            found["time"] = [name := f"{day} + {clock}"]
+        cells = table.frame.n_unique([*cell]) if is_bare else len(table)
+        if cells < len(table) and cells < table.frame.n_unique([*cell, clock]):
+            found["clock"] = [clock]
             parts = map(table.labels, (day, clock))
-            joined = pl.concat_str(parts, separator=" ", ignore_nulls=True).alias(name)
+            joined = pl.concat_str(parts, separator=" ", ignore_nulls=True).alias(day)
             return attrs.evolve(table, frame=table.frame.with_columns(joined))
     return table
 
