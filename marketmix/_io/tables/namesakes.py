@@ -15,12 +15,12 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table
 from marketmix._io.cells.times import times
-from marketmix._io.tables import headings
 from marketmix._io.tables.horizons import Outcomes
 from marketmix._io.tables.patterns import chance_of_agreeing, enough_repeats
 
 FIXTURES = ("match", "game")
 _NUMBERED = re.compile(r"(q|question)?[ _#-]*\d[\d._-]*[a-z]?", re.IGNORECASE)
+_SAMPLE_ROWS = 20_000
 _MICROSECONDS_IN_A_SEASON = 300 * 86_400e6
 # A rematch shows that sides meet again after such a gap, but not after a far shorter one.
 _FAR_SHORTER = 0.1
@@ -70,8 +70,12 @@ def require_no_untimed_revisions(table: Table, found: dict[str, list[str]]) -> N
     column = found["round"][0]
     if folded(column) == "id" or table.options.time == "":
         return
-    outcomes = Outcomes.of(table, found["observed"], [])
-    if _may_be_revised(_beside_the_last(table, found, outcomes).drop_nulls("gap"), outcomes):
+    for rows in (attrs.evolve(table, frame=table.frame.head(_SAMPLE_ROWS)), table):
+        outcomes = Outcomes.of(rows, found["observed"], [])
+        pairs = _beside_the_last(rows, found, outcomes).drop_nulls("gap")
+        if len(rows) == len(table) or pairs["differs"].any():  # the first rows settle most tables
+            break
+    if _may_be_revised(pairs, outcomes):
         raise MarketmixError(
             f"Rows with the same {column!r} have the same outcome, so they may revise one "
             f"forecast. If they do, add a column of times and give --round {column}. If they are "

@@ -5,11 +5,13 @@ import polars as pl
 
 from marketmix._arrays import Array
 from marketmix._io.cells.options import folded
+from marketmix._io.cells.table import as_labels
 from marketmix._io.tables.horizons import Outcomes
 from marketmix._io.tables.namesakes import FIXTURES, are_numbered
 from marketmix._io.tables.patterns import enough_repeats
 from marketmix._io.tables.rounds import Rounds
 
+_SAMPLE_ROWS = 50_000
 
 
 def require_one_round_a_name(rounds: Rounds) -> None:
@@ -62,27 +64,28 @@ def _meets_again(rounds: Rounds) -> Array:
     roles = rounds.roles
     if folded(roles["round"]) not in FIXTURES or "resolved" in roles:
         return np.empty(0, int)
-    made = pl.col("made")
+    made, enough = pl.col("made"), enough_repeats(_outcomes(rounds), 0)
     gap = made - made.min().over("round", "expert")
-    is_dated = rounds.moments["time"].dtype.kind == "M"
-    again = _rows(rounds).filter((gap.dt.total_days() if is_dated else gap) > 0)
-    is_proven = again["round"].n_unique() >= enough_repeats(_outcomes(rounds), 0)
-    if is_proven or are_numbered(rounds.heads.labels(roles["round"])):
-        return np.empty(0, int)
-    return again["head"].to_numpy()
+    is_later = (gap.dt.total_days() if rounds.moments["time"].dtype.kind == "M" else gap) > 0
+    for count in (_SAMPLE_ROWS, len(rounds.table)):  # the first rows settle most tables
+        again = _rows(rounds, count).filter(is_later)
+        if again["round"].n_unique() >= enough:
+            return np.empty(0, int)
+    is_numbered = are_numbered(rounds.by_round(rounds.heads.labels(roles["round"])))
+    return np.empty(0, int) if is_numbered else again["head"].to_numpy()
 
 
 def _outcomes(rounds: Rounds) -> Outcomes:
     return Outcomes.of(rounds.heads, rounds.roles.of("observed"), [])
 
 
-def _rows(rounds: Rounds) -> pl.DataFrame:
-    heads = rounds.head_of_rows()
+def _rows(rounds: Rounds, count: int | None = None) -> pl.DataFrame:
+    heads = rounds.head_of_rows()[:count]
     return pl.DataFrame(
         {
             "head": heads,
             "round": rounds.ids[heads],
             "made": rounds.moments["time"][heads],
-            "expert": rounds.table.labels(rounds.roles["expert"]),
+            "expert": as_labels(rounds.table.frame[rounds.roles["expert"]][:count]),
         }
     )

@@ -116,7 +116,7 @@ def _relation(
     repeats, is_constant = outcomes.repeats(moments, counts), (counts == counts[0]).all()
     is_named_target = "resolved" in search.found or headings.says_target(clock)
     is_target = bool(options.resolved) or repeats > 0 or (is_named_target and not repeats)
-    # With one horizon either reading learns alike, but a stream's earlier batches may have had more.
+    # With one horizon either reading learns alike, but earlier batches may have had more.
     is_moot = is_constant and not options.partial
     is_origin = options.time or repeats < 0 or headings.says_origin(clock) or is_moot
     if (is_target and options.time) or not (is_target or is_origin):
