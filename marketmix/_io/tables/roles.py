@@ -10,17 +10,16 @@ from marketmix._io.cells.table import LINE, Table, some
 from marketmix._io.cells.times import holds_clock_times, holds_dates
 from marketmix._io.tables import headings
 from marketmix._io.tables.annulled import status_columns
-from marketmix._io.tables.horizons import Outcomes
 from marketmix._io.tables.levels import levels_by_model
+from marketmix._io.tables.namesakes import names_rounds, require_no_untimed_revisions
 from marketmix._io.tables.panels import with_shared_count_as_time
-from marketmix._io.tables.patterns import enough_repeats
+from marketmix._io.tables.times_of_day import with_times_of_day
 from marketmix._io.tables.timing import settle_timing
 
 OF_A_ROUND = ("round", "series", "unit", "horizon", "time", "resolved", "observed")
 _LONG_ONLY = ("expert", "outcome", "probability", "value", "quantile", "confidence")
 _MAY_BE_SEVERAL = ("observed", "round", "series", "unit")
 _NUMBERS = [*USUAL_NAMES["probability"], *USUAL_NAMES["value"]]
-_FIXTURES = ("match", "game")
 
 
 @attrs.frozen
@@ -28,7 +27,8 @@ class Roles:
     """The columns in each role that is filled, and those to carry into the output.
 
     Beside the roles that options can name, `levels` holds a long table's columns of quantiles,
-    `status` any column that says that a round was annulled, and `calendar` the parts of a date.
+    `status` any column that says that a round was annulled, `calendar` the parts of a date, and
+    `clock` the times of day that were joined to the dates.
     """
 
     columns: dict[str, list[str]]
@@ -86,7 +86,7 @@ def find_roles(table: Table) -> tuple[Table, Roles]:
         raise _no_observed(table)
     kept, table = matching("column", options.keep, table.columns), settle_timing(table, found)
     if not is_bare:
-        table = _settle_rounds(table, found, stated)
+        table = with_times_of_day(_settle_rounds(table, found, stated), found)
     if status := status_columns(table, Roles(found, []).others(table)):
         found["status"] = status
     said = [
@@ -166,8 +166,14 @@ def _settle_rounds(table: Table, found: dict[str, list[str]], stated: dict[str, 
         parts = filter(None, map(table.find, CALENDAR))
         found["round"] = [part for part in parts if _suits(table, "round", part, found)]
     is_a_name = _tells_rounds_apart(table, Roles(found, []), folded(name))
-    if folded(name) in headings.COUNTING and "time" not in (*found, *stated):
-        table = with_shared_count_as_time(table, found)
+    if folded(name) in headings.COUNTING:
+        if "time" not in (*found, *stated):
+            table = with_shared_count_as_time(table, found)
+    elif not is_a_name and not {"expert", "horizon"} & {*found}:
+        if "time" in found:
+            table, is_a_name = names_rounds(table, found)
+        else:
+            require_no_untimed_revisions(table, found)
     if not is_a_name:
         del found["round"]
     return table
@@ -185,44 +191,7 @@ def _tells_rounds_apart(table: Table, roles: Roles, name: str) -> bool:
         return not ("time" in roles and name == "id" and count() == len(table))
     if "time" not in roles:
         return count("unit", "horizon") == len(table)
-    return count() == len(table) or (
-        count("time") == len(table) and _is_revised(table, roles, name)
-    )
-
-
-def _is_revised(table: Table, roles: Roles, name: str) -> bool:
-    """Whether a wide table's rows of one name are forecasts of one thing, with one outcome.
-
-    Outcomes can disprove it, but not prove it: those of different rounds may agree.
-    """
-    if name in headings.COUNTING or "horizon" in roles:
-        return False
-    column, named = roles["round"], roles.of("round", "series")
-    rounds = table.frame.select(pl.struct(named).rank("dense")).to_series().to_numpy()
-    outcomes = Outcomes.of(table, roles.of("observed"), [])
-    is_possible = (repeats := outcomes.repeats(rounds, table.frame[LINE].to_numpy())) >= 0
-    if is_possible and "resolved" in roles:
-        ends = pl.DataFrame({"round": rounds, "end": table.labels(roles["resolved"])}).unique()
-        if ends["round"].is_unique().all():
-            return True
-        is_possible = ends.drop_nulls()["round"].is_unique().all()
-    if is_possible and name.startswith("question"):
-        return True
-    if name in _FIXTURES:  # the same sides often meet again, and only many equal results are odd
-        is_doubtful = repeats >= enough_repeats(outcomes, 0)
-    else:
-        is_doubtful = pl.Series(rounds).filter(outcomes.are_given()).is_duplicated().any()
-    if is_possible and is_doubtful:
-        raise MarketmixError(
-            f"Rows with the same {column!r} have the same outcome, so they may revise one forecast "
-            f"or be different rounds. Give --round {column} to score only the latest of them, or "
-            "--round '' to score each."
-        )
-    table.notes.append(
-        f"Rows with the same {column} were read as different rounds. If they revise one "
-        f"forecast, give --round {column}."
-    )
-    return False
+    return count() == len(table)
 
 
 def _no_observed(table: Table) -> MarketmixError:
