@@ -27,6 +27,11 @@ Ids = Annotated[NDArray[np.uint32], ArrayKind("uint32", 1)]
 _CACHE_LINE = 64
 
 
+def aligned_vectors(count: int, size: int) -> list[Vector]:
+    """Several `aligned_zeros`."""
+    return [aligned_zeros(size) for _ in range(count)]
+
+
 def aligned_zeros(size: int) -> Vector:
     """Zeros that start on a cache line. A load must wait for a store that straddles two."""
     room = np.zeros(size + _CACHE_LINE // 8)

@@ -20,15 +20,11 @@ _NEEDLESS_PASSES = {
 }
 
 
-class _OptimisedOnce(codegen.JITCodeLibrary):
-    """Numba would optimise each function on its own first, and then the whole."""
+class Unoptimised(codegen.JITCodeLibrary):
+    """Code that is only ever linked into other code."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-
-
-class Unoptimised(_OptimisedOnce):
-    """Code that is only ever linked into other code."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -39,11 +35,7 @@ class Unoptimised(_OptimisedOnce):
 
 class _Short(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
-        state = self.state
-        if state.library is None:
-            state.library = _OptimisedOnce(state.targetctx.codegen(), state.func_id.func_qualname)
-            state.library.enable_object_caching()
-        steps = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
+        steps = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         steps.passes = [each for each in steps.passes if each[0].__name__ not in _NEEDLESS_PASSES]
         steps.finalize()
         return [steps]

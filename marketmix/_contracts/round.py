@@ -1,9 +1,14 @@
 """`Round`: what a compiled rule is shown, and where it writes."""
 
+import math
+
 import numpy as np
 
 from marketmix._arrays import Ids, Matrix, Vector
 from marketmix._compiled import Struct, as_rows, as_vector, kernel
+
+# Past this, dividing each weight costs more than its last bit is worth.
+_MANY_EXPERTS = 100
 
 
 class Round(Struct):
@@ -72,8 +77,12 @@ class Round(Struct):
         is_quick = len(prediction) == 1 and len(weights) > 1
         if is_quick:  # first, since the next step waits for this and not for the weights
             prediction[0] = moment / total
-        for row in range(len(weights)):
-            weights[row] = weights[row] * confidence[row] / total
+        if is_quick and len(weights) > _MANY_EXPERTS and 1 / total < math.inf:
+            for row in range(len(weights)):
+                weights[row] = weights[row] * confidence[row] * (1 / total)
+        else:
+            for row in range(len(weights)):
+                weights[row] = weights[row] * confidence[row] / total
         # Every column is summed in one order, so that quantiles cannot cross.
         for column in range(0 if is_quick else len(prediction)):
             mean = 0.0
@@ -115,8 +124,12 @@ def expert_in(experts: Ids, row: int, pool: int) -> int:
 def gather(by_expert: Vector, round: Round, by_row: Vector) -> None:
     """Copy the entries of the experts present."""
     experts = round.experts
-    for row in range(len(experts)):
-        by_row[row] = by_expert[expert_in(experts, row, len(by_expert))]
+    if len(experts) == len(by_expert):
+        for row in range(len(experts)):
+            by_row[row] = by_expert[row]
+    else:
+        for row in range(len(experts)):
+            by_row[row] = by_expert[experts[row]]
 
 
 @kernel(inline=True)

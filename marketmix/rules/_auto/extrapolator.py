@@ -1,8 +1,6 @@
 """A blend of numbers that may go beyond the experts, as when one errs like another but more."""
 
-import numpy as np
-
-from marketmix._arrays import Vector
+from marketmix._arrays import Vector, aligned_vectors
 from marketmix._compiled import as_vector, kernel, window
 from marketmix._compiled.intrinsics import larger
 from marketmix._contracts.round import Round, expert_in, gather
@@ -33,7 +31,7 @@ class Extrapolator(RuleState):
     deviations: Vector
 
     def __init__(self, game: Game) -> None:
-        self.coefficient, self.gathered, self.deviations = np.zeros((3, game.experts))
+        self.coefficient, self.gathered, self.deviations = aligned_vectors(3, game.experts)
         self.prior, self.memo_size = game.prior, 1
 
     @kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Matrix, Vector
+from marketmix._arrays import Matrix, Vector, aligned_zeros
 from marketmix._compiled import as_rows, as_vector, kernel, window
 from marketmix._contracts.loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
@@ -33,7 +33,7 @@ class Smoothed(Wrapper):
     smoothed: Vector
 
     def __init__(self, game: Game, inner: RuleState) -> None:
-        super().__init__(game, inner, 1, smoothed=np.zeros(game.experts * game.space.width))
+        super().__init__(game, inner, 1, smoothed=aligned_zeros(game.experts * game.space.width))
 
     @kernel
     def predict(self, round: Round) -> None:
@@ -88,7 +88,7 @@ class Rescaled(Wrapper):
     issued: Vector
 
     def __init__(self, game: Game, inner: Shifted) -> None:
-        super().__init__(game, inner, 1, shifted=inner, confidence=np.zeros(game.experts))
+        super().__init__(game, inner, 1, shifted=inner, confidence=aligned_zeros(game.experts))
         self.loss, self.issued = game.loss.bind(game.space), np.zeros(game.space.width)
 
     @kernel
@@ -119,8 +119,9 @@ class Rescaled(Wrapper):
         importance /= max(self.mean_ratio, 1.0)
         # A factor common to all confidences scales the regrets and leaves the weights alone.
         view, confidence = pass_inward(self, round), window(self.confidence, 0, len(round.experts))
+        given = round.confidence
         for row in range(len(confidence)):
-            confidence[row] = importance * round.confidence[row]
+            confidence[row] = importance * given[row]
         view.confidence, view.prediction, self.shifted.log_spread = confidence, issued, spread
         self.inner.update(view)
 

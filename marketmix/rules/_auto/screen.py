@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Ids, Vector
+from marketmix._arrays import Ids, Vector, aligned_vectors, aligned_zeros
 from marketmix._compiled import as_rows, as_vector, kernel, window
 from marketmix._compiled.intrinsics import larger
 from marketmix._contracts.loss import BoundLoss, loss_of
@@ -58,10 +58,10 @@ class Screened(Wrapper):
     def __init__(self, game: Game, inner: RuleState, reach: float) -> None:
         super().__init__(game, inner, 0, 2, reach=reach, loss=game.loss.bind(game.space))
         self.errors, self.standing = UnitErrors(game), np.where(game.prior > 0, 1.0, 1e-15)
-        self.rounds, self.wild_rounds, self.earned, self.forgiven = np.zeros((4, game.experts))
-        self.distances, self.confidence = np.zeros((2, game.experts))
+        self.rounds, self.wild_rounds, self.earned, self.forgiven = aligned_vectors(4, game.experts)
+        self.distances, self.confidence = aligned_vectors(2, game.experts)
         self.selector = Selector(game.experts, game.space.width)
-        self.forecasts = np.zeros(game.experts * game.space.width)
+        self.forecasts = aligned_zeros(game.experts * game.space.width)
 
     @kernel
     def predict(self, round: Round) -> None:
@@ -160,13 +160,17 @@ def _replace_the_wild(state: Screened, view: Round) -> None:
     numbers, copied, kept = as_vector(given), state.forecasts, 0
     while kept < size - 1 and not confidence[kept]:
         kept += 1
-    for cell in range(len(numbers)):
-        copied[cell] = numbers[cell]
-    view.forecasts = forecasts = as_rows(copied, size, width)
-    for row in range(size):
-        if not confidence[row]:
+    view.forecasts = as_rows(copied, size, width)
+    if width == 1:
+        stand_in = numbers[kept]
+        for row in range(size):
+            own = numbers[row]
+            copied[row] = own if confidence[row] > 0 else stand_in
+    else:
+        for row in range(size):
+            source, target = given[row if confidence[row] > 0 else kept], view.forecasts[row]
             for column in range(width):
-                forecasts[row, column] = given[kept, column]
+                target[column] = source[column]
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Vector
+from marketmix._arrays import Vector, aligned_vectors
 from marketmix._compiled import kernel, window
 from marketmix._compiled.intrinsics import larger
 from marketmix._contracts.loss import BoundLoss
@@ -37,7 +37,7 @@ class Skill(RuleState):
 
     def __init__(self, game: Game, power: int, memory: float) -> None:
         super().__init__(power=power, memory=memory, prior=game.prior, memo_size=1)
-        self.excess, self.usual, self.steps, self.losses = np.zeros((4, game.experts))
+        self.excess, self.usual, self.steps, self.losses = aligned_vectors(4, game.experts)
         self.last_step, self.loss = np.full(game.experts, -1.0), game.loss.bind(game.space)
 
     @kernel
@@ -70,5 +70,5 @@ class Skill(RuleState):
             excess[expert] = kept * excess[expert] + confidence[row] * (losses[row] - mean)
             usual[expert] = kept * usual[expert] + confidence[row] * abs(mean)
             steps[expert] = kept * steps[expert] + is_new
-            last_step[expert] = step if is_new else last_step[expert]
+            last_step[expert] += is_new * (step - last_step[expert])
         self.updates += 1

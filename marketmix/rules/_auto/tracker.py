@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Vector
+from marketmix._arrays import Vector, aligned_zeros
 from marketmix._compiled import kernel, window
-from marketmix._contracts.round import Round, expert_in
+from marketmix._contracts.round import Round, expert_in, gather
 from marketmix._contracts.rule import Game
 from marketmix._convex.simplex import exponentiate
 from marketmix.rules._regret import RegretState, log_prior, regrets_in
@@ -43,25 +43,24 @@ class Tracker(RegretState):
         super().__init__(game, True, boldness=boldness, patience=patience, memo_size=1)
         self.log_prior, self.last_step = log_prior(game), np.full(game.experts, -1.0)
         self.newest_step, self.least_spread = -1.0, least_spread
-        self.leads = np.zeros(game.experts)
+        self.leads = aligned_zeros(game.experts)
 
     @kernel
     def predict(self, round: Round) -> None:
-        experts, weights, round.memo[0] = round.experts, round.weights, self.updates
-        variance, step_regret = self.variance, self.step_regret
-        regret, log_prior, confidence = self.regret, self.log_prior, round.confidence
+        weights, confidence, round.memo[0] = round.weights, round.confidence, self.updates
         boldness = self.boldness / (1 + (self.patience / max(self.steps, 1.0)) ** 2)
-        spreads, leads = window(self.regrets, 0, len(experts)), window(self.leads, 0, len(experts))
+        spreads, leads = window(self.regrets, 0, len(weights)), window(self.leads, 0, len(weights))
         # Look-ups stand apart from roots and divisions, which then vectorise whoever is absent.
-        for row in range(len(experts)):
-            expert = expert_in(experts, row, len(regret))
-            spread = variance[expert] + step_regret[expert] * step_regret[expert]
-            start, is_heard = log_prior[expert], confidence[row] > 0
-            spreads[row] = spread if is_heard else 0.0
-            weights[row], leads[row] = start if is_heard else -math.inf, regret[expert]
-        typical = _harmonic_mean(spreads) + self.least_spread**2
-        for row in range(len(experts)):
-            weights[row] += boldness * (leads[row] / math.sqrt(spreads[row] + typical))
+        gather(self.variance, round, spreads)
+        gather(self.step_regret, round, leads)
+        for row in range(len(weights)):
+            spreads[row] += leads[row] * leads[row]
+        gather(self.log_prior, round, weights)
+        gather(self.regret, round, leads)
+        typical = _harmonic_mean(spreads, confidence) + self.least_spread**2
+        for row in range(len(weights)):
+            score = weights[row] + boldness * (leads[row] / math.sqrt(spreads[row] + typical))
+            weights[row] = score if confidence[row] > 0 else -math.inf
         exponentiate(weights)
         round.blend()
 
@@ -72,21 +71,22 @@ class Tracker(RegretState):
         last_step, confidence = self.last_step, round.confidence
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(regret))
-            latest = step if confidence[row] > 0 else last_step[expert]
-            closed = step_regret[expert] if last_step[expert] != latest else 0.0
+            moved = (step - last_step[expert]) * (confidence[row] > 0)
+            closed = step_regret[expert] if moved else 0.0
             variance[expert] += closed * closed
             regret[expert] += regrets[row]
             step_regret[expert] = step_regret[expert] - closed + regrets[row]
-            last_step[expert] = latest
+            last_step[expert] += moved
         self.steps += step > self.newest_step
         self.updates, self.newest_step = self.updates + 1, max(step, self.newest_step)
 
 
 @kernel(reorder=True)
-def _harmonic_mean(spreads: Vector) -> float:
-    """Of those that are more than rounding, or 1 if none is."""
+def _harmonic_mean(spreads: Vector, confidence: Vector) -> float:
+    """Of those that have confidence and are more than rounding, or 1 if none is."""
     known = total = 0.0
     for row in range(len(spreads)):
-        known += 1.0 if spreads[row] > _LEAST_VARIANCE else 0.0
-        total += 1 / spreads[row] if spreads[row] > _LEAST_VARIANCE else 0.0
+        counts = (spreads[row] > _LEAST_VARIANCE) & (confidence[row] > 0)
+        known += 1.0 if counts else 0.0
+        total += 1 / spreads[row] if counts else 0.0
     return known / total if known else 1.0
