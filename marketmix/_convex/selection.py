@@ -19,6 +19,8 @@ MASS_ROUNDING = 1e-12
 _ROWS_PER_COLUMN, _MOST_ROWS = 7, 64
 # Sorted rows are padded to a multiple of what one vector instruction takes.
 _LANES = 4
+# Among this many values, it pays to close in by mass alone until the miss is about so few.
+_MANY_VALUES, _FEW_VALUES = 256, 4
 
 
 class Selector(Struct):
@@ -156,19 +158,24 @@ def _search(
     high: float,
     up_to: float,
 ) -> tuple[float, float, float]:
-    """The least value with this mass at or below it, the mass that it has, and the next value.
+    """The least value with this mass at or below it, the mass that it has, and a bound on the next.
 
     It lies from `low` to `high`, with the masses `below` the one and `up_to` the other. A pass
     over all the values takes vector instructions, so it costs less than setting some aside would.
     """
     following, miss, is_slow = high, math.inf, False
+    near = up_to * _FEW_VALUES / len(values) if len(values) >= _MANY_VALUES else math.inf
     while low < high:
         if is_slow:  # the values may span many orders of magnitude
             pivot = math.sqrt(abs(low)) * math.sqrt(abs(high)) * (int(low > 0) - int(high < 0))
         else:
             pivot = low + (high - low) * (mass - below) / (up_to - below)
         pivot = pivot if low < pivot < high else low
-        found, left, right = _split(values, weights, pivot, low, high)
+        if miss > near and low < pivot:
+            found, left, right = _mass_up_to(values, weights, pivot), pivot, pivot
+            near = near if below < found < up_to else math.inf  # values may be tied
+        else:
+            found, left, right = _split(values, weights, pivot, low, high)
         if found < mass:
             low, below = right, found
         else:
@@ -176,6 +183,15 @@ def _search(
         is_slow = not is_slow and abs(found - mass) > miss / 2
         miss = abs(found - mass)
     return high, up_to, following
+
+
+@kernel(reorder=True)
+def _mass_up_to(values: Vector, weights: Vector, pivot: float) -> float:
+    mass = 0.0
+    for index in range(len(values)):
+        weight = weights[index]
+        mass += weight if values[index] <= pivot else 0.0
+    return mass
 
 
 @kernel(reorder=True)

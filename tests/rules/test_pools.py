@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import marketmix as mm
 
 
-@pytest.mark.parametrize("experts", [1, 2, 5, 10, 17, 200])
+@pytest.mark.parametrize("experts", [1, 2, 5, 10, 17, 200, 300, 1001])
 @pytest.mark.parametrize("kind", ["numbers", "quantiles", "probabilities"])
 def test_median_and_trimmed_mean_are_numpys_and_scipys(kind, experts):
     table, observed = arrays(kind, experts=experts)
