@@ -68,6 +68,9 @@ def measure():
             yield Ratio(f"read {ROWS:,} rows, {form}", "`polars.read_csv`", ours, parse, None, True)
             whole, _ = race(lambda: repr(mm.compare(mm.read_forecasts(path))), lambda: None, 2)
             allowed = 2 * parse + rules_time(mm.read_forecasts(path))
-            yield Ratio(
-                "`compare` on those rows", "twice that, and the rules", whole, allowed, 1, True
-            )
+            beside = "twice that, and the rules"
+            yield Ratio("`compare` on those rows", beside, whole, allowed, 1, True)
+            started = time.perf_counter()
+            repr(mm.compare(mm.read_forecasts(path), n_jobs=1))
+            alone = time.perf_counter() - started
+            yield Ratio("the same, with the rules on one core", beside, alone, allowed, None, True)

@@ -29,6 +29,13 @@ def workers(n_jobs: int | None) -> int:
     return int(joblib.effective_n_jobs(n_jobs))
 
 
+def cores() -> int:
+    """How many cores this process may use, within any container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
 def spread(
     function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], n_jobs: int | None
 ) -> Iterator[Result]:

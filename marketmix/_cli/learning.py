@@ -37,5 +37,8 @@ delay_option: Decorator = click.option(
     help="How late outcomes come where there is no resolved time: 2 (rounds), 12h, 3d, 2w.",
 )
 jobs_option: Decorator = click.option(
-    "--jobs", type=int, metavar="N", help="Worker processes; -1 for one per core. Default: 1."
+    "--jobs",
+    type=int,
+    metavar="N",
+    help="Worker processes; -1 for one per core, or 1 to keep to one core.",
 )

@@ -5,7 +5,7 @@ when the first kernel is needed, so declaring kernels costs nothing.
 """
 
 from marketmix._compiled.intrinsics import as_rows, as_vector, window
-from marketmix._compiled.kernel import Kernel, kernel, unchecked
+from marketmix._compiled.kernel import Kernel, kernel, unchecked, without_gil
 from marketmix._compiled.struct import Struct, lend, slot
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "slot",
     "unchecked",
     "window",
+    "without_gil",
 ]

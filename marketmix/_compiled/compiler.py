@@ -59,22 +59,23 @@ class _Announcer(numba.core.event.Listener):
 
 
 @cache
-def _standalone(kernel: Definition, *, for_python: bool) -> Any:
+def _standalone(kernel: Definition, *, for_python: bool, holds_gil: bool = True) -> Any:
     """A dispatcher with the kernel's machine code. A method does without the Python wrapper."""
     return _compile(
         kernel.function,
-        "entry" if for_python else "method",
+        "method" if not for_python else "entry" if holds_gil else "free_entry",
         signature_of(kernel),
         stamp_of(kernel),
         no_cpython_wrapper=not for_python,
+        nogil=not holds_gil,
         pipeline_class=pipeline_of(kernel),
         **options_of(kernel),
     )
 
 
-def entry_point(kernel: Definition) -> Callable[..., Any]:
+def entry_point(kernel: Definition, holds_gil: bool = True) -> Callable[..., Any]:
     """The compiled function as Python calls it, without Numba's dispatch on argument types."""
-    (compiled,) = _standalone(kernel, for_python=True).overloads.values()
+    (compiled,) = _standalone(kernel, for_python=True, holds_gil=holds_gil).overloads.values()
     function: Callable[..., Any] = compiled.entry_point
     return function
 

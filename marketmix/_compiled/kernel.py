@@ -117,3 +117,10 @@ def kernel(
 def unchecked(function: Function) -> Function:
     """A kernel's bare entry point. Arguments of the wrong type will crash the process."""
     return cast(Function, cast(Kernel, function).unchecked)
+
+
+def without_gil(function: Function) -> Function:
+    """The same, but other threads run meanwhile. Nothing that it changes may be shared."""
+    from marketmix._compiled.compiler import entry_point
+
+    return cast(Function, entry_point(cast(Kernel, function), holds_gil=False))

@@ -175,13 +175,15 @@ def _call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _link_now(context: Any, builder: Any, struct: Any, name: str) -> None:
-    """Call `link_deferred_method`. Kernels never release the GIL, so it is held."""
+    """Call `link_deferred_method`."""
     python = context.get_python_api(builder)
+    gil = python.gil_ensure()
     link = python.unserialize(python.serialize_object(partial(link_deferred_method, name=name)))
     address = python.long_from_longlong(builder.ptrtoint(struct, WORD))
     outcome = python.call_function_objargs(link, [address])
     for reference in (link, address, outcome):
         python.decref(reference)
+    python.gil_release(gil)
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, outcome)):
         context.call_conv.return_exc(builder)
 

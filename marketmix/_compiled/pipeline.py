@@ -43,4 +43,4 @@ class _Short(compiler.Compiler):
 
 def pipeline_of(kernel: Definition) -> type:
     """A plugin's kernel may use anything that Numba offers, and so takes every step."""
-    return _Short if kernel.is_built_in else compiler.Compiler  # type: ignore[no-any-return]
+    return _Short if kernel.is_built_in else compiler.Compiler

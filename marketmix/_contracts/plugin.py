@@ -48,6 +48,14 @@ def _goes_unsaid(value: object, default: object) -> bool:
     return isinstance(value, bool | None) and value is default
 
 
+def is_built_in(plugin: Plugin) -> bool:
+    """Whether it is one of marketmix's own, and so is any plugin among its parameters."""
+    given = (getattr(plugin, field.name, None) for field in parameters(type(plugin)))
+    return type(plugin).__module__.startswith("marketmix.") and all(
+        is_built_in(each) for each in given if isinstance(each, Plugin)
+    )
+
+
 def parameters(plugin: type) -> "list[attrs.Attribute[Any]]":
     """The fields that a spec can set, in the constructor's order."""
     builder = next(base for base in plugin.__mro__ if "__init__" in vars(base))

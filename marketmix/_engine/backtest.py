@@ -1,7 +1,7 @@
 """`Backtest`: forecasts, a loss and a timing, made ready for any number of rules to play."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
@@ -92,10 +92,22 @@ class Backtest(ReadOnly):
 
     def play(self, rule: Rule, keep_weights: bool = False, n_jobs: int | None = None) -> Issued:
         """Play every series with a learner of its own."""
+        require_attendance(self.forecasts, rule)
+        if self.forecasts.series is not None and (count := workers(n_jobs)) > 1:
+            parts = min(count, len(self.schedule.series))
+            return self._play_apart(rule, keep_weights, n_jobs, parts)
+        with progress(rule.name, self.steps) as advance:
+            return self._play(rule, advance, keep_weights, holds_gil=True)
+
+    def play_beside(self, rule: Rule, advance: Callable[[int], None]) -> Issued:
+        """The same while other threads play, telling `advance` of the steps taken."""
+        require_attendance(self.forecasts, rule)
+        return self._play(rule, advance, keep_weights=False, holds_gil=False)
+
+    def _play(
+        self, rule: Rule, advance: Callable[[int], None], keep_weights: bool, holds_gil: bool
+    ) -> Issued:
         forecasts, schedule, tallies = self.forecasts, self.schedule, list[Tally]()
-        require_attendance(forecasts, rule)
-        if forecasts.series is not None and (count := workers(n_jobs)) > 1:
-            return self._play_apart(rule, keep_weights, n_jobs, min(count, len(schedule.series)))
         (together, packs), shape = schedule.packs, weight_shape(rule, self.game.space)
         states = fresh_states(rule, self.game)
         player = Player(self.game, next(states))
@@ -108,14 +120,14 @@ class Backtest(ReadOnly):
             {**self.context, "together": together},
             overlaps=not self.timing.follows_rows,
             keeps_weights=keep_weights,
+            holds_gil=holds_gil,
         )
-        with progress(rule.name, self._steps) as advance:
-            for events in self._passes(observed):
-                if tallies:
-                    player.restart(next(states))
-                player.rule.make_room(packs)
-                playback.run(player, events, advance)
-                tallies.append(player.tally)
+        for events in self._passes(observed):
+            if tallies:
+                player.restart(next(states))
+            player.rule.make_room(packs)
+            playback.run(player, events, advance)
+            tallies.append(player.tally)
         weights = playback.weights.reshape(-1, *shape) if keep_weights else None
         return Issued(playback.predictions, tallies[: len(schedule.series)], weights)
 
@@ -135,7 +147,7 @@ class Backtest(ReadOnly):
                 yield events[: is_later.argmax()] if is_later.any() else events
 
     @property
-    def _steps(self) -> int:
+    def steps(self) -> int:
         """About how many events there are in all the passes."""
         time, count = self.forecasts.time, len(self.forecasts)
         if self.revisions is not None and time is not None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix, Vector, aligned_zeros
-from marketmix._compiled import Struct, kernel, lend, unchecked, window
+from marketmix._compiled import Struct, kernel, lend, unchecked, window, without_gil
 from marketmix._compiled.stretches import stretches
 from marketmix._contracts.round import Round
 from marketmix._data.rows import RoundTable, Rows, show_round
@@ -40,8 +40,10 @@ class Playback(Struct):
         *,
         overlaps: bool,
         keeps_weights: bool = False,
+        holds_gil: bool = True,
     ) -> None:
         self.table, self.round = RoundTable(rows, observed), Round()
+        self._play = unchecked(play) if holds_gil else without_gil(play)
         lend(self, **context)
         self.predictions = np.zeros((len(observed), rows.width))
         self.keeps_weights, self.weights_each = keeps_weights, weights_each
@@ -54,7 +56,7 @@ class Playback(Struct):
         steps = 2 * len(self.predictions) if events is None else len(events)
         listed = np.empty(0, np.int64) if events is None else events
         for first, last in stretches(steps):
-            unchecked(play)(self, player, listed, first, last)
+            self._play(self, player, listed, first, last)
             advance(last - first)
 
 

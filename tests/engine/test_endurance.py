@@ -41,7 +41,8 @@ def test_after_ten_million_rounds_the_bound_holds_and_a_laggard_has_recovered(
         assert (run.regret <= run.bound + 1e-5).all()  # sums of size 10⁷ round at about 10⁻⁶
 
 
-def test_ctrl_c_stops_a_run_that_would_take_hours():
+@pytest.mark.parametrize("play", [mm.replay, mm.compare])
+def test_ctrl_c_stops_a_run_that_would_take_hours(play):
     experts = np.zeros(ROUNDS // 10, int)
     forecasts = mm.Forecasts.from_rows(
         np.arange(len(experts)),
@@ -51,8 +52,8 @@ def test_ctrl_c_stops_a_run_that_would_take_hours():
         space=mm.Space.of(2),
         experts=20_000,
     )
-    mm.replay(forecasts.select([0]), "gaa")
+    play(forecasts.select([0]), "gaa")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        mm.replay(forecasts, "gaa")
+        play(forecasts, "gaa")

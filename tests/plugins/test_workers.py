@@ -1,8 +1,14 @@
 """Plugins that a worker has never heard of give the same numbers there as at home."""
 
 import json
+import threading
 
+import numpy as np
 import pytest
+from games import LOSSES, arrays, forecasts_of
+
+import marketmix as mm
+from marketmix._engine import backtest, together
 
 PLUGIN_FILE = """
 from __future__ import annotations
@@ -102,3 +108,47 @@ def test_results_do_not_depend_on_the_workers(python, tmp_path, backend):
     assert len(found["alone"]) == 13
     for apart, alone in zip(found["apart"], found["alone"], strict=True):
         assert apart == alone
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """The threads on which rules get bound, with any table taken for a large one."""
+    monkeypatch.setattr(together, "_LEAST_NUMBERS", 0)
+    monkeypatch.setattr(together, "_LEAST_IN_A_SERIES", 0)
+    monkeypatch.setattr(together, "cores", lambda: 4)
+    seen, fresh_states = set(), backtest.fresh_states
+    monkeypatch.setattr(
+        backtest,
+        "fresh_states",
+        lambda *given: seen.add(threading.current_thread()) or fresh_states(*given),
+    )
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss"), [*LOSSES.items(), ("probabilities", "proper(tsallis(alpha=1.5))")]
+)
+def test_rules_on_threads_issue_what_they_would_alone(threads, kind, loss):
+    details = {"time": np.arange(3000) // 6, "series": np.arange(3000) % 2}
+    forecasts = forecasts_of(kind, *arrays(kind, rounds=3000, absent=0.2), **details)
+    runs = mm.compare(forecasts, loss=loss).runs
+    assert len(threads) > 1
+    for run in runs:
+        assert np.array_equal(run.predictions, mm.replay(forecasts, run.rule, loss).predictions)
+
+
+def test_a_third_partys_plugin_or_one_job_stays_on_the_callers_thread(threads):
+    class Root(mm.Entropy):
+        def term(self, weights):
+            return -(weights**0.5)
+
+    forecasts = forecasts_of("probabilities", *arrays("probabilities"))
+    mm.compare(forecasts, ["aa", mm.rules.GAA(Root(), eta=0.5)], "log")
+    mm.compare(forecasts, ["aa", "mlpol"], "log", n_jobs=1)
+    assert threads == {threading.current_thread()}
+
+
+def test_an_error_on_a_thread_reaches_the_caller(threads):
+    forecasts = forecasts_of("numbers", *arrays("numbers", absent=0.2))
+    with pytest.raises(mm.MarketmixError, match="ridge"):
+        mm.compare(forecasts, ["mlpol", "ridge", "boa"])

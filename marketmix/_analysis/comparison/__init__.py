@@ -17,9 +17,9 @@ from marketmix._data.schedule import Schedule
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, require_forecasts
 from marketmix._engine.run import Run
+from marketmix._engine.together import Task, play_all
 from marketmix._engine.zeros import floored_log, noting_floor
 from marketmix._errors import MarketmixError
-from marketmix._parallel import spread
 from marketmix._plugins import resolve
 from marketmix._report.plots import captions, totals
 from marketmix._report.plots.canvas import Axes
@@ -227,7 +227,8 @@ def compare(
     switches
         Also find the best sequence of experts that has at most this many changes.
     n_jobs
-        How many workers to spread the rules over; −1 for one a core.
+        How many workers to spread the rules over; −1 for one a core. By default, built-in rules
+        on a large table run on a thread for each core. Give 1 to keep to one core.
 
     Examples
     --------
@@ -246,7 +247,7 @@ def compare(
         scored(Backtest.on(schedule, each, prior), None) for each in _as_list(loss) or [None]
     ]
     plans = [_plan(backtest, asked) for backtest in backtests]
-    issued = spread(Backtest.play, [task for tasks, _ in plans for task in tasks], n_jobs)
+    issued = play_all([task for tasks, _ in plans for task in tasks], n_jobs)
     boards, steps = [], Steps.of(backtests[0])
     for backtest, (tasks, omissions) in zip(backtests, plans, strict=True):
         runs = [Run(*task, next(issued)) for task in tasks]
@@ -273,9 +274,7 @@ def _as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _plan(
-    backtest: Backtest, asked: list[Rule] | None
-) -> tuple[list[tuple[Backtest, Rule]], list[str]]:
+def _plan(backtest: Backtest, asked: list[Rule] | None) -> tuple[list[Task], list[str]]:
     """What to play under one loss, and why any default rule is left out."""
     game = backtest.game
     rules, omissions = _defaults(game) if asked is None else (list(asked), [])

@@ -145,7 +145,7 @@ def _deviation(forecasts: Matrix, confidence: Vector) -> float:
     for row in range(size):
         for column in range(width):
             deviation += abs(forecasts[row, column] - centre) * (confidence[row] > 0)
-    return deviation / count
+    return float(deviation / count)
 
 
 @kernel(inline=True)
