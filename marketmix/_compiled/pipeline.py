@@ -6,8 +6,9 @@ from numba.core import codegen, compiler
 
 from marketmix._compiled.definition import Definition
 
-# These serve closures, array expressions, `with` and literal types. No built-in kernel has any.
+# No built-in kernel has what these serve: closures, array expressions, `with`, or types that vary.
 _NEEDLESS_PASSES = {
+    "DeadBranchPrune",
     "DumpParforDiagnostics",
     "FindLiterallyCalls",
     "InlineClosureLikes",
@@ -15,7 +16,9 @@ _NEEDLESS_PASSES = {
     "LiteralPropagationSubPipelinePass",
     "LiteralUnroll",
     "MakeFunctionToJitFunction",
+    "NoPythonSupportedFeatureValidation",
     "NopythonRewrites",
+    "RewriteSemanticConstants",
     "WithLifting",
 }
 
