@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import pkgutil
@@ -8,7 +9,10 @@ import mpmath
 import numpy as np
 import pytest
 
+import marketmix
 import marketmix as mm
+from marketmix._arrays import Ids, Matrix
+from marketmix._compiled import Kernel
 from marketmix._compiled.definition import Definition
 from marketmix._compiled.stamps import UNKNOWN, stamp_of
 from marketmix._convex.vectors import exponential
@@ -101,3 +105,26 @@ def test_every_built_in_kernel_can_be_cached():
     kernels = {thing for thing in things if isinstance(thing, Definition)}
     assert len(kernels) > 100
     assert [each.function.__qualname__ for each in kernels if stamp_of(each) == UNKNOWN] == []
+
+
+def test_every_built_in_kernel_compiles():
+    """Some are compiled only when a rare path first needs them."""
+    for module in pkgutil.walk_packages(marketmix.__path__, "marketmix."):
+        importlib.import_module(module.name)
+    kernels = [each for each in gc.get_objects() if type(each) is Kernel and each.is_built_in]
+    assert len(kernels) > 400
+    assert all(each._numba_type_ for each in kernels)
+
+
+def test_a_built_in_kernel_indexes_and_compares_as_python_does():
+    def probe(table: Matrix, flags: Ids, row: int, other: float) -> tuple[float, float, int]:
+        table[row, -1] = table[flags[0]][row] + len(table[row])
+        flags[-1] = int(max(table[row, 0], 1))
+        return max(table[0, 1], other), min(other, table[0, 1]), min(row, len(flags))
+
+    probe.__module__ = "marketmix.probe"
+    for row, other in [(0, 9.0), (-2, -9.0), (2, np.nan)]:
+        ours, pythons = ((np.arange(12.0).reshape(3, 4), np.ones(2, np.uint32)) for _ in range(2))
+        np.testing.assert_equal(
+            (kernel(probe)(*ours, row, other), *ours), (probe(*pythons, row, other), *pythons)
+        )

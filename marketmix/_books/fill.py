@@ -79,7 +79,7 @@ def quote(book: Book) -> float:
     for span in range(request.count):
         least, most = min(least, request.sizes[span]), max(most, request.sizes[span])
         covered += request.stops[span] - request.starts[span]
-    book.fill_count, book.turnover = 0, max(most, -least, 0.0)
+    book.fill_count, book.turnover = 0, max(max(most, -least), 0.0)
     book.sets = max(-least, 0.0) if pricer.never_short else 0.0
     if covered == len(book.net) and least == most and (pricer.sums_to_one or book.sets):
         book.turnover, matcher.next_room_below, matcher.next_room_above = 0.0, 0.0, 0.0

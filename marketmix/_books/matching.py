@@ -107,7 +107,7 @@ class Matcher(Struct):
                 alone = _move_alone(self, outcome, 1.0) or _move_alone(self, outcome, -1.0)
                 self.has_moved[outcome], moved = alone > 0, max(moved, alone)
             if orders.listed_count > 1:
-                moved = max(moved, _move_together(self, 1.0), _move_together(self, -1.0))
+                moved = max(max(moved, _move_together(self, 1.0)), _move_together(self, -1.0))
             size = max(largest(trial.sold), -smallest(trial.sold))
             if moved <= settled * trial.liquidity + 10 * _ROUNDING * size:
                 return

@@ -1,5 +1,7 @@
-"""The machine code behind `intrinsics`, a generator for each."""
+"""The machine code behind `intrinsics`, a generator for each, and behind `max` and `min`."""
 
+import operator
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -7,7 +9,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from marketmix._compiled.lowering import WORD, StructType, view
+from marketmix._compiled.arrays import WORD, parts_of, view
+from marketmix._compiled.lowering import StructType
 
 
 @intrinsic
@@ -29,10 +32,9 @@ def _require_room(context: Any, builder: Any, room: Any, *counts: Any) -> None:
 def window(context: Any, kind: Any, start: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         whole, first, length = arguments
-        array = context.make_array(kind)(context, builder, whole)
-        rows, *row = cgutils.unpack_tuple(builder, array.shape)
+        data, (rows, *row) = parts_of(context, builder, kind, whole)
         _require_room(context, builder, rows, builder.add(first, length), first)
-        data = builder.gep(array.data, [builder.mul(first, row[0]) if row else first])
+        data = builder.gep(data, [builder.mul(first, row[0]) if row else first])
         return view(context, builder, kind, data, [length, *row])
 
     return kind(kind, types.int64, types.int64), lower
@@ -41,9 +43,9 @@ def window(context: Any, kind: Any, start: Any, count: Any) -> Any:
 @intrinsic
 def as_rows(context: Any, kind: Any, rows: Any, columns: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(kind)(context, builder, arguments[0])
-        _require_room(context, builder, array.nitems, builder.mul(*arguments[1:]))
-        return view(context, builder, signature.return_type, array.data, list(arguments[1:]))
+        data, shape = parts_of(context, builder, kind, arguments[0])
+        _require_room(context, builder, reduce(builder.mul, shape), builder.mul(*arguments[1:]))
+        return view(context, builder, signature.return_type, data, list(arguments[1:]))
 
     return kind.copy(ndim=2)(kind, types.int64, types.int64), lower
 
@@ -51,8 +53,8 @@ def as_rows(context: Any, kind: Any, rows: Any, columns: Any) -> Any:
 @intrinsic
 def as_vector(context: Any, kind: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(kind)(context, builder, arguments[0])
-        return view(context, builder, signature.return_type, array.data, [array.nitems])
+        data, shape = parts_of(context, builder, kind, arguments[0])
+        return view(context, builder, signature.return_type, data, [reduce(builder.mul, shape)])
 
     return kind.copy(ndim=1)(kind), lower
 
@@ -92,3 +94,22 @@ def multiply_add(context: Any, first: Any, second: Any, addend: Any) -> Any:
 @intrinsic
 def larger(context: Any, one: Any, other: Any) -> Any:
     return _llvm_function("llvm.maxnum", 2, assuming=("nnan", "nsz"))
+
+
+def _choice(wins: Any) -> Any:
+    """`max` or `min` of two numbers: as in Python, the first stands unless the second wins."""
+
+    @intrinsic
+    def choose(context: Any, first: Any, second: Any) -> Any:
+        kind = context.unify_types(types.unliteral(first), types.unliteral(second))
+
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            compare = context.get_function(wins, types.boolean(kind, kind))
+            return builder.select(compare(builder, arguments[::-1]), *arguments[::-1])
+
+        return kind(kind, kind), lower
+
+    return choose
+
+
+maximum, minimum = _choice(operator.gt), _choice(operator.lt)

@@ -4,7 +4,6 @@ import hashlib
 from functools import cache, partial
 from typing import Any, get_args, get_origin
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
@@ -20,10 +19,9 @@ from numba.extending import (
     unbox,
 )
 
+from marketmix._compiled.arrays import WORD, parts_of, view
 from marketmix._compiled.definition import Definition, array_kind
 from marketmix._compiled.layout import Method, is_struct, link_deferred_method
-
-WORD = ir.IntType(64)
 
 
 class StructType(types.Type):
@@ -130,17 +128,6 @@ def _read(context: Any, builder: Any, struct_type: StructType, struct: Any, name
     )
 
 
-def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-    """A C-contiguous array that owns nothing, and so needs no reference counting."""
-    array = context.make_array(kind)(context, builder)
-    item = WORD(kind.dtype.bitwidth // 8)
-    strides = [builder.mul(shape[1], item), item] if kind.ndim == 2 else [item]
-    context.populate_array(
-        array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
-    )
-    return array._getvalue()
-
-
 @lower_setattr_generic(StructType)
 def _write(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     struct, value = arguments
@@ -150,9 +137,9 @@ def _write(context: Any, builder: Any, signature: Any, arguments: Any, name: str
         place = _word(builder, struct, offset, context.get_data_type(kind))
         context.pack_value(builder, kind, value, place)
         return
-    array = context.make_array(kind)(context, builder, value)
-    builder.store(array.data, _word(builder, struct, offset, array.data.type))
-    for axis, length in enumerate(cgutils.unpack_tuple(builder, array.shape)):
+    data, shape = parts_of(context, builder, kind, value)
+    builder.store(data, _word(builder, struct, offset, data.type))
+    for axis, length in enumerate(shape):
         builder.store(length, _word(builder, struct, offset + 1 + axis))
 
 
