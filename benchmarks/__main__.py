@@ -13,6 +13,10 @@ def duration(seconds):
             return f"{seconds / scale:.3g} {unit}"
 
 
+def megabytes(count):
+    return f"{count / 1e6:,.0f} MB"
+
+
 def times(value):
     return f"{value:,.0f}×" if value >= 100 else f"{value:.3g}×"
 
@@ -23,8 +27,9 @@ for name in names:
     if name.startswith("_"):
         continue
     for ratio in getattr(importlib.import_module(f"benchmarks.{name}"), "measure", tuple)():
-        sense = "the time" if ratio.at_most else "faster"
-        cells = [ratio.work, duration(ratio.ours), ratio.peer, duration(ratio.theirs)]
+        sense = f"the {ratio.quantity}" if ratio.at_most else "faster"
+        spelt = duration if ratio.quantity == "time" else megabytes
+        cells = [ratio.work, spelt(ratio.ours), ratio.peer, spelt(ratio.theirs)]
         cells += [f"{times(ratio.value)} {sense}", "", ""]
         if ratio.target is not None:
             cells[-2:] = (

@@ -13,6 +13,7 @@ class Ratio(NamedTuple):
     theirs: float
     target: float | None
     at_most: bool = False
+    quantity: str = "time"  # or "memory", in bytes
 
     @property
     def value(self):

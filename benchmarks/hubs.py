@@ -74,7 +74,7 @@ def tasks_of(number):
     return frame.sort("output_type_id", maintain_order=True) if number == 9 else frame
 
 
-def generate(hub):
+def generate(hub, files=FILES):
     """Write the hub, and return how many rows its models' files have."""
     generator, count = np.random.default_rng(0), 0
     configure(hub)
@@ -82,7 +82,7 @@ def generate(hub):
         (folder := hub / "model-output" / model).mkdir(parents=True)
         tasks = tasks_of(number)
         order = generator.permutation([*tasks.columns, "reference_date", "target_end_date"])
-        for week in WEEKS[: FILES - number * len(WEEKS)].tolist():
+        for week in WEEKS[: max(files - number * len(WEEKS), 0)].tolist():
             rows = tasks.with_columns(
                 reference_date=week,
                 target_end_date=week + pl.duration(weeks="horizon"),

@@ -60,9 +60,9 @@ def ranges(market, count):
     return work
 
 
-def round_trips(folder):
+def round_trips(folder, trades=1_000_000):
     market = mm.Market(["yes", "no"], fee=0.01)
-    for trader, (outcomes, shares) in enumerate([orders(2, 100_000)] * 10):
+    for trader, (outcomes, shares) in enumerate([orders(2, trades // 10)] * 10):
         market.trade_many(np.take(market.outcomes, outcomes), shares, f"trader {trader}")
     ledger = market.ledger.to_frame()
 

@@ -31,13 +31,13 @@ def long_table(generator):
     )
 
 
-def long_numbers(generator):
-    round, expert = np.divmod(np.arange(ROWS), len(EXPERTS))
+def long_numbers(generator, rows=ROWS):
+    round, expert = np.divmod(np.arange(rows), len(EXPERTS))
     return pl.DataFrame(
         {
             "round": round,
             "expert": pl.Series(EXPERTS).gather(expert),
-            "value": generator.normal(100, 10, ROWS).round(4),
+            "value": generator.normal(100, 10, rows).round(4),
             "observed": generator.normal(100, 10, round[-1] + 1).round(2)[round],
         }
     )

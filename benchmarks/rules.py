@@ -40,6 +40,12 @@ def probabilities(rounds, experts, outcomes):
     return rng.dirichlet([2] * outcomes, (rounds, experts)), rng.integers(0, outcomes, rounds)
 
 
+def quantiles(rounds):
+    table, observed = numbers(rounds, 30)
+    table = table[..., None] + np.outer(np.linspace(0.1, 0.3, 30), np.linspace(-2, 2, 23))
+    return mm.Forecasts(table, observed, quantiles=np.arange(1, 24) / 24)
+
+
 def river_on(predictions, observed):
     """river's loop over the first rounds, and their count. Its time per round is flat."""
     rounds = 100_000 // predictions.shape[1]
@@ -108,9 +114,8 @@ def measure():
     work = "`aa`, 30 rounds at a time, a round"
     yield Ratio(work, "`aa(eta=1)`, with no slices", ours / 1e5, theirs / 1e5, 3, True)
 
-    table, observed = numbers(10_000, 30)
-    table = table[..., None] + np.outer(np.linspace(0.1, 0.3, 30), np.linspace(-2, 2, 23))
-    hub = mm.Forecasts(table, observed, quantiles=np.arange(1, 24) / 24)
+    hub = quantiles(10_000)
+    table = hub.to_array()
     for rule, target in {"median": 0.5, "auto": 3}.items():
         ours, theirs = race(partial(mm.replay, hub, rule), partial(np.median, table, 1), repeats=3)
         work = f"`{rule}`, 10,000 × 30 × 23 quantiles, a round"
