@@ -1,4 +1,3 @@
-import gc
 import importlib
 import os
 import pkgutil
@@ -9,10 +8,8 @@ import mpmath
 import numpy as np
 import pytest
 
-import marketmix
 import marketmix as mm
 from marketmix._arrays import Ids, Matrix
-from marketmix._compiled import Kernel
 from marketmix._compiled.definition import Definition
 from marketmix._compiled.stamps import UNKNOWN, stamp_of
 from marketmix._convex.vectors import exponential
@@ -95,7 +92,8 @@ def test_the_disk_cache_is_used_until_a_callee_in_another_file_changes(tmp_path)
     assert [run(1), run(1), run(2)] == [("1", True), ("1", False), ("2", True)]
 
 
-def test_every_built_in_kernel_can_be_cached():
+@pytest.fixture(scope="module")
+def kernels():
     modules = [each.name for each in pkgutil.walk_packages(mm.__path__, "marketmix.")]
     # One runs the command line, and the other needs an optional package.
     modules = [name for name in modules if "__main__" not in name and "estimators" not in name]
@@ -103,16 +101,16 @@ def test_every_built_in_kernel_can_be_cached():
     things = [thing for names in found for thing in names.values()]
     things += [each for thing in things if isinstance(thing, type) for each in vars(thing).values()]
     kernels = {thing for thing in things if isinstance(thing, Definition)}
-    assert len(kernels) > 100
+    assert len(kernels) > 400
+    return kernels
+
+
+def test_every_built_in_kernel_can_be_cached(kernels):
     assert [each.function.__qualname__ for each in kernels if stamp_of(each) == UNKNOWN] == []
 
 
-def test_every_built_in_kernel_compiles():
+def test_every_built_in_kernel_compiles(kernels):
     """Some are compiled only when a rare path first needs them."""
-    for module in pkgutil.walk_packages(marketmix.__path__, "marketmix."):
-        importlib.import_module(module.name)
-    kernels = [each for each in gc.get_objects() if type(each) is Kernel and each.is_built_in]
-    assert len(kernels) > 400
     assert all(each._numba_type_ for each in kernels)
 
 
