@@ -26,6 +26,8 @@ _FILL: Any = fill  # as a `Kernel`, whose bare entry point saves a call on every
 _NO_SPANS = np.zeros(0, np.int64)
 # A conditional price is a ratio, which below this price of the condition has too few digits.
 _LEAST_CONDITION = 1e-9
+# A price may jump between neighbouring doubles of q. One that is further off has not been reached.
+_LARGEST_MISS = 1e-6
 # No trade is sought beyond this multiple of the liquidity and the spread of q.
 _FURTHEST = 1e12
 
@@ -185,6 +187,18 @@ class Execution(MarketState):
 
     def _shares_to(self, request: Request, price: float) -> float:
         """The signed shares that move a security to a price, and fill no order at that price."""
+        shares = self._nearest_shares(request, price)
+        if shares and self._pricer.potential.shortcuts is None:  # the LMSR's prices never jump
+            reached = self._price_after(request, shares)
+            if abs(reached - price) > _LARGEST_MISS:
+                raise MarketmixError(
+                    f"No trade with {self._maker!r} moves {reprlib.repr(request.outcome)} to "
+                    f"{price:g}: its price jumps past that, and would stop at {reached:.6g}. Trade "
+                    "a number of shares, or an amount."
+                )
+        return shares
+
+    def _nearest_shares(self, request: Request, price: float) -> float:
         book, pricer, number = self._book, self._pricer, request.number
         self._require_live(number, request.outcome)
         now = self.price(request.outcome, request.given)

@@ -234,3 +234,15 @@ def test_a_spend_is_not_caught_at_the_kink_of_an_almost_empty_pool(lead):
     market = mm.Market(30, "product", 1, shares=lead * np.eye(30)[0])
     smallest_reserve = mp.mpf(lead) ** -29 + mp.mpf(1e-20)
     assert market.shares_for(1, 1e-20) == close(lead - 1 / (smallest_reserve * mp.mpf(lead) ** 28))
+
+
+def test_a_price_that_the_maker_jumps_past_is_refused():
+    market = mm.Market(50, "product")
+    market.trade_to(1, 0.6)
+    assert market.price(1) == pytest.approx(0.6)
+    market.buy(0, 2000)  # which leaves a reserve that is smaller than the others' last digit
+    before = market.prices
+    for call in (market.trade_to, market.shares_to):
+        with pytest.raises(mm.MarketmixError, match="jumps past"):
+            call(2, 0.6)
+    assert np.array_equal(market.prices, before)
