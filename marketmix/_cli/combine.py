@@ -173,6 +173,8 @@ def _check_weights(source: Source, weights: str, output: str, state: str | None)
 def _replay(
     forecasts: "Forecasts", declared: list[str], jobs: int | None, given: dict[str, Any]
 ) -> "tuple[Run, Combined]":
+    import numpy as np
+
     from marketmix._engine.replay import replay
     from marketmix._engine.zeros import near_zeros, noting_floor
     from marketmix._live.combined import Combined
@@ -183,7 +185,11 @@ def _replay(
     run = replay(forecasts, n_jobs=jobs, **given)
     facts = repr(run.rule), repr(run.loss), run.timing
     return run, Combined(
-        forecasts, run.predictions, *facts, new=len(forecasts), learnt=run.resolved_rounds
+        forecasts,
+        run.predictions,
+        *facts,
+        new=len(forecasts),
+        learnt=int(np.isfinite(forecasts.observed).sum()),
     )
 
 

@@ -108,6 +108,8 @@ class Forecasts(ReadOnly):
     _input: Any = None  # the table that a reader made these from, and each round's place in it
     _input_rounds: Integers | None = None
     _hub_target: Any = None  # what a hub's reader leaves for its writer
+    # The delay by which a reader timed or hid outcomes, if it did. No other can be given later.
+    _delay_when_read: Delay | None = None
     _revisions: Revisions | None = None  # rules learn from these, and are scored on `observed`
     _rows: Rows
     _count: int
@@ -323,6 +325,13 @@ class Forecasts(ReadOnly):
     def _space_of(self, round: int) -> Space:
         """The space of one round."""
         return self.space if self.round_outcomes is None else _space(self.round_outcomes[round])
+
+    @property
+    def _scored(self) -> Floats:
+        """The outcomes to score on: none where nobody forecast, as there was nothing to combine."""
+        if self.is_dense:
+            return self.observed
+        return np.where(self._rows.sizes > 0, self.observed, np.nan)
 
     @read_only_property
     def _widths(self) -> Integers | None:

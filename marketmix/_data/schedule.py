@@ -10,7 +10,8 @@ import numpy as np
 from marketmix._arrays import Integers
 from marketmix._contracts.labels import numbered
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.timing import Timing, as_delay, count_together
+from marketmix._data.timing import Timing, as_delay, count_together, spell_delay
+from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
 
 
@@ -23,6 +24,12 @@ class Schedule(ReadOnly):
 
     @classmethod
     def of(cls, forecasts: Forecasts, sequential: bool, delay: Any) -> "Schedule":
+        was = forecasts._delay_when_read
+        if not (delay is None or was is None or spell_delay(as_delay(delay)) == spell_delay(was)):
+            raise MarketmixError(
+                "It is too late to change the delay of a hub, or of a table that was read with "
+                f"as_of: its outcomes have been timed. Read it again with delay={delay!r}."
+            )
         wait = forecasts.delay if delay is None and not sequential else as_delay(delay)
         return cls(forecasts, Timing(forecasts.time, forecasts.resolved, wait, sequential))
 

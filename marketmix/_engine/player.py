@@ -64,10 +64,10 @@ def issue(player: Player, round: Round) -> None:
             rule.open(round)
         rule.predict(round)
     else:
+        # Another unit's outcome would be no guide.
+        number = player.last_outcome if player.learnt and not round.unit else math.nan
         for column in range(len(prediction)):
-            prediction[column] = (
-                1 / len(prediction) if player.are_probabilities else player.last_outcome
-            )
+            prediction[column] = 1 / len(prediction) if player.are_probabilities else number
 
 
 @kernel(inline=True)

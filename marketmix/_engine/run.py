@@ -77,14 +77,14 @@ class Run(Result, Guaranteed, ReadOnly):
 
     @read_only_property
     def losses(self) -> Floats:
-        """(rounds,): the loss of each prediction, NaN for an open round."""
+        """(rounds,): the loss of each prediction, NaN if the round is open or nobody forecast."""
         rows, forecasts = self._issued.predictions, self.forecasts
-        return score_each(self._backtest.bound_loss, rows, forecasts.observed, forecasts._widths)
+        return score_each(self._backtest.bound_loss, rows, forecasts._scored, forecasts._widths)
 
     @cached_property
     def resolved_rounds(self) -> int:
-        """How many rounds have an outcome."""
-        return int(np.count_nonzero(~np.isnan(self.forecasts.observed)))
+        """How many rounds have an outcome and at least one forecast, and so are scored."""
+        return int(np.count_nonzero(~np.isnan(self.forecasts._scored)))
 
     @cached_property
     def total_loss(self) -> float:

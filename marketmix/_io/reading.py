@@ -143,5 +143,7 @@ def _read_table(given: Table) -> Forecasts:
         raise MarketmixError("The table has a header but no rows.")
     rounds = standing_rounds(*find_roles(without_summary(given)))
     forecasts, headings = (read_long(rounds), {}) if rounds.is_long else read_wide(rounds)
+    if given.options.as_of is not None:
+        forecasts = forecasts._with(_delay_when_read=forecasts.delay or 0)
     source = InputTable(given, rounds, headings)
     return forecasts._with(_input=source, _input_rounds=np.arange(len(forecasts)))

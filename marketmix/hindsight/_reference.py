@@ -56,12 +56,12 @@ class Reference(ReadOnly):
 
 def played_rounds(forecasts: Forecasts) -> Array:
     """A mask of the rounds that have both a forecast and an outcome."""
-    return ~np.isnan(forecasts.observed) & (np.diff(forecasts.offsets) > 0)
+    return ~np.isnan(forecasts._scored)
 
 
 def losses_of(backtest: Backtest, predictions: Floats) -> Floats:
     """The loss of a prediction for each round, of which a row of NaN is none."""
-    observed = np.where(np.isnan(predictions[:, 0]), np.nan, backtest.forecasts.observed)
+    observed = np.where(np.isnan(predictions[:, 0]), np.nan, backtest.forecasts._scored)
     return score_each(backtest.bound_loss, predictions, observed, backtest.forecasts._widths)
 
 

@@ -59,9 +59,31 @@ def test_open_rounds_are_predicted_but_not_scored_or_learnt():
 
 def test_with_nobody_present_the_prediction_is_uniform_or_the_last_outcome():
     numbers = mm.Forecasts([[np.nan], [1], [np.nan]], [5, 7, 9])
-    assert mm.replay(numbers, "average").predictions.tolist() == [0, 1, 7]
+    np.testing.assert_equal(mm.replay(numbers, "average").predictions, [np.nan, 1, 7])
+    stores = mm.Forecasts([[900], [np.nan]], [950, 3], unit=["big", "small"])
+    np.testing.assert_equal(mm.replay(stores, "average").predictions, [900, np.nan])
     chances = mm.Forecasts([[[0.9, 0.1]], [[np.nan] * 2]], [0, 0])
     assert mm.replay(chances, "bayes").predictions[1].tolist() == [0.5, 0.5]
+
+
+def test_a_round_that_nobody_forecast_is_not_scored(tmp_path):
+    absent = [np.nan, np.nan]
+    forecasts = mm.Forecasts(
+        [absent, [1001, 1003], absent, [1009, 1013]],
+        [1000, 1003, 2000, 1009],
+        rounds=list("abcd"),
+        benchmarks={"old": [0, 1000, 0, 1010]},
+    )
+    comparison = mm.compare(forecasts, hindsight=True)
+    assert (comparison["average"].mean_loss, comparison["average"].resolved_rounds) == (2.5, 2)
+    references = {each.name: each.mean_loss for each in comparison.boards[0].references}
+    assert (references["best expert: 0"], references["benchmark: old"]) == (2, 5)
+    assert "square loss, 2 rounds" in repr(comparison)
+    stream = mm.Stream(delay=2)
+    stream.feed(forecasts.select([0, 1]))
+    stream.save(tmp_path / "state.json")
+    fed = mm.Stream.load(tmp_path / "state.json").feed(forecasts)
+    np.testing.assert_equal(fed.predictions, mm.replay(forecasts, delay=2).predictions)
 
 
 def test_regret_is_on_each_experts_own_rounds_weighted_by_confidence():

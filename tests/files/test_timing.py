@@ -409,3 +409,10 @@ def test_a_later_batch_with_one_horizon_does_not_guess_what_its_date_means(read,
     text = "date,lead_days,y,a\n2026-01-04,2,12,13.5"
     assert "--resolved date" in refusal(text, partial=True)
     assert read(text, partial=True, resolved="date").time[0] == np.datetime64("2026-01-02")
+
+
+def test_a_delay_cannot_change_once_as_of_has_hidden_outcomes():
+    table = pl.DataFrame({"time": [1, 2, 3, 4], "a": [1.5, 2.5, 3.5, 4.5], "y": [2.0, 3, 4, 5]})
+    with pytest.raises(mm.MarketmixError, match="Read it again with delay=2"):
+        mm.replay(mm.read_forecasts(table, as_of=4), delay=2)
+    assert mm.replay(mm.read_forecasts(table, as_of=4, delay=2), delay=2).resolved_rounds == 1

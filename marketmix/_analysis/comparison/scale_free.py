@@ -40,7 +40,7 @@ class ScaleFree(ReadOnly):
         if not kinds or forecasts.space.outcomes or np.nanmin(losses) < 0:
             return None
         units = kinds[0].crossed(kinds[1]) if kinds[1:] else kinds[0]
-        observed, issued = forecasts.observed[:, None], average.predictions.reshape(len(losses), -1)
+        observed, issued = forecasts._scored[:, None], average.predictions.reshape(len(losses), -1)
         misses = np.abs(issued - observed).max(axis=1) > _ROUNDING * np.abs(forecasts.observed)
         has_scale = units.counts(misses) > 0
         if has_scale.sum() < 2:

@@ -106,6 +106,7 @@ class HubReader:
                 *on_outcomes,
             ),
             _revisions=timing.revisions,
+            _delay_when_read=as_delay(self.options.delay) or 0,
             _hub_target=Reading(target.name, target.output_type, outcomes.are_whole),
         )
         unlearnt = None
