@@ -77,6 +77,22 @@ def living(predictions, observed, rule, rounds):
     return loop
 
 
+def living_by_key(predictions, observed, rounds):
+    """Each outcome comes a round late, and a tenth of the forecasts are missing."""
+    learner, outcomes = mm.Learner(predictions.shape[1]), observed[:rounds].tolist()
+    is_missing = np.random.default_rng(0).random(predictions[:rounds].shape) < 0.1
+    rows = list(np.where(is_missing, np.nan, predictions[:rounds]))
+
+    def loop():
+        learner.predict(rows[0], key=0)
+        for key in range(1, rounds):
+            learner.predict(rows[key], key=key)
+            learner.update(outcomes[key - 1], key=key - 1)
+        learner.update(outcomes[-1], key=rounds - 1)
+
+    return loop
+
+
 def numpy_bayes(predictions, observed):
     likelihoods = predictions[np.arange(len(observed)), :, observed]
     scores = np.zeros_like(likelihoods)
@@ -101,6 +117,9 @@ def measure():
             ours, theirs = race(living(*data, rule, count), river)
             work = f"live `{rule}`, {experts:,} experts, a round"
             yield Ratio(work, RIVER, ours / count, theirs / count, 2 if experts == 10 else 40)
+        ours, theirs = race(living_by_key(*data, count), river)
+        work = "the same, with keys and absences"
+        yield Ratio(work, RIVER, ours / count, theirs / count, 2)
 
     data = probabilities(1_000_000, 10, 3)
     np.testing.assert_allclose(replaying(data, "bayes")(), numpy_bayes(*data), atol=1e-6)

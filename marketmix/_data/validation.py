@@ -97,7 +97,7 @@ def _clean(
         np.empty(len(rows), np.int64),
         np.array([] if confidence is None else confidence, float),
     )
-    count = unchecked(_copy_present)(rows, trust, values, kept, are_probabilities)
+    count = unchecked(copy_present)(rows, trust, values, kept, are_probabilities)
     if count < 0:
         row = -count - 1
         if len(trust) and not 0 <= trust[row] <= 1:
@@ -110,7 +110,7 @@ def _clean(
 
 
 @kernel
-def _copy_present(
+def copy_present(
     source: Matrix, confidence: Vector, target: Matrix, kept: Integers, are_probabilities: bool
 ) -> int:
     """Copy each run of rows that are present, and return their count, or −1 − the row at fault."""

@@ -16,8 +16,7 @@ from marketmix._data.one_round import read_round, rows_of
 from marketmix._engine.bounds import Guaranteed
 from marketmix._engine.game import DEFAULT_RULE, set_up
 from marketmix._errors import MarketmixError, unknown
-from marketmix._live.open_round import OpenRound
-from marketmix._live.rounds_in_play import RoundsInPlay
+from marketmix._live.rounds_in_play import Packed, RoundsInPlay
 from marketmix._live.saving import StateFiles
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot
@@ -161,11 +160,14 @@ class Learner(Guaranteed, Synchronised):
         """
         with self._lock:
             play = self._play
-            if key is confidence is unit is horizon is outcomes is None and play.issue_if_usual(
-                forecasts
+            if confidence is outcomes is None and play.issue_if_plain(
+                forecasts, key, unit, horizon
             ):
-                return play.issued.item() if play.inbox.ndim == 1 else play.issued.copy()
-            return self._issue([key], [forecasts], [confidence], [unit], [horizon], [outcomes])[0]
+                issued = play.issued
+            else:
+                context = [unit], [horizon], [outcomes]
+                (issued,) = self._issue([key], [forecasts], [confidence], *context)
+            return issued.item() if play.inbox.ndim == 1 else issued.copy()
 
     @synchronised
     def predict_many(
@@ -209,7 +211,7 @@ class Learner(Guaranteed, Synchronised):
         issued, space = self._issue(names, *columns), self._play.game.space
         table = np.zeros((len(names), space.width))
         for row, prediction in zip(table, issued, strict=True):
-            row[: np.size(prediction)] = prediction
+            row[: len(prediction)] = prediction
         return table.reshape(-1, *space.shape)
 
     def update(self, outcome: Any, *, key: Hashable = None) -> None:
@@ -224,16 +226,13 @@ class Learner(Guaranteed, Synchronised):
         """
         with self._lock:
             play = self._play
-            is_usual = key is None and not (
-                play.calls_python or play.may_object or None in play.open
-            )
-            if is_usual and play.learn_usual(play.buffer, play.game.space.encode(outcome)):
+            if play.learn_if_plain(key, outcome):
                 return
-            round = self._open_round(key)
-            code = round.space(play.game).encode(outcome)
+            record, own = self._open_round(key)
+            code = (Space(own) if own else play.game.space).encode(outcome)
             if objection := self.loss.objection(np.array([code])):
                 raise MarketmixError(f"{self._locate(key)}: {objection[1]}")
-            play.learn(key, round, code)
+            play.learn(key, record, code)
 
     @synchronised
     def discard(self, key: Hashable = None) -> None:
@@ -244,7 +243,7 @@ class Learner(Guaranteed, Synchronised):
         key
             The round's key, if `predict` was given one.
         """
-        self._play.give_up(key, self._open_round(key))
+        self._play.give_up(key, self._open_round(key)[0])
 
     @synchronised
     def add_experts(self, names: Labels) -> None:
@@ -287,7 +286,7 @@ class Learner(Guaranteed, Synchronised):
             learner = cls._of(setup, snapshots[0])
             play = learner._play
             for key, code in stream.outcomes_held() if stream else ():
-                play.learn(key, learner._open_round(key), code)
+                play.learn(key, learner._open_round(key)[0], code)
         learner._files = files
         return learner
 
@@ -305,33 +304,34 @@ class Learner(Guaranteed, Synchronised):
         units: Sequence[Hashable],
         horizons: Sequence[Hashable],
         outcomes: Sequence[Labels | None],
-    ) -> list[Any]:
+    ) -> list[Floats]:
         """Check every round, grow the setup if they need it, and only then predict them."""
         if not all(isinstance(each, Hashable) for each in (*keys, *units, *horizons)):
             raise MarketmixError("A round's key, unit and horizon must be hashable, such as text.")
         if len(set(keys)) < len(keys):
             raise MarketmixError("Rounds that are predicted together need a different key each.")
         play, setup, read = self._play, self._play.setup, []
+        if all(each is None for each in (*confidence, *outcomes)):
+            plain = zip(keys, map(play.pack_if_plain, forecasts, units, horizons), strict=True)
+            rounds: dict[Hashable, Packed] = {
+                key: (each, ()) for key, each in plain if each is not None
+            }
+            if len(rounds) == len(keys):
+                return play.issue(rounds)
         for key, given, trust, own in zip(keys, forecasts, confidence, outcomes, strict=True):
             setup, checked = self._read(setup, key, given, trust, own)
             read.append(checked)
         setup, unit_ids, horizon_ids = setup.with_labels(units, horizons)
         if setup is not play.setup:
             play = RoundsInPlay(setup, play.snapshot())
-        together = sum(len(ids) > 0 for ids, *_ in read)
         rounds = {
-            key: play.blank(*rows, unit=unit, horizon=horizon, together=together, outcomes=own)
-            for key, (*rows, own), unit, horizon in zip(
+            key: (play.pack(ids, rows, trust, unit, horizon), own)
+            for key, (ids, rows, trust, own), unit, horizon in zip(
                 keys, read, unit_ids, horizon_ids, strict=True
             )
         }
-        play.issue(rounds)
-        self._play = play
-        is_number = not play.game.space.shape
-        return [
-            each.prediction.item() if is_number else each.prediction.copy()
-            for each in rounds.values()
-        ]
+        issued, self._play = play.issue(rounds), play
+        return issued
 
     def _read(
         self, setup: Setup, key: Hashable, forecasts: Any, confidence: Any, outcomes: Labels | None
@@ -357,9 +357,9 @@ class Learner(Guaranteed, Synchronised):
         order, own = np.argsort(ids), () if outcomes is None else space.outcomes
         return setup, (ids[order], prepared(self.loss, rows)[order], trust[order], own)
 
-    def _open_round(self, key: Hashable) -> OpenRound:
-        if isinstance(key, Hashable) and (round := self._play.find(key)):
-            return round
+    def _open_round(self, key: Hashable) -> Packed:
+        if isinstance(key, Hashable) and (found := self._play.find(key)):
+            return found
         if not self.open_rounds:
             raise MarketmixError("No round is open: call predict before update.")
         if key is None:

@@ -12,7 +12,7 @@ from marketmix._contracts.space import Space
 
 
 class OpenRound(NamedTuple):
-    """What a late outcome will need. The first eight fields are those of a `Round`."""
+    """What a late outcome will need."""
 
     experts: Ids
     forecasts: Floats
@@ -24,9 +24,6 @@ class OpenRound(NamedTuple):
     together: int = 1
     learnt_before: int = 0  # how many outcomes had been learnt when it was predicted
     outcomes: tuple[Hashable, ...] = ()  # if they are its own
-
-    def space(self, game: Game) -> Space:
-        return Space(self.outcomes) if self.outcomes else game.space
 
     def with_memo_of(self, size: int) -> "OpenRound":
         """The round with a memo of this size. A wider game may have made it longer."""

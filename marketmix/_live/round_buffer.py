@@ -1,63 +1,128 @@
-"""The compiled calls of a live learner. Each makes one whole change."""
+"""The compiled calls of a live learner. Each makes one whole change.
+
+An open round is packed into one vector, since each array passed to a kernel costs about as much as
+a small round. It holds seven counts, the memo, the prediction and the forecasts. Unless everyone is
+present at full confidence, their positions and their confidence follow.
+"""
+
+from collections.abc import Hashable
 
 import numpy as np
 
-from marketmix._arrays import Ids, Matrix, Vector, aligned_zeros
-from marketmix._compiled import Struct, as_vector, kernel, window
+from marketmix._arrays import Ids, Integers, Matrix, Vector, aligned_zeros
+from marketmix._compiled import Struct, as_rows, kernel, window
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game
-from marketmix._data.validation import copy_checked
+from marketmix._data.validation import copy_checked, copy_present
 from marketmix._engine.player import Player, give_up, issue, learn
 from marketmix._live.open_round import OpenRound
 
+SIZE, _WIDTH, _UNIT, _HORIZON, TOGETHER, _LEARNT_BEFORE, _IS_FULL, _MEMO = range(8)
+
 
 class RoundBuffer(Struct):
-    """Holds the usual round, which has no key and everyone present, without making any arrays."""
+    """Holds the usual round, which has no key or context, without making any arrays."""
 
     player: Player
+    allows_absence: bool
     inbox: Matrix  # everyone's forecasts, not yet checked
-    checked: Matrix
-    usual: Round
+    issued: Vector  # the last prediction
+    # The usual round is one row, and its successor is checked into the other.
+    usual: Matrix
+    turn: int
     is_open: bool
-    learnt_before: int
-    # Any other round brings its own arrays, but for the weights.
-    other: Round
+    # The round in view, and room for what it does not bring.
+    round: Round
+    everyone: Ids
+    full_confidence: Vector
+    experts: Ids
+    present: Integers
     weights: Vector
     weights_each: int
 
-    def __init__(self, game: Game, player: Player, weights_each: int) -> None:
+    def __init__(self, game: Game, player: Player, weights_each: int, allows_absence: bool) -> None:
         pool, width = game.experts, len(game.space.parts) or 1
-        self.player, self.other, self.weights_each = player, Round(), weights_each
-        self.inbox, self.checked = np.zeros((pool, width)), np.zeros((pool, width))
-        self.weights = aligned_zeros(pool * weights_each)
-        self.usual = Round(
-            experts=np.arange(pool, dtype=np.uint32),
-            forecasts=np.zeros((pool, width)),
-            confidence=np.ones(pool),
-            weights=self.weights,
-            prediction=np.zeros(width),
-            memo=np.zeros(player.rule.memo_size),
-        )
+        self.player, self.round, self.allows_absence = player, Round(), allows_absence
+        self.inbox, self.issued = np.zeros((pool, width)), np.zeros(width)
+        self.usual = np.zeros((2, _MEMO + player.rule.memo_size + width + pool * (width + 2)))
+        self.everyone, self.experts = np.arange(pool, dtype=np.uint32), np.zeros(pool, np.uint32)
+        self.full_confidence, self.present = np.ones(pool), np.zeros(pool, np.int64)
+        self.weights, self.weights_each = aligned_zeros(pool * weights_each), weights_each
 
-    def copy_of_usual(self) -> OpenRound:
-        arrays = (getattr(self.usual, name).copy() for name in OpenRound._fields[:5])
-        return OpenRound(*arrays)._replace(learnt_before=self.learnt_before)
+
+def packed(round: OpenRound) -> Vector:
+    """The round as one vector, but for its own outcomes."""
+    counts = *round.forecasts.shape, round.unit, round.horizon, round.together, round.learnt_before
+    rows = round.forecasts.ravel(), round.experts, round.confidence
+    return np.concatenate([counts, [False], round.memo, round.prediction, *rows], dtype=float)
+
+
+def unpacked(record: Vector, memo_size: int, outcomes: tuple[Hashable, ...]) -> OpenRound:
+    """The inverse of `packed`, which shares nothing with the vector."""
+    size, width, unit, horizon, together, before, is_full = map(int, record[:_MEMO])
+    ends = np.cumsum([memo_size, width, size * width, size, size])
+    memo, prediction, forecasts, experts, confidence, _ = np.split(record[_MEMO:].copy(), ends)
+    if is_full:
+        experts, confidence = np.arange(size, dtype=float), np.ones(size)
+    rows = experts.astype(np.uint32), forecasts.reshape(size, width), confidence
+    return OpenRound(*rows, prediction, memo, unit, horizon, together, before, outcomes)
+
+
+def prediction_in(record: Vector, memo_size: int) -> Vector:
+    """A view of a packed round's prediction."""
+    return record[_MEMO + memo_size :][: int(record[_WIDTH])]
+
+
+@kernel
+def pack_inbox(buffer: RoundBuffer, record: Vector, unit: int, horizon: int) -> int:
+    """Pack the inbox into room for everyone. Returns the length used, or 0 if it is unsound."""
+    (pool, width), are_probabilities = buffer.inbox.shape, buffer.player.are_probabilities
+    start = _MEMO + buffer.player.rule.memo_size + width
+    size, room = pool, as_rows(window(record, start, pool * width), pool, width)
+    if copy_checked(buffer.inbox, room, are_probabilities) >= 0:
+        no_confidence = window(record, 0, 0)
+        size = copy_present(buffer.inbox, no_confidence, room, buffer.present, are_probabilities)
+        if size < 0 or not buffer.allows_absence:
+            return 0
+    record[SIZE], record[_WIDTH], record[_UNIT], record[_HORIZON] = size, width, unit, horizon
+    record[TOGETHER], record[_IS_FULL] = size > 0, size == pool
+    listed, start = size if size < pool else 0, int(start + size * width)
+    for row in range(listed):
+        record[start + row], record[start + size + row] = buffer.present[row], 1.0
+    return start + 2 * listed
+
+
+@kernel
+def issue_packed(buffer: RoundBuffer, record: Vector) -> None:
+    round, issued = _show(buffer, record), buffer.issued
+    record[_LEARNT_BEFORE] = buffer.player.learnt
+    issue(buffer.player, round)
+    for column in range(min(len(issued), len(round.prediction))):
+        issued[column] = round.prediction[column]
+
+
+@kernel
+def learn_packed(buffer: RoundBuffer, record: Vector, outcome: float) -> None:
+    learn(buffer.player, _show(buffer, record), outcome, int(record[_LEARNT_BEFORE]))
+
+
+@kernel
+def give_up_packed(buffer: RoundBuffer, record: Vector, is_usual: bool) -> None:
+    memo = window(record, _MEMO, buffer.player.rule.memo_size)
+    give_up(buffer.player, int(record[SIZE]), memo)
+    buffer.is_open &= not is_usual
 
 
 @kernel
 def issue_usual(buffer: RoundBuffer) -> bool:
     """Predict from the inbox if every forecast there is sound; otherwise change nothing."""
-    player, round = buffer.player, buffer.usual
-    if copy_checked(buffer.inbox, buffer.checked, player.are_probabilities) >= 0:
+    last, record = buffer.usual[buffer.turn], buffer.usual[1 - buffer.turn]
+    if not pack_inbox(buffer, record, 0, 0):
         return False
     if buffer.is_open:
-        buffer.is_open = False
-        give_up(player, len(round.experts), round.memo)
-    checked, forecasts = as_vector(buffer.checked), as_vector(round.forecasts)
-    for cell in range(len(checked)):
-        forecasts[cell] = checked[cell]
-    issue(player, round)
-    buffer.is_open, buffer.learnt_before = True, player.learnt
+        give_up_packed(buffer, last, True)
+    issue_packed(buffer, record)
+    buffer.is_open, buffer.turn = True, 1 - buffer.turn
     return True
 
 
@@ -66,51 +131,38 @@ def learn_usual(buffer: RoundBuffer, outcome: float) -> bool:
     """Learn from the usual round's outcome, if it is open."""
     if not buffer.is_open:
         return False
-    learn(buffer.player, buffer.usual, outcome, buffer.learnt_before)
+    learn_packed(buffer, buffer.usual[buffer.turn], outcome)
     buffer.is_open = False
     return True
 
 
 @kernel
-def show_other(
-    buffer: RoundBuffer,
-    experts: Ids,
-    forecasts: Matrix,
-    confidence: Vector,
-    prediction: Vector,
-    memo: Vector,
-    unit: int,
-    horizon: int,
-    together: int,
-) -> None:
-    """Point `other` at an open round's arrays, which the caller keeps alive."""
-    round = buffer.other
-    round.experts, round.forecasts, round.confidence = experts, forecasts, confidence
-    round.prediction, round.memo = prediction, memo
-    round.unit, round.horizon, round.together = unit, horizon, together
-    round.weights = window(buffer.weights, 0, len(experts) * buffer.weights_each)
-
-
-@kernel
-def issue_other(buffer: RoundBuffer) -> None:
-    issue(buffer.player, buffer.other)
-
-
-@kernel
-def learn_other(buffer: RoundBuffer, outcome: float, learnt_before: int) -> None:
-    learn(buffer.player, buffer.other, outcome, learnt_before)
-
-
-@kernel
-def give_up_round(buffer: RoundBuffer, size: int, memo: Vector, is_usual: bool) -> None:
-    give_up(buffer.player, size, memo)
-    buffer.is_open &= not is_usual
-
-
-@kernel
-def peek(buffer: RoundBuffer) -> None:
-    """Predict `other` for its weights alone, without counting it as open."""
-    rule = buffer.player.rule
+def peek(buffer: RoundBuffer, record: Vector) -> None:
+    """Predict a round for its weights alone, without counting it as open."""
+    rule, round = buffer.player.rule, _show(buffer, record)
     if rule.tracks_open_rounds:
-        rule.open(buffer.other)
-    rule.predict(buffer.other)
+        rule.open(round)
+    rule.predict(round)
+
+
+@kernel
+def _show(buffer: RoundBuffer, record: Vector) -> Round:
+    """Point the buffer's round into a packed one, which the caller keeps alive."""
+    round, size, width = buffer.round, int(record[SIZE]), int(record[_WIDTH])
+    start = _MEMO + buffer.player.rule.memo_size
+    round.memo, round.prediction = (
+        window(record, _MEMO, start - _MEMO),
+        window(record, start, width),
+    )
+    round.forecasts = as_rows(window(record, start + width, size * width), size, width)
+    start += width + size * width
+    round.experts, round.confidence = buffer.everyone, buffer.full_confidence
+    if not record[_IS_FULL]:
+        experts, ids = window(buffer.experts, 0, size), window(record, start, size)
+        for row in range(size):
+            experts[row] = ids[row]
+        round.experts, round.confidence = experts, window(record, start + size, size)
+    round.unit, round.horizon = int(record[_UNIT]), int(record[_HORIZON])
+    round.together = int(record[TOGETHER])
+    round.weights = window(buffer.weights, 0, size * buffer.weights_each)
+    return round

@@ -1,5 +1,6 @@
 """`RoundsInPlay`: one learner's rule and open rounds. Each change is made whole or not at all."""
 
+import itertools
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from marketmix._arrays import Floats
+from marketmix._arrays import Floats, Vector
 from marketmix._compiled import unchecked
 from marketmix._compiled.checkpoint import Checkpoint, everything_in
 from marketmix._compiled.struct import link_all, reachable
@@ -19,10 +20,18 @@ from marketmix._engine.player import Player
 from marketmix._interrupts import uninterrupted
 from marketmix._live import round_buffer
 from marketmix._live.open_round import OpenRound
-from marketmix._live.round_buffer import RoundBuffer, give_up_round, show_other
+from marketmix._live.round_buffer import RoundBuffer, packed, unpacked
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot, compacted
 from marketmix._pickling import pickled_by_value
+
+# An open round as one vector, and its outcomes if they are its own.
+Packed = tuple[Vector, tuple[Hashable, ...]]
+
+_NOT_OPEN = None, ()
+_ENTRY_POINTS = ("pack_inbox", "issue_packed", "learn_packed", "issue_usual", "learn_usual")
+# A mapping by name is laid out over the whole pool only if it holds at least this share of it.
+_LEAST_NAMED = 0.05
 
 
 class RoundsInPlay:
@@ -36,11 +45,15 @@ class RoundsInPlay:
         start.restore(self.state, setup)
         self.player.restart(self.state, start.tally)
         self.state.make_room(1)
-        self.open = {
-            key: each.with_memo_of(self.state.memo_size) for key, each in start.open.items()
+        self.memo_size, self.lends_slices = self.state.memo_size, self.state.tracks_open_rounds
+        self.open: dict[Hashable, Packed] = {
+            key: (packed(each.with_memo_of(self.memo_size)), each.outcomes)
+            for key, each in start.open.items()
         }
         self.weight_shape = weight_shape(setup.rule, game.space)
-        self.buffer = RoundBuffer(game, self.player, math.prod(self.weight_shape))
+        each, allows_absence = math.prod(self.weight_shape), not setup.rule.absence_objection()
+        self.buffer = RoundBuffer(game, self.player, each, allows_absence)
+        self.packed_size = self.buffer.usual.shape[1]
         # Python code can fail or be interrupted half-way, and compiled code cannot.
         self.calls_python = not all(part._layout.is_compiled for part in reachable(self.player))
         self.may_object = type(game.loss).objection is not Loss.objection
@@ -49,17 +62,20 @@ class RoundsInPlay:
         self.__setstate__({})
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = vars(self).keys() - {"issue_usual", "learn_usual", "inbox", "issued"}
+        kept = vars(self).keys() - {*_ENTRY_POINTS, "inbox", "issued"}
         return {name: pickled_by_value(getattr(self, name)) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also find the entry points and views now, so that the usual round need not."""
         vars(self).update(state)
         link_all(self.player)
+        self.pack_inbox = unchecked(round_buffer.pack_inbox)
+        self.issue_packed = unchecked(round_buffer.issue_packed)
+        self.learn_packed = unchecked(round_buffer.learn_packed)
         self.issue_usual = unchecked(round_buffer.issue_usual)
         self.learn_usual = unchecked(round_buffer.learn_usual)
         shape = self.buffer.inbox.shape[: 1 + len(self.game.space.shape)]
-        self.inbox, self.issued = self.buffer.inbox.reshape(shape), self.buffer.usual.prediction
+        self.inbox, self.issued = self.buffer.inbox.reshape(shape), self.buffer.issued
 
     @property
     def keys(self) -> list[Hashable]:
@@ -71,9 +87,9 @@ class RoundsInPlay:
             return Guarantee(reason=reason)
         return guarantee(self.setup.rule, self.game, [self.player.tally])
 
-    def find(self, key: Hashable) -> OpenRound | None:
+    def find(self, key: Hashable) -> Packed | None:
         if key is None and self.buffer.is_open:
-            return self.buffer.copy_of_usual()
+            return self.buffer.usual[self.buffer.turn], ()
         return self.open.get(key)
 
     def snapshot(self) -> Snapshot:
@@ -81,17 +97,21 @@ class RoundsInPlay:
             state=compacted(self.state.snapshot()),
             sizes=self.setup.sizes,
             tally=self.player.tally,
-            open={key: found for key in self.keys if (found := self.find(key))},
+            open={
+                key: unpacked(found[0], self.memo_size, found[1])
+                for key in self.keys
+                if (found := self.find(key))
+            },
             has_grown=self.game.has_grown,
         )
 
-    def issue_if_usual(self, forecasts: Any) -> bool:
-        """Predict the usual round, which has everyone present and nothing wrong; or say no."""
+    def _fill_inbox(self, forecasts: Any) -> bool:
+        """Put plain numbers in the inbox, unless Python must see to them; or say no."""
         inbox = self.inbox
         try:
             if type(forecasts) is not np.ndarray:
-                if type(forecasts) is dict and len(forecasts) == len(inbox):
-                    forecasts = list(map(forecasts.__getitem__, self.setup.experts))
+                if type(forecasts) is dict:
+                    forecasts = self._in_order(forecasts)
                 if type(forecasts) not in (list, tuple) or (
                     inbox.ndim > 1 and have_labels_or_masks(forecasts)
                 ):
@@ -101,57 +121,107 @@ class RoundsInPlay:
             return False
         if forecasts.shape != inbox.shape or forecasts.dtype.kind not in "fi":
             return False
-        if self.needs_preparing or self.calls_python or None in self.open:
-            return False
         inbox[...] = forecasts
-        return self.issue_usual(self.buffer)
+        return not (self.needs_preparing or self.calls_python)
 
-    def issue(self, rounds: Mapping[Hashable, OpenRound]) -> None:
-        """Fill in these rounds' predictions and memos. They replace any that have their keys."""
-        replaced = {key: found for key in rounds if (found := self.find(key))}
+    def _in_order(self, named: dict[Hashable, Any]) -> list[Any] | None:
+        pool = self.setup.positions
+        if len(named) == len(pool):
+            return list(map(named.__getitem__, pool))
+        if len(named) < _LEAST_NAMED * len(pool) or not named.keys() <= pool.keys():
+            return None
+        absent = math.nan if self.inbox.ndim == 1 else [math.nan] * self.buffer.inbox.shape[1]
+        return list(map(named.get, pool, itertools.repeat(absent)))
+
+    def pack_if_plain(self, forecasts: Any, unit: Hashable, horizon: Hashable) -> Vector | None:
+        """The round, packed, if it is sound and brings no new expert, unit or horizon."""
+        units, horizons = self.setup.context_positions
+        try:
+            place = units[unit], horizons[horizon]
+        except (KeyError, TypeError):
+            return None
+        if not self._fill_inbox(forecasts):
+            return None
+        record = np.zeros(self.packed_size)
+        used = self.pack_inbox(self.buffer, record, *place)
+        if 4 * used > len(record):  # or else the room for the absent would be held on to
+            return record
+        return record[:used].copy() if used else None
+
+    def issue_if_plain(
+        self, forecasts: Any, key: Hashable, unit: Hashable, horizon: Hashable
+    ) -> bool:
+        """Predict a plain round into `issued`, unless another is in its way; or say no."""
+        try:
+            if key in self.open:
+                return False
+        except TypeError:
+            return False
+        if key is unit is horizon is None:
+            return self._fill_inbox(forecasts) and self.issue_usual(self.buffer)
+        record = self.pack_if_plain(forecasts, unit, horizon)
+        if record is None or (key is None and self.buffer.is_open):
+            return False
+        if self.lends_slices:
+            self.state.make_room(2)  # one for this, and one for the usual round
+        opening = self.open.__setitem__, key, (record, ())
+        uninterrupted((self.issue_packed, self.buffer, record), opening)
+        return True
+
+    def issue(self, rounds: Mapping[Hashable, Packed]) -> list[Vector]:
+        """Predict these rounds together. They replace any that have their keys."""
+        records = [record for record, _ in rounds.values()]
+        together = sum(record[round_buffer.SIZE] > 0 for record in records)
         self.state.make_room(2)  # one for these, and one for the usual round
-        steps = [self._giving_up(key, round) for key, round in replaced.items()]
-        for round in rounds.values():
-            steps += [self._showing(round), (unchecked(round_buffer.issue_other), self.buffer)]
+        steps = [self._giving_up(key, found[0]) for key in rounds if (found := self.find(key))]
+        for record in records:
+            record[round_buffer.TOGETHER] = together
+            steps.append((self.issue_packed, self.buffer, record))
         self._change(*steps, (self.open.update, rounds))
+        return [round_buffer.prediction_in(record, self.memo_size) for record in records]
 
-    def learn(self, key: Hashable, round: OpenRound, outcome: float) -> None:
-        if key not in self.open:
-            return self._change((self.learn_usual, self.buffer, outcome))
-        learning = unchecked(round_buffer.learn_other), self.buffer, outcome, round.learnt_before
-        return self._change(self._showing(round), learning, (self.open.pop, key))
+    def learn_if_plain(self, key: Hashable, outcome: Any) -> bool:
+        """Learn from an open round, unless Python must see to its outcome; or say no."""
+        try:
+            record, own = self.open.get(key, _NOT_OPEN)
+        except TypeError:
+            return False
+        if own or self.calls_python or self.may_object:
+            return False
+        if record is None:
+            return key is None and self.learn_usual(self.buffer, self.game.space.encode(outcome))
+        learning = self.learn_packed, self.buffer, record, self.game.space.encode(outcome)
+        uninterrupted(learning, (self.open.pop, key))
+        return True
 
-    def give_up(self, key: Hashable, round: OpenRound) -> None:
-        self._change(self._giving_up(key, round), (self.open.pop, key, None))
+    def learn(self, key: Hashable, record: Vector, outcome: float) -> None:
+        if key in self.open:
+            self._change((self.learn_packed, self.buffer, record, outcome), (self.open.pop, key))
+        else:
+            self._change((self.learn_usual, self.buffer, outcome))
+
+    def give_up(self, key: Hashable, record: Vector) -> None:
+        self._change(self._giving_up(key, record), (self.open.pop, key, None))
 
     def weights(self) -> Floats:
         """Those of a round that has everyone present, and that borrows nothing."""
-        usual, state = self.buffer.usual, self.state
-        level = 1 / len(usual.prediction) if self.game.space.outcomes else self.player.last_outcome
-        forecasts = np.full_like(usual.forecasts, level)
-        round = self.blank(
-            usual.experts, forecasts, usual.confidence, together=1 - state.tracks_open_rounds
-        )
+        shape, state = self.buffer.inbox.shape, self.state
+        level = 1 / shape[1] if self.game.space.outcomes else self.player.last_outcome
+        record = self.pack(self.buffer.everyone, np.full(shape, level), np.ones(shape[0]))
+        record[round_buffer.TOGETHER] = not self.lends_slices
         state.make_room(1)
-        changes = everything_in(state) if state.tracks_open_rounds else ()
-        with Checkpoint(*changes) as before:
-            uninterrupted(self._showing(round), (unchecked(round_buffer.peek), self.buffer))
+        with Checkpoint(*(everything_in(state) if self.lends_slices else ())) as before:
+            unchecked(round_buffer.peek)(self.buffer, record)
             before.restore()
         return self.buffer.weights.reshape(-1, *self.weight_shape).copy()
 
-    def blank(
-        self, experts: Any, forecasts: Floats, confidence: Floats, **context: Any
-    ) -> OpenRound:
-        """A round that has yet to be issued."""
-        room = np.zeros(forecasts.shape[1]), np.zeros(self.state.memo_size)
-        learnt = self.player.learnt
-        return OpenRound(experts, forecasts, confidence, *room, learnt_before=learnt, **context)
+    def pack(self, experts: Any, forecasts: Floats, confidence: Floats, *context: int) -> Vector:
+        """A round that has yet to be issued. Its context is its unit and horizon."""
+        room = np.zeros(forecasts.shape[1]), np.zeros(self.memo_size)
+        return packed(OpenRound(experts, forecasts, confidence, *room, *context))  # type: ignore[arg-type]
 
-    def _showing(self, round: OpenRound) -> tuple[Any, ...]:
-        return unchecked(show_other), self.buffer, *round[:8]
-
-    def _giving_up(self, key: Hashable, round: OpenRound) -> tuple[Any, ...]:
-        return unchecked(give_up_round), self.buffer, len(round.experts), round.memo, key is None
+    def _giving_up(self, key: Hashable, record: Vector) -> tuple[Any, ...]:
+        return unchecked(round_buffer.give_up_packed), self.buffer, record, key is None
 
     def _change(self, *steps: tuple[Any, ...]) -> None:
         """Take steps, of which only the last may change `open`."""

@@ -48,7 +48,7 @@ class Setup:
 
     def with_labels(self, units: Labels, horizons: Labels) -> tuple[Self, list[int], list[int]]:
         """With any of these units and horizons that are new, and the position of each."""
-        game, known = self.game, self._context_positions
+        game, known = self.game, self.context_positions
         found = [
             [*map(each.get, given)] for each, given in zip(known, (units, horizons), strict=True)
         ]
@@ -60,7 +60,7 @@ class Setup:
         return grown, unit_ids.tolist(), horizon_ids.tolist()
 
     @cached_property
-    def _context_positions(self) -> list[dict[Hashable, int]]:
+    def context_positions(self) -> list[dict[Hashable, int]]:
         return [
             {label: position for position, label in enumerate(each)}
             for each in (self.game.units, self.game.horizons)

@@ -1,9 +1,10 @@
+import copy
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from games import arrays
+from games import LOSSES, arrays, forecasts_of, space_of
 
 import marketmix as mm
 
@@ -122,3 +123,32 @@ def test_pandas_forecasts_are_matched_by_label_or_else_by_position():
     learner = mm.Learner(["a", "b"], ["yes", "no"], rule="average")
     rows = pd.DataFrame({"no": [0.1, 0.3], "yes": [0.9, 0.7]}, index=["a", "b"])
     assert learner.predict(rows) == pytest.approx([0.8, 0.2])
+
+
+@pytest.mark.parametrize("kind", LOSSES)
+@pytest.mark.parametrize("form", ["array", "dict", "with confidence"])
+def test_late_rounds_with_absences_and_units_are_replays_however_given(kind, form):
+    predictions, observed = arrays(kind, experts=12, absent=0.5)
+    predictions[[0, 7]], predictions[9, 1:] = np.nan, np.nan
+    units = np.arange(len(observed)) % 3
+    table = forecasts_of(kind, predictions, observed, unit=units, delay=2)
+    learner, issued = mm.Learner(12, loss=LOSSES[kind], **space_of(kind)), []
+    for round, rows in enumerate(predictions):
+        named = {at: row.tolist() for at, row in enumerate(rows) if not np.isnan(row).any()}
+        options = {"key": round, "unit": round % 3}
+        options |= {"confidence": np.ones(12)} if form == "with confidence" else {}
+        issued.append(learner.predict(named if form == "dict" else rows, **options))
+        learner = copy.deepcopy(learner) if round % 20 == 0 else learner
+        if round >= 2:
+            learner.update(observed[round - 2], key=round - 2)
+    np.testing.assert_equal(issued, mm.replay(table, loss=LOSSES[kind]).predictions)
+
+
+def test_an_unsound_forecast_leaves_an_open_round_with_absences_as_it_was():
+    learner = mm.Learner(3, rule="ewa(eta=1)")
+    learner.predict([1.0, np.nan, 3.0])
+    with pytest.raises(mm.MarketmixError, match="expert 2"):
+        learner.predict([np.nan, 7.0, np.inf])
+    copy.deepcopy(learner).update(0.0)
+    learner.update(2.5)  # the regrets are −1, 0 and 1
+    assert learner.weights == pytest.approx(np.exp([-1, 0, 1]) / np.exp([-1, 0, 1]).sum())

@@ -43,6 +43,9 @@ def notes(board: Scoreboard) -> Iterator[str]:
         yield f"{listed(names)} {'are' if names[1:] else 'is'} identical to {first} here."
     for reason, names in reasons.items():
         yield f"No bound for {listed(names)}: {reason}."
+    outcomes = int(np.count_nonzero(~np.isnan(board.backtest.forecasts.observed)))
+    if unscored := outcomes - board.average.resolved_rounds:
+        yield f"This leaves out {counted(unscored, 'round')} that nobody forecast."
     yield from _infinite_losses(board)
     yield from board.omissions
 
