@@ -207,11 +207,14 @@ class Execution(MarketState):
             if inside == self._is_live.sum():
                 name = reprlib.repr(request.outcome)
                 raise MarketmixError(f"{name} is certain, so its price stays at 1.")
-        if not (book.orders.count or pricer.never_short or request.given is not None):
+        if not pricer.never_short and request.given is None:
             if number >= 0:
-                return pricer.shares_to(number, price)
-            resize(book.request, 1.0)
-            return shares_to_price(pricer, spread(book.request, book.legs), price)
+                alone = pricer.shares_to(number, price)
+            else:
+                resize(book.request, 1.0)
+                alone = shares_to_price(pricer, spread(book.request, book.legs), price)
+            if not (book.orders.count and self._reaches_an_order(number, alone)):
+                return alone
         gap = now - price
         short = math.copysign(PRICE_TOLERANCE / 2, gap)  # so that a price held by an order is met
         if abs(gap) <= PRICE_TOLERANCE:
@@ -227,6 +230,10 @@ class Execution(MarketState):
             name = reprlib.repr(request.outcome)
             raise MarketmixError(f"No trade with {self._maker!r} moves {name} to {price:g}.")
         return shares
+
+    def _reaches_an_order(self, number: int, shares: float) -> bool:
+        self._cost(number, shares)
+        return self._book.fill_count > 0
 
     def _price_after(self, request: Request, shares: float) -> float:
         self._execute(object(), request, shares, 0.0, math.inf, True)
