@@ -2,7 +2,7 @@
 
 from marketmix._arrays import Ids, Integers, Matrix, Vector
 from marketmix._compiled import Struct, as_rows, kernel, slot, window
-from marketmix._contracts.loss import BoundLoss, loss_of
+from marketmix._contracts.bound_loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import RuleState
 from marketmix._convex.potential import Potential

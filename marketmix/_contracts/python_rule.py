@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, Ids, Matrix, Vector
 from marketmix._compiled import kernel, slot
-from marketmix._contracts.loss import BoundLoss, score_all
+from marketmix._contracts.bound_loss import BoundLoss, score_all
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState, copy_into_corner, weight_shape
 from marketmix._contracts.space import Space

@@ -8,6 +8,7 @@ import numpy as np
 from marketmix._arrays import Matrix, Vector
 from marketmix._convex.potential import Potential
 from marketmix._derive.binary import Binary, section
+from marketmix._derive.faults import require_convex, require_precise
 from marketmix._derive.formula import Formula, Function, quietly
 from marketmix._derive.newton import Newton, Shape, shape_of
 from marketmix._derive.separable import Separable, term_of, tilt_of
@@ -21,7 +22,7 @@ _BLOCK = 2_000_000
 
 def solver(formula: Formula) -> Callable[[], Potential]:
     """Study a formula once, and return a maker of potentials that share what was learnt."""
-    formula.require_convex()
+    require_convex(formula)
     if (term := term_of(formula)) and (table := tabulate(term, tilt := tilt_of(term))):
         return partial(Separable, formula, table, tilt)
     if formula.size == 2:
@@ -77,7 +78,7 @@ class Supplied(_Batched):
         if self.conjugate:
             levels[:] = self._shaped(self.conjugate(duals.copy()), levels.shape)
         else:
-            self.formula.require_precise()
+            require_precise(self.formula)
             levels[:] = (prices * np.where(prices > 0, duals, 0)).sum(-1) - self.formula.value(
                 prices
             )

@@ -10,6 +10,7 @@ from marketmix._convex.potential import Potential
 from marketmix._derive.caching import remembered
 from marketmix._derive.conjugate import Supplied, solver
 from marketmix._derive.curvature import Worst, worst_bend
+from marketmix._derive.faults import require_convex
 from marketmix._derive.formula import Formula, Function
 from marketmix._derive.plugins import EntropyFormula
 
@@ -43,7 +44,7 @@ def entropy_mixability(entropy: EntropyFormula, experts: int) -> float:
 def flattest(entropy: EntropyFormula, experts: int) -> Worst:
     """Where the entropy curves least, compared with Shannon's."""
     formula = _formula(entropy, experts, True)
-    formula.require_convex()
+    require_convex(formula)
     return worst_bend(formula, is_loss=False)
 
 

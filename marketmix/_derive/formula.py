@@ -10,8 +10,7 @@ import numpy as np
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._derive.analytic import Analytic
 from marketmix._derive.reverse import reverse_slopes
-from marketmix._derive.roughness import EPSILON, kink_between, noise_of, step_of
-from marketmix._errors import ConvergenceError, MarketmixError
+from marketmix._derive.roughness import EPSILON, noise_of, step_of
 
 Function = Callable[[Array], Any]
 
@@ -19,13 +18,8 @@ Function = Callable[[Array], Any]
 LEAST_WEIGHT = 1e-280
 # A derived price that may be wrong by more than this is refused.
 PRICE_TOLERANCE = 8e-7
-# For exact slopes and for differences: noise above this share of a formula's size would let a
-# fault of that tolerance pass unseen.
-_MOST_NOISE = {True: 1e-10, False: 3e-12}
 # A difference of two results may be this many times the noise of one.
 _NOISE_MARGIN = 8
-# Kinks are sought along this many paths at each of three distances from the centre.
-_KINK_PATHS = 8
 # Relative to the weight. The error is its square, so below rounding.
 _COMPLEX_STEP = 1e-9
 # Sixth-order central differences in ln μ, at the spacing that balances truncation and rounding.
@@ -40,7 +34,7 @@ _VISIBLE_CHANGE = 1e-7
 # A complex step that disagrees with differences by more than this has lost a term.
 _AGREEMENT = 1e-7
 # Results that should agree may differ by this share of their size through rounding alone.
-_RELATIVE_ROUNDING = 1e-9
+RELATIVE_ROUNDING = 1e-9
 # From this size on, work that grows as its square outweighs Python's overhead.
 LARGE_SIZE = 24
 # A formula is given this many numbers at a time, which bounds memory and stays in cache.
@@ -58,11 +52,6 @@ def scattered(size: int, count: int, spread: float, seed: int = 0) -> Floats:
 def normalised(weights: Floats) -> Floats:
     """Each row over its sum."""
     return np.asarray(weights / weights.sum(-1, keepdims=True))
-
-
-def abridged(numbers: Floats) -> str:
-    """A vector for a message."""
-    return np.array2string(numbers, precision=4, threshold=8, separator=", ")
 
 
 @quietly
@@ -142,67 +131,6 @@ class Formula:
             slopes[rows, columns] = np.where(is_settled, third, limit(first, second, third))
         return slopes.reshape(weights.shape)
 
-    def require_convex(self) -> None:
-        """Refuse a formula that rises above one of a sample of chords, long and short."""
-        starts = np.concatenate([scattered(self.size, 32, spread) for spread in (0.5, 2, 6)])
-        values = self.value(starts)
-        if values.shape != (len(starts),) or not np.isfinite(values).all():
-            raise MarketmixError(
-                f"{self.title} must give one finite value for each row of positive weights. "
-                "Work over the last axis, as in (weights**2).sum(-1)."
-            )
-        self.require_precise()  # or else rounding would be reported as a dent
-        for reach in (1, 0.05):
-            ends = starts + reach * (np.roll(starts, 1, axis=0) - starts)
-            excess = self.value((starts + ends) / 2) - (values + self.value(ends)) / 2
-            if excess.max() > _RELATIVE_ROUNDING * np.abs(values).max():
-                raise self.not_convex((starts + ends)[excess.argmax()] / 2)
-
-    def not_convex(self, weights: Floats) -> MarketmixError:
-        return MarketmixError(
-            f"{self.title} is not convex near {abridged(weights)}. An entropy here curves upwards, "
-            "like Σ μ ln μ: check its sign and its parameters."
-        )
-
-    def require_precise(self) -> None:
-        """Refuse a formula whose values or supplied slopes are coarser than doubles."""
-        if self._imprecision:
-            raise MarketmixError(
-                f"{self.title} has rounded arithmetic: {self._imprecision}, which is too coarse to "
-                "derive prices from. Compute in float64 throughout, and round nothing."
-            )
-
-    def flat_at(self, weights: Floats) -> ConvergenceError:
-        return ConvergenceError(
-            f"{self.title} has a flat stretch near the weights {abridged(weights)}, so it does not "
-            "fix the prices there. It must be strictly convex, by more than its rounding; "
-            "otherwise supply conjugate_gradient."
-        )
-
-    def rough_at(self, weights: Floats) -> ConvergenceError:
-        """The error for prices that the values do not bear out."""
-        if (kink := self.kink(weights)) is not None:
-            cause = f"it has a kink at {abridged(kink)}"
-        elif self.closed_gradient:
-            cause = "its gradient is not the slope of its value"
-        else:
-            cause = "it has a kink or rounded arithmetic there"
-        return ConvergenceError(
-            f"{self.title} cannot be solved near the weights {abridged(weights)}: {cause}. It must "
-            "be smooth; otherwise supply conjugate_gradient."
-        )
-
-    @quietly
-    def kink(self, near: Floats | None = None) -> Floats | None:
-        """Weights at which the slope jumps, close to `near` if possible; None if none are found."""
-        ends = [scattered(self.size, 2 * _KINK_PATHS, spread) for spread in (0.5, 2, 6)]
-        paths = list(np.reshape(ends, (-1, 2, self.size)))
-        if near is not None:
-            near = np.maximum(near, PRICE_TOLERANCE)
-            paths[:0] = [np.array([near * turn, near / turn]) for turn in ends[0] ** 0.2]
-        kinks = (kink_between(self.value, start, end, self.noise) for start, end in paths)
-        return next((kink for kink in kinks if kink is not None), None)
-
     def rounding(self, size: Any) -> Any:
         """How far values of this size can differ through rounding alone."""
         return _NOISE_MARGIN * (self.noise + EPSILON * size)
@@ -210,33 +138,21 @@ class Formula:
     def slope_rounding(self, weights: Floats, rounding: Any, size: Any) -> Floats:
         """The same for slopes of this size, given the values' `rounding`."""
         if self.is_exact:
-            return np.asarray(_NOISE_MARGIN * (self._slope_noise + EPSILON * size))
+            return np.asarray(_NOISE_MARGIN * (self.slope_noise + EPSILON * size))
         return np.asarray(rounding / (_SPACING * np.maximum(weights, self.depth)))
 
     @cached_property
     @quietly
     def noise(self) -> float:
         """The standard deviation of the values' rounding errors."""
-        return max(noise_of(self.value, self._samples), step_of(self.value, self._samples))
+        return max(noise_of(self.value, self.samples), step_of(self.value, self.samples))
 
     @cached_property
-    def _slope_noise(self) -> float:
-        return noise_of(self.slopes, self._samples)
-
-    @cached_property
-    @quietly
-    def _imprecision(self) -> str:
-        most = _MOST_NOISE[self.is_exact]
-        place = f"near the weights {abridged(self._samples[0])}"
-        if self.noise > most * np.abs(self.value(self._samples)).max():
-            return f"{place} its value has errors of about {self.noise:.0e}"
-        slopes = self.slopes(self._samples) if self.closed_gradient else None
-        if slopes is not None and self._slope_noise > most * np.abs(slopes).max():
-            return f"{place} its gradient has errors of about {self._slope_noise:.0e}"
-        return ""
+    def slope_noise(self) -> float:
+        return noise_of(self.slopes, self.samples)
 
     @property
-    def _samples(self) -> Floats:
+    def samples(self) -> Floats:
         """Points just short of the simplex, which for a single weight are spread from 0 to 1."""
         shares = np.random.default_rng(1).uniform(0.01 if self.size == 1 else 0.9, 0.99, (24, 1))
         return np.asarray(scattered(self.size, 24, 1) * shares)
@@ -248,7 +164,7 @@ class Formula:
         if self.closed_gradient:
             return True
         # Every weight moves at once, so a term that is lost along any of them shows.
-        points = self._samples
+        points = self.samples
         direction = np.random.default_rng(0).uniform(-1, 1, points.shape)
         try:
             with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
@@ -258,7 +174,7 @@ class Formula:
         share = _NARROWER[0]
         values = np.array([self.value(points * np.exp(at * share * direction)) for at in _STENCIL])
         measured = _STENCIL_WEIGHTS[0] @ (values - values[0]) / share
-        allowed = _AGREEMENT * np.abs(measured).max() + _RELATIVE_ROUNDING * np.abs(values).max()
+        allowed = _AGREEMENT * np.abs(measured).max() + RELATIVE_ROUNDING * np.abs(values).max()
         # A few stencils may straddle a kink.
         return bool(np.mean(np.abs(claimed - measured) <= allowed) >= 0.8)
 
@@ -268,13 +184,13 @@ class Formula:
         """Whether reverse differentiation is worth using, and agrees with the complex step."""
         if self.size < LARGE_SIZE or not self.is_exact or self.depth > LEAST_WEIGHT:
             return False
-        points = self._samples
+        points = self.samples
         direction = np.random.default_rng(0).uniform(-1, 1, points.shape)
         if (slopes := reverse_slopes(self.function, points)) is None:
             return False
         rises = slopes * points * direction
         errors = np.abs(rises.sum(-1) - self._complex_rises(points, direction))
-        return bool((errors <= _RELATIVE_ROUNDING * np.abs(rises).sum(-1)).all())
+        return bool((errors <= RELATIVE_ROUNDING * np.abs(rises).sum(-1)).all())
 
     def _complex_rises(self, points: Floats, direction: Floats) -> Floats:
         stepped = points * (1 + 1j * _COMPLEX_STEP * direction)

@@ -8,6 +8,7 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._compiled import unchecked
+from marketmix._derive.faults import find_kink, flat_at, rough_at
 from marketmix._derive.formula import (
     LARGE_SIZE,
     PRICE_TOLERANCE,
@@ -252,7 +253,7 @@ class Newton:
                 self.stepper, *guesses[:3], duals, noise, self.shape.bends
             )
         ) >= 0:
-            raise self.formula.flat_at(guesses.weights[row])
+            raise flat_at(self.formula, guesses.weights[row])
 
     def _is_still(self, weights: Floats, trial: Floats, steps: Floats) -> Array:
         is_deep = np.maximum(weights, trial) <= max(self.formula.depth, _NEARLY_LEAST)
@@ -261,8 +262,8 @@ class Newton:
 
     def _failure(self, weights: Floats) -> ConvergenceError:
         """Newton's method fails at a kink, or else for want of curvature."""
-        is_flat = self.formula.kink(weights) is None
-        return self.formula.flat_at(weights) if is_flat else self.formula.rough_at(weights)
+        is_flat = find_kink(self.formula, weights) is None
+        return flat_at(self.formula, weights) if is_flat else rough_at(self.formula, weights)
 
     def _moved(self, weights: Floats, steps: Floats, duals: Floats) -> Floats:
         trial = np.empty_like(weights)

@@ -4,6 +4,7 @@ import numpy as np
 
 from marketmix._arrays import Vector
 from marketmix._compiled import Struct, kernel
+from marketmix._derive.faults import flat_at, rough_at
 from marketmix._derive.formula import Formula
 from marketmix._derive.table import Table
 from marketmix._errors import ConvergenceError
@@ -22,7 +23,7 @@ class _Explained(Refusal):
 
     def raise_at(self, prices: Vector, is_flat: bool) -> None:
         weights = np.array(prices)
-        raise self.formula.flat_at(weights) if is_flat else self.formula.rough_at(weights)
+        raise flat_at(self.formula, weights) if is_flat else rough_at(self.formula, weights)
 
 
 def refusal_for(formula: Formula, *tables: Table) -> Refusal:

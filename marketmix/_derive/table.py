@@ -17,6 +17,7 @@ from numpy.polynomial import chebyshev
 from marketmix._arrays import Array, Floats, Integers, Matrix, Vector
 from marketmix._compiled import Struct, kernel
 from marketmix._compiled.intrinsics import multiply_add
+from marketmix._derive.faults import not_convex
 from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, quietly
 from marketmix._derive.roughness import EPSILON
 
@@ -82,7 +83,7 @@ def tabulate(term: Formula, tilt: float = 0.0) -> Table | None:
     slopes = np.where(is_believed[:, None], pieces.slopes, np.nan).ravel()
     falls = (slopes - np.fmin.accumulate(slopes[::-1])[::-1]) / allowed.repeat(2)
     if (falls > 2).any():
-        raise term.not_convex(pieces.weights.ravel()[[np.nanargmax(falls)]])
+        raise not_convex(term, pieces.weights.ravel()[[np.nanargmax(falls)]])
     pieces, at_zero = pieces.take(is_sound), float(term.value(np.zeros((1, 1)))[0])
     if not math.isfinite(at_zero):
         at_zero = float(pieces.values[0, 0]) if is_sound[0] else math.nan

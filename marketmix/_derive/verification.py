@@ -11,6 +11,7 @@ import numpy as np
 from marketmix._arrays import Floats, Integers, Matrix, Vector
 from marketmix._compiled import Struct, as_rows, kernel, unchecked
 from marketmix._convex.vectors import total_of
+from marketmix._derive.faults import rough_at
 from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, quietly
 from marketmix._derive.newton import Shape
 from marketmix._derive.roughness import EPSILON
@@ -69,7 +70,7 @@ class Verifier(Struct):
             )
             if row < 0:
                 return levels
-        raise self.formula.rough_at(prices[row])
+        raise rough_at(self.formula, prices[row])
 
 
 @kernel

@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Integers
-from marketmix._contracts.loss import BoundLoss, prepared
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import prepared
 from marketmix._contracts.rule import Game, Rule, weight_shape
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.revisions import Revisions

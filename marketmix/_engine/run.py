@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array, Floats
-from marketmix._contracts.loss import score_each
+from marketmix._contracts.bound_loss import score_each
 from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting

@@ -8,7 +8,7 @@ import numpy as np
 from marketmix._arrays import Floats, Integers, Matrix, Vector
 from marketmix._compiled import Struct, kernel, lend, window
 from marketmix._compiled.stretches import stretches
-from marketmix._contracts.loss import BoundLoss
+from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.round import Round
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import RoundTable, show_round

@@ -6,7 +6,8 @@ import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, Loss, score_each
+from marketmix._contracts.bound_loss import BoundLoss, score_each
+from marketmix._contracts.loss import Loss
 from marketmix._contracts.space import Numbers
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest

@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.loss import Loss, prepared, score_each
+from marketmix._contracts.bound_loss import score_each
+from marketmix._contracts.loss import Loss, prepared
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
 from marketmix._errors import MarketmixError

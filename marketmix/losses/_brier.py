@@ -4,7 +4,8 @@ import attrs
 
 from marketmix._arrays import Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import ProbabilityLoss
 from marketmix._contracts.space import Space
 from marketmix._convex.simplex import project
 from marketmix.losses._scorer import Scorer

@@ -8,7 +8,8 @@ import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import ProbabilityLoss
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import Space
 from marketmix._convex.simplex import exponentiate, normalise

@@ -5,7 +5,8 @@ import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, Loss, PointLoss
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import Loss, PointLoss
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import as_rows, kernel, slot, window
+from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.entropy import Entropy, potential_of
-from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.loss import ProbabilityLoss
 from marketmix._contracts.plugin import shaped
 from marketmix._contracts.space import Space
 from marketmix._convex.potential import Potential

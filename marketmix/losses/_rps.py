@@ -5,7 +5,8 @@ import numpy as np
 
 from marketmix._arrays import Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, ProbabilityLoss
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import ProbabilityLoss
 from marketmix._contracts.space import Space
 from marketmix._convex.vectors import smallest
 from marketmix._errors import MarketmixError

@@ -6,7 +6,8 @@ import numpy as np
 
 from marketmix._arrays import Matrix, Vector
 from marketmix._compiled import Struct, kernel
-from marketmix._contracts.loss import BoundLoss, Loss, ProbabilityLoss
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import Loss, ProbabilityLoss
 from marketmix._contracts.space import Space
 
 

@@ -4,7 +4,8 @@ import attrs
 
 from marketmix._arrays import Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.loss import BoundLoss, PointLoss
+from marketmix._contracts.bound_loss import BoundLoss
+from marketmix._contracts.loss import PointLoss
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
 from marketmix._errors import MarketmixError

@@ -9,6 +9,7 @@ from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.space import Space
 from marketmix._derive import flattest, value_or_limit
+from marketmix._derive.faults import find_kink, require_precise
 from marketmix._derive.formula import Formula
 from marketmix.losses import Brier
 from marketmix.rules import GAA
@@ -67,8 +68,8 @@ def convexity(entropy: Entropy, size: int) -> None:
 def smoothness(entropy: Entropy, size: int) -> None:
     """Φ must have no kink and round nothing, or the prices near the fault may be refused."""
     formula = Formula(f"The entropy {entropy}", size, entropy.value)
-    formula.require_precise()
-    if (kink := formula.kink()) is not None:
+    require_precise(formula)
+    if (kink := find_kink(formula)) is not None:
         raise Violation("Φ has a kink: its slope jumps at these weights.", weights=kink)
 
 

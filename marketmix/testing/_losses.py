@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._contracts.loss import (
-    BoundLoss,
-    Loss,
-    PointLoss,
-    ProbabilityLoss,
-    score_all,
-    score_each,
-)
+from marketmix._contracts.bound_loss import BoundLoss, score_all, score_each
+from marketmix._contracts.loss import Loss, PointLoss, ProbabilityLoss
 from marketmix._contracts.space import Probabilities, Space
 from marketmix._derive import is_proper, sharpest
 from marketmix.rules import AA, EWA

@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._contracts.loss import Loss, score_all
+from marketmix._contracts.bound_loss import score_all
+from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Rule
 from marketmix._contracts.space import Space
 from marketmix._derive.formula import normalised

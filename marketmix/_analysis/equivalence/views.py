@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Ids
-from marketmix._contracts.loss import score_all, score_each
+from marketmix._contracts.bound_loss import score_all, score_each
 from marketmix._contracts.rule import Guarantee
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.bounds import guarantee

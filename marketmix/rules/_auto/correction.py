@@ -7,7 +7,7 @@ import numpy as np
 
 from marketmix._arrays import Vector
 from marketmix._compiled import as_rows, kernel, slot, window
-from marketmix._contracts.loss import BoundLoss
+from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.simplex import softmax

@@ -6,7 +6,7 @@ import numpy as np
 
 from marketmix._arrays import Matrix, Vector, aligned_zeros
 from marketmix._compiled import as_rows, as_vector, kernel, window
-from marketmix._contracts.loss import BoundLoss, loss_of
+from marketmix._contracts.bound_loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.vectors import count_positive

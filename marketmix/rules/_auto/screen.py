@@ -7,7 +7,7 @@ import numpy as np
 from marketmix._arrays import Ids, Vector, aligned_vectors, aligned_zeros
 from marketmix._compiled import as_rows, as_vector, kernel, window
 from marketmix._compiled.intrinsics import larger
-from marketmix._contracts.loss import BoundLoss, loss_of
+from marketmix._contracts.bound_loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round, expert_in, gather
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.selection import Selector, find_medians

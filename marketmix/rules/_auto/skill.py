@@ -7,7 +7,7 @@ import numpy as np
 from marketmix._arrays import Vector, aligned_vectors
 from marketmix._compiled import kernel, window
 from marketmix._compiled.intrinsics import larger
-from marketmix._contracts.loss import BoundLoss
+from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.round import Round, expert_in
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.vectors import dot, total_of

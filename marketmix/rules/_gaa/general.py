@@ -4,7 +4,7 @@ import math
 
 from marketmix._arrays import Matrix, Vector
 from marketmix._compiled import as_rows, kernel, window
-from marketmix._contracts.loss import loss_of
+from marketmix._contracts.bound_loss import loss_of
 from marketmix._contracts.round import Round
 from marketmix._convex.vectors import smallest
 from marketmix.rules._gaa.absent import fixed_point, is_fully_confident, write_dual

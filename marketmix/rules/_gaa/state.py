@@ -3,8 +3,9 @@
 import numpy as np
 
 from marketmix._arrays import Vector
+from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.entropy import Entropy, potential_of
-from marketmix._contracts.loss import BoundLoss, Loss
+from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.potential import Potential
 from marketmix.losses._scorer import Scorer, scorer_of
