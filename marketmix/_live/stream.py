@@ -267,15 +267,15 @@ class Stream(Synchronised):
 def _issued(batch: Batch, feeds: Iterable[Feed], played: Floats) -> tuple[Integers, Floats]:
     """The rounds that have a prediction, new or repeated, and those in the batch's own terms."""
     given = batch.forecasts.space
+    if not len(batch.rows):  # outcomes alone, which may be listed among any others
+        return np.empty(0, np.int64), np.empty((0, *given.shape))
     predictions, is_issued = played[: len(batch.forecasts)], np.zeros(len(batch.forecasts), bool)
     for feed in feeds:
-        is_issued[feed.new] = True
-        if len(batch.rows):
-            is_issued[feed.repeated] = True
-            rounds, earlier = feed.unchanged
-            predictions[rounds, : earlier.shape[1]] = earlier
-            for round, (prediction, columns) in feed.revisited.items():
-                predictions[round, : len(columns)] = prediction[columns]
+        is_issued[feed.new] = is_issued[feed.repeated] = True
+        rounds, earlier = feed.unchanged
+        predictions[rounds, : earlier.shape[1]] = earlier
+        for round, (prediction, columns) in feed.revisited.items():
+            predictions[round, : len(columns)] = prediction[columns]
     columns = np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
     return np.flatnonzero(is_issued), predictions[is_issued][:, columns].reshape(-1, *given.shape)
 

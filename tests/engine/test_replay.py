@@ -78,6 +78,7 @@ def test_a_round_that_nobody_forecast_is_not_scored(tmp_path):
     assert (comparison["average"].mean_loss, comparison["average"].resolved_rounds) == (2.5, 2)
     references = {each.name: each.mean_loss for each in comparison.boards[0].references}
     assert (references["best expert: 0"], references["benchmark: old"]) == (2, 5)
+    assert comparison.scores[-1].same_as.rule.name == "median"
     assert "leaves out 2 rounds that nobody" in " ".join(repr(comparison).split())
     stream = mm.Stream(delay=2)
     stream.feed(forecasts.select([0, 1]))

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -276,3 +277,11 @@ def test_a_round_that_is_later_annulled_is_given_up():
     stream.feed(mm.Forecasts([[1, 2]], [None], rounds=["May"]))
     combined = stream.feed(mm.Forecasts([[1, 2]], [None], rounds=["May"], annulled=[True]))
     assert (combined.learnt, combined.revisions, stream.learners[None].open_rounds) == (0, [], [])
+
+
+def test_outcomes_alone_may_list_more_options_than_the_state_has_seen():
+    stream, table = mm.Stream("bayes"), partial(mm.Forecasts.from_rows, experts=["a"])
+    stream.feed(table([0], [0], [[0.6, 0.4]], [None], round_outcomes=[["x", "y"]], rounds=["q1"]))
+    results = table([], [], [], ["x", "z"], round_outcomes=[[*"xy"], [*"xyz"]], rounds=["q1", "q2"])
+    combined = stream.feed(results)
+    assert (combined.learnt, combined.skipped, len(combined.predictions)) == (1, 1, 0)

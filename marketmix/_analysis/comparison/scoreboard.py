@@ -206,4 +206,4 @@ class Scoreboard(ReadOnly):
 def _are_identical(one: Run, other: Run) -> bool:
     if not math.isclose(one.total_loss, other.total_loss, rel_tol=_IDENTICAL):
         return False
-    return np.allclose(one.predictions, other.predictions, rtol=_IDENTICAL, atol=0)
+    return np.allclose(one.predictions, other.predictions, _IDENTICAL, atol=0, equal_nan=True)
