@@ -20,7 +20,7 @@ _ROWS_PER_COLUMN, _MOST_ROWS = 7, 64
 # Sorted rows are padded to a multiple of what one vector instruction takes.
 _LANES = 4
 # Among this many values, it pays to close in by mass alone until the miss is about so few.
-_MANY_VALUES, _FEW_VALUES = 256, 4
+_MANY_VALUES, _FEW_VALUES = 256, 3
 
 
 class Selector(Struct):
@@ -180,8 +180,8 @@ def _search(
             low, below = right, found
         else:
             high, up_to, following = left, found, right
-        is_slow = not is_slow and abs(found - mass) > miss / 2
-        miss = abs(found - mass)
+        last_miss, miss = miss, abs(found - mass)
+        is_slow = not is_slow and miss > last_miss / 2 and not miss < 2 * near < math.inf
     return high, up_to, following
 
 

@@ -84,9 +84,11 @@ class Screened(Wrapper):
         experts, rounds, distances = round.experts, self.rounds, self.distances
         for row in range(len(experts)):
             rounds[expert_in(experts, row, len(rounds))] += 1
-        for row in range(len(experts)):
-            if distances[row] > 1:
-                _judge(self, round, row)
+        if largest(window(distances, 0, len(experts))) > 1:
+            medians_loss = loss_of(self.loss, medians, round.outcome)
+            for row in range(len(experts)):
+                if distances[row] > 1:
+                    _judge(self, round, row, medians_loss)
 
 
 @kernel
@@ -98,7 +100,8 @@ def _set_limits(state: Screened, round: Round) -> None:
     deviations, weights = as_rows(state.forecasts, size, width), window(state.confidence, 0, size)
     gather(state.standing, round, weights)
     for row in range(size):
-        weights[row] *= confidence[row] * (distances[row] < _ABSURD)
+        weight = weights[row] * confidence[row]
+        weights[row] = weight if distances[row] < _ABSURD else 0.0
         count += distances[row] < _ABSURD
     find_medians(state.selector, forecasts, weights, medians)
     for column in range(width):
@@ -174,13 +177,13 @@ def _replace_the_wild(state: Screened, view: Round) -> None:
 
 
 @kernel
-def _judge(state: Screened, round: Round, row: int) -> None:
+def _judge(state: Screened, round: Round, row: int, medians_loss: float) -> None:
     """Note whether a forecast that was past its limit did better than the median."""
     expert, forecast = round.experts[row], round.forecasts[row]
     medians = window(round.memo, 0, len(forecast))
     own_loss = loss_of(state.loss, forecast, round.outcome)
     margin = (_OFF_TIES - 1) * abs(own_loss)
-    if own_loss + margin < loss_of(state.loss, medians, round.outcome):
+    if own_loss + margin < medians_loss:
         # No further than the outcome itself was, whatever a lopsided loss made of the rest.
         missed_by, usual = abs(round.outcome - middle_of(medians)), state.errors.mean[round.unit]
         state.earned[expert] = max(state.earned[expert], missed_by / usual if usual else 0.0)

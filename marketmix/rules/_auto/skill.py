@@ -44,16 +44,17 @@ class Skill(RuleState):
     def predict(self, round: Round) -> None:
         experts, weights, round.memo[0] = round.experts, round.weights, self.updates
         excess, usual, steps, prior = self.excess, self.usual, self.steps, self.prior
-        merits = window(self.losses, 0, len(experts))
+        squares, is_odd = window(self.losses, 0, len(experts)), self.power % 2 == 1
         for row in range(len(experts)):
             expert = expert_in(experts, row, len(prior))
             evidence = usual[expert] * (steps[expert] + 1)
             # The ratio is weighed/evidence, so its inverse takes one division.
             weighed = larger(evidence + excess[expert] * steps[expert], _LEAST_RATIO * evidence)
-            weights[row], merits[row] = prior[expert], evidence / weighed if evidence > 0 else 1.0
-        for _ in range(self.power):  # a loop of products vectorises, and a power does not
+            merit = evidence / weighed if evidence > 0 else 1.0
+            weights[row], squares[row] = prior[expert] * (merit if is_odd else 1.0), merit * merit
+        for _ in range(self.power // 2):  # a loop of products vectorises, and a power does not
             for row in range(len(experts)):
-                weights[row] *= merits[row]
+                weights[row] *= squares[row]
         round.blend()
 
     @kernel
@@ -65,10 +66,11 @@ class Skill(RuleState):
         mean = dot(losses, confidence) / total_of(confidence)
         for row in range(len(experts) if math.isfinite(mean) else 0):
             expert = expert_in(experts, row, len(excess))
-            is_new = (step > last_step[expert]) & (confidence[row] > 0)
-            kept = memory if is_new else 1.0
+            # Sums and not choices, since a store that is conditional can be very slow.
+            newer = larger(step - last_step[expert], 0.0) if confidence[row] > 0 else 0.0
+            kept, added = (memory, 1.0) if newer > 0 else (1.0, 0.0)
             excess[expert] = kept * excess[expert] + confidence[row] * (losses[row] - mean)
             usual[expert] = kept * usual[expert] + confidence[row] * abs(mean)
-            steps[expert] = kept * steps[expert] + is_new
-            last_step[expert] += is_new * (step - last_step[expert])
+            steps[expert] = kept * steps[expert] + added
+            last_step[expert] += newer
         self.updates += 1
