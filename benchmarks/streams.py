@@ -44,5 +44,6 @@ def measure():
             done = CliRunner().invoke(main, ["combine", source, "-o", output, *options])
             assert done.exit_code == 0, done.output
 
-        times = race(lambda: combine("--state", state), combine, 3)
-        yield Ratio("`combine --state` on those with times", "`combine`", *times, 2, at_most=True)
+        times = race(lambda: combine("--state", state), lambda: mm.replay(table))
+        work = "`combine --state` on those with times, from a CSV file to another"
+        yield Ratio(work, "`replay`", *times, 2, at_most=True)

@@ -127,3 +127,12 @@ def test_output_to_an_open_file_adds_the_table_and_nothing_else(tmp_path, device
     lines = (tmp_path / "log").read_text().splitlines()
     table = ["earlier", "round,expert,value,observed", "May,combined,12.0,"]
     assert [line for line in lines if not line.startswith("Compiling")] == table
+
+
+@pytest.mark.parametrize("gap", ["T", " "])
+@pytest.mark.parametrize("first", ["06:30", "06:30:00", "06:30:00.000", "06:30:00.000000"])
+@pytest.mark.parametrize("last", ["07:45", "07:45:00", "07:45:00.250", "07:45:00.250000"])
+def test_iso_times_are_read_whatever_their_widths(gap, first, last):
+    cells = [f"2024-02-29{gap}{first}", f"2024-03-01{gap}{last}"]
+    table = pl.DataFrame({"time": cells, "ann": [1.5, 2.5], "observed": [2.5, 3.5]})
+    assert mm.read_forecasts(table).time.tolist() == np.array(cells, "M8[us]").tolist()

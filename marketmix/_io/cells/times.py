@@ -1,5 +1,6 @@
 """A column's cells as times, however they were spelt."""
 
+import contextlib
 import datetime
 import re
 
@@ -63,6 +64,12 @@ _TIME_LIKE = re.compile(
 _BLANK = datetime.datetime(1000, 1, 1)
 # A spreadsheet counts days from its epoch. These are the years 1990 to 2050.
 _SERIAL_EPOCH, _FIRST_SERIAL, _LAST_SERIAL = np.datetime64("1899-12-30", "us"), 32874, 55153
+# Polars parses these six times as fast as a format that it infers.
+_FIXED_WIDTHS = {
+    f"0000-00-00{gap}00:00{shape}": f"%Y-%m-%d{gap}%H:%M{form}"
+    for gap in "T "
+    for shape, form in {"": "", ":00": ":%S", ":00.000": ":%S.%3f", ":00.000000": ":%S.%6f"}.items()
+}
 
 
 def times(table: Table, column: str) -> Array:
@@ -75,11 +82,13 @@ def times(table: Table, column: str) -> Array:
         return _in_utc(text.replace_strict(months, default=None, return_dtype=pl.Datetime("us")))
     if _starts_like(table, column, _ISO):
         runs = text.rle().struct.unnest()
-        try:
-            moments = runs["value"].str.to_datetime(time_unit="us", time_zone="UTC")
-            return np.repeat(_in_utc(moments), runs["len"])
-        except pl.exceptions.PolarsError:
-            pass  # not all are spelt alike
+        shape = re.sub(r"\d", "0", table.sample(column)[0])
+        for form in dict.fromkeys([_FIXED_WIDTHS.get(shape), None]):
+            with contextlib.suppress(pl.exceptions.PolarsError):  # not all may be spelt alike
+                moments = runs["value"].str.to_datetime(
+                    form, time_unit="us", time_zone="UTC", cache=False
+                )
+                return np.repeat(_in_utc(moments), runs["len"])
     given = text.filter(~text.str.to_lowercase().is_in(MISSING))
     if not len(given) or (holds_numbers(table, column) and not given.str.contains(_COMPACT).all()):
         return _counted(table, column)

@@ -99,6 +99,7 @@ def _column(cells: Array) -> pl.Series:
         column = pl.Series(cells, nan_to_null=True)
         whole = column.cast(pl.Int64, strict=False) if cells.dtype.kind == "f" else column
         return whole if whole.eq_missing(column).all() else column
-    return pl.Series(
-        [None if cell is None else str(cell) for cell in cells.tolist()], dtype=pl.String
-    )
+    texts = cells.tolist()
+    if not set(map(type, texts)) <= {str}:
+        texts = [None if cell is None else str(cell) for cell in texts]
+    return pl.Series(texts, dtype=pl.String)
