@@ -160,9 +160,7 @@ class Learner(Guaranteed, Synchronised):
         """
         with self._lock:
             play = self._play
-            if confidence is outcomes is None and play.issue_if_plain(
-                forecasts, key, unit, horizon
-            ):
+            if outcomes is None and play.issue_if_plain(forecasts, key, confidence, unit, horizon):
                 issued = play.issued
             else:
                 context = [unit], [horizon], [outcomes]
@@ -311,8 +309,10 @@ class Learner(Guaranteed, Synchronised):
         if len(set(keys)) < len(keys):
             raise MarketmixError("Rounds that are predicted together need a different key each.")
         play, setup, read = self._play, self._play.setup, []
-        if all(each is None for each in (*confidence, *outcomes)):
-            plain = zip(keys, map(play.pack_if_plain, forecasts, units, horizons), strict=True)
+        if all(each is None for each in outcomes):
+            plain = zip(
+                keys, map(play.pack_if_plain, forecasts, confidence, units, horizons), strict=True
+            )
             rounds: dict[Hashable, Packed] = {
                 key: (each, ()) for key, each in plain if each is not None
             }

@@ -26,6 +26,7 @@ class RoundBuffer(Struct):
     player: Player
     allows_absence: bool
     inbox: Matrix  # everyone's forecasts, not yet checked
+    confidence: Vector  # and everyone's confidence, if the round `is_weighed`
     issued: Vector  # the last prediction
     # The usual round is one row, and its successor is checked into the other.
     usual: Matrix
@@ -44,6 +45,7 @@ class RoundBuffer(Struct):
         pool, width = game.experts, len(game.space.parts) or 1
         self.player, self.round, self.allows_absence = player, Round(), allows_absence
         self.inbox, self.issued = np.zeros((pool, width)), np.zeros(width)
+        self.confidence = np.zeros(pool)
         self.usual = np.zeros((2, _MEMO + player.rule.memo_size + width + pool * (width + 2)))
         self.everyone, self.experts = np.arange(pool, dtype=np.uint32), np.zeros(pool, np.uint32)
         self.full_confidence, self.present = np.ones(pool), np.zeros(pool, np.int64)
@@ -74,21 +76,24 @@ def prediction_in(record: Vector, memo_size: int) -> Vector:
 
 
 @kernel
-def pack_inbox(buffer: RoundBuffer, record: Vector, unit: int, horizon: int) -> int:
+def pack_inbox(
+    buffer: RoundBuffer, record: Vector, unit: int, horizon: int, is_weighed: bool
+) -> int:
     """Pack the inbox into room for everyone. Returns the length used, or 0 if it is unsound."""
     (pool, width), are_probabilities = buffer.inbox.shape, buffer.player.are_probabilities
     start = _MEMO + buffer.player.rule.memo_size + width
     size, room = pool, as_rows(window(record, start, pool * width), pool, width)
-    if copy_checked(buffer.inbox, room, are_probabilities) >= 0:
-        no_confidence = window(record, 0, 0)
-        size = copy_present(buffer.inbox, no_confidence, room, buffer.present, are_probabilities)
+    confidence, present = window(buffer.confidence, 0, pool * is_weighed), buffer.present
+    if is_weighed or copy_checked(buffer.inbox, room, are_probabilities) >= 0:
+        size = copy_present(buffer.inbox, confidence, room, present, are_probabilities)
         if size < 0 or not buffer.allows_absence:
             return 0
     record[SIZE], record[_WIDTH], record[_UNIT], record[_HORIZON] = size, width, unit, horizon
-    record[TOGETHER], record[_IS_FULL] = size > 0, size == pool
-    listed, start = size if size < pool else 0, int(start + size * width)
+    record[TOGETHER], record[_IS_FULL] = size > 0, size == pool and not is_weighed
+    listed, start = 0 if record[_IS_FULL] else size, int(start + size * width)
     for row in range(listed):
-        record[start + row], record[start + size + row] = buffer.present[row], 1.0
+        record[start + row] = present[row]
+        record[start + size + row] = confidence[present[row]] if is_weighed else 1.0
     return start + 2 * listed
 
 
@@ -117,7 +122,7 @@ def give_up_packed(buffer: RoundBuffer, record: Vector, is_usual: bool) -> None:
 def issue_usual(buffer: RoundBuffer) -> bool:
     """Predict from the inbox if every forecast there is sound; otherwise change nothing."""
     last, record = buffer.usual[buffer.turn], buffer.usual[1 - buffer.turn]
-    if not pack_inbox(buffer, record, 0, 0):
+    if not pack_inbox(buffer, record, 0, 0, False):
         return False
     if buffer.is_open:
         give_up_packed(buffer, last, True)

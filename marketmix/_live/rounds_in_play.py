@@ -124,6 +124,13 @@ class RoundsInPlay:
         inbox[...] = forecasts
         return not (self.needs_preparing or self.calls_python)
 
+    def _fill_confidence(self, given: Any) -> bool:
+        room = self.buffer.confidence
+        is_plain = type(given) is np.ndarray and (given.shape, given.dtype) == (room.shape, float)
+        if is_plain:
+            room[:] = given
+        return is_plain
+
     def _in_order(self, named: dict[Hashable, Any]) -> list[Any] | None:
         pool = self.setup.positions
         if len(named) == len(pool):
@@ -133,23 +140,28 @@ class RoundsInPlay:
         absent = math.nan if self.inbox.ndim == 1 else [math.nan] * self.buffer.inbox.shape[1]
         return list(map(named.get, pool, itertools.repeat(absent)))
 
-    def pack_if_plain(self, forecasts: Any, unit: Hashable, horizon: Hashable) -> Vector | None:
+    def pack_if_plain(
+        self, forecasts: Any, confidence: Any, unit: Hashable, horizon: Hashable
+    ) -> Vector | None:
         """The round, packed, if it is sound and brings no new expert, unit or horizon."""
         units, horizons = self.setup.context_positions
         try:
             place = units[unit], horizons[horizon]
         except (KeyError, TypeError):
             return None
-        if not self._fill_inbox(forecasts):
+        is_weighed = confidence is not None
+        if not self._fill_inbox(forecasts) or (
+            is_weighed and not self._fill_confidence(confidence)
+        ):
             return None
         record = np.zeros(self.packed_size)
-        used = self.pack_inbox(self.buffer, record, *place)
+        used = self.pack_inbox(self.buffer, record, *place, is_weighed)
         if 4 * used > len(record):  # or else the room for the absent would be held on to
             return record
         return record[:used].copy() if used else None
 
     def issue_if_plain(
-        self, forecasts: Any, key: Hashable, unit: Hashable, horizon: Hashable
+        self, forecasts: Any, key: Hashable, confidence: Any, unit: Hashable, horizon: Hashable
     ) -> bool:
         """Predict a plain round into `issued`, unless another is in its way; or say no."""
         try:
@@ -157,9 +169,9 @@ class RoundsInPlay:
                 return False
         except TypeError:
             return False
-        if key is unit is horizon is None:
+        if key is confidence is unit is horizon is None:
             return self._fill_inbox(forecasts) and self.issue_usual(self.buffer)
-        record = self.pack_if_plain(forecasts, unit, horizon)
+        record = self.pack_if_plain(forecasts, confidence, unit, horizon)
         if record is None or (key is None and self.buffer.is_open):
             return False
         if self.lends_slices:

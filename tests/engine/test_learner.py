@@ -126,17 +126,20 @@ def test_pandas_forecasts_are_matched_by_label_or_else_by_position():
 
 
 @pytest.mark.parametrize("kind", LOSSES)
-@pytest.mark.parametrize("form", ["array", "dict", "with confidence"])
+@pytest.mark.parametrize("form", ["array", "dict", "confidence", "confidence in a list"])
 def test_late_rounds_with_absences_and_units_are_replays_however_given(kind, form):
     predictions, observed = arrays(kind, experts=12, absent=0.5)
     predictions[[0, 7]], predictions[9, 1:] = np.nan, np.nan
     units = np.arange(len(observed)) % 3
-    table = forecasts_of(kind, predictions, observed, unit=units, delay=2)
+    trust = np.random.default_rng(0).integers(0, 4, predictions.shape[:2]) / 3
+    trust = trust if "confidence" in form else None
+    table = forecasts_of(kind, predictions, observed, confidence=trust, unit=units, delay=2)
     learner, issued = mm.Learner(12, loss=LOSSES[kind], **space_of(kind)), []
     for round, rows in enumerate(predictions):
         named = {at: row.tolist() for at, row in enumerate(rows) if not np.isnan(row).any()}
         options = {"key": round, "unit": round % 3}
-        options |= {"confidence": np.ones(12)} if form == "with confidence" else {}
+        if trust is not None:
+            options["confidence"] = trust[round].tolist() if "list" in form else trust[round]
         issued.append(learner.predict(named if form == "dict" else rows, **options))
         learner = copy.deepcopy(learner) if round % 20 == 0 else learner
         if round >= 2:
