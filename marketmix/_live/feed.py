@@ -31,7 +31,8 @@ class Feed:
         known = matches(batch, rounds, held)
         self.repeated, places = (np.fromiter(each, np.int64) for each in (known, known.values()))
         is_recent = places < len(fed.recent)
-        is_plain = self._are_unchanged(held, places) & is_recent
+        is_plain = is_recent.copy()
+        is_plain[is_recent] = self._are_unchanged(self.repeated[is_recent], places[is_recent])
         # The learnt rounds that come again as they were, and their predictions.
         self.unchanged = self.repeated[is_plain], held.prediction[places[is_plain]]
         if len(others := np.flatnonzero(~is_plain)):
@@ -43,8 +44,8 @@ class Feed:
                 self._revisit(*each)
         self.new = self._unseen(rounds, self.repeated[is_recent].max(initial=-1))
 
-    def _are_unchanged(self, held: Entries, places: Integers) -> Array:
-        batch, rounds = self.batch, self.repeated
+    def _are_unchanged(self, rounds: Integers, places: Integers) -> Array:
+        batch, held = self.batch, self.fed.recent
         if batch.space.own_widths or not len(rounds):
             return np.zeros(len(rounds), bool)
         has_same_forecasts = held.digest[places] == objects(digests(batch.rows, rounds))

@@ -107,6 +107,8 @@ class RoundsInPlay:
 
     def _fill_inbox(self, forecasts: Any) -> bool:
         """Put plain numbers in the inbox, unless Python must see to them; or say no."""
+        if self.needs_preparing or self.calls_python:
+            return False
         inbox = self.inbox
         try:
             if type(forecasts) is not np.ndarray:
@@ -122,7 +124,7 @@ class RoundsInPlay:
         if forecasts.shape != inbox.shape or forecasts.dtype.kind not in "fi":
             return False
         inbox[...] = forecasts
-        return not (self.needs_preparing or self.calls_python)
+        return True
 
     def _fill_confidence(self, given: Any) -> bool:
         room = self.buffer.confidence
@@ -171,8 +173,9 @@ class RoundsInPlay:
             return False
         if key is confidence is unit is horizon is None:
             return self._fill_inbox(forecasts) and self.issue_usual(self.buffer)
-        record = self.pack_if_plain(forecasts, confidence, unit, horizon)
-        if record is None or (key is None and self.buffer.is_open):
+        if key is None and self.buffer.is_open:
+            return False
+        if (record := self.pack_if_plain(forecasts, confidence, unit, horizon)) is None:
             return False
         if self.lends_slices:
             self.state.make_room(2)  # one for this, and one for the usual round
@@ -202,8 +205,7 @@ class RoundsInPlay:
             return False
         if record is None:
             return key is None and self.learn_usual(self.buffer, self.game.space.encode(outcome))
-        learning = self.learn_packed, self.buffer, record, self.game.space.encode(outcome)
-        uninterrupted(learning, (self.open.pop, key))
+        self.learn(key, record, self.game.space.encode(outcome))
         return True
 
     def learn(self, key: Hashable, record: Vector, outcome: float) -> None:
