@@ -8,6 +8,7 @@ import click
 import polars as pl
 
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.known import as_last_known
 from marketmix._engine.game import DEFAULT_RULE
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options
@@ -178,4 +179,4 @@ def _on_turnout(reads: list[Read]) -> list[str]:
 
 def learnt_from(forecasts: Forecasts, sequential: bool) -> Forecasts:
     """With only what was known at the last deadline, which is all that its submission needs."""
-    return forecasts if sequential else forecasts._as_last_known()
+    return forecasts if sequential else as_last_known(forecasts)

@@ -333,6 +333,11 @@ class Forecasts(ReadOnly):
             return self.observed
         return np.where(self._rows.sizes > 0, self.observed, np.nan)
 
+    @property
+    def _is_scored(self) -> Array:
+        """A mask of the rounds that have both a forecast and an outcome."""
+        return ~np.isnan(self._scored)
+
     @read_only_property
     def _widths(self) -> Integers | None:
         """How many outcomes each round has, if they are its own."""
@@ -353,22 +358,6 @@ class Forecasts(ReadOnly):
         twin = copy.copy(self)
         twin._set(**fields)
         return twin
-
-    def _as_first_known(self) -> Self:
-        """The same forecasts, with each outcome as it was before any revision."""
-        if (revisions := self._revisions) is None:
-            return self
-        first = revisions.as_at(revisions.until.min(), self.observed)
-        return self._with(observed=first, _revisions=None)
-
-    def _as_last_known(self) -> Self:
-        """The same forecasts, with only the outcomes that the last of them saw, as it saw them."""
-        assert self.time is not None
-        assert self.resolved is not None
-        last, revisions = self.time.max(), self._revisions
-        observed = self.observed if revisions is None else revisions.as_at(last, self.observed)
-        is_known = np.maximum(self.time, self.resolved) < last
-        return self._with(observed=np.where(is_known, observed, np.nan), _revisions=None)
 
     def _with_absentees(self, names: Labels) -> Self:
         """The same forecasts, with these experts in the pool even if they never forecast."""

@@ -33,7 +33,7 @@ class Played(Protocol):
 
 def resolved(forecasts: Forecasts) -> Timeline:
     """The rounds that are scored, in time order."""
-    is_resolved = ~np.isnan(forecasts._scored)
+    is_resolved = forecasts._is_scored
     if not is_resolved.any():
         raise MarketmixError("No round has an outcome yet, so only the weights can be plotted.")
     return Timeline(_times(forecasts), is_resolved)

@@ -84,7 +84,7 @@ class Run(Result, Guaranteed, ReadOnly):
     @cached_property
     def resolved_rounds(self) -> int:
         """How many rounds have an outcome and at least one forecast, and so are scored."""
-        return int(np.count_nonzero(~np.isnan(self.forecasts._scored)))
+        return int(np.count_nonzero(self.forecasts._is_scored))
 
     @cached_property
     def total_loss(self) -> float:

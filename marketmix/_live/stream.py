@@ -13,6 +13,7 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Rule
 from marketmix._data.details import TARGET
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.known import as_first_known
 from marketmix._data.schedule import Schedule
 from marketmix._data.timing import Delay, as_delay
 from marketmix._engine.backtest import require_attendance, require_forecasts, require_scorable
@@ -140,7 +141,7 @@ class Stream(Synchronised):
         self._check(forecasts, schedule.timing.clock)
         setup = self._setup_for(forecasts)
         # An outcome is learnt once, so a later revision would reach forecasts made before it.
-        seen = forecasts if record.sequential else forecasts._as_first_known()
+        seen = forecasts if record.sequential else as_first_known(forecasts)
         batch, timing = Batch(seen, setup), schedule.timing
         feeds = {
             name: Feed(

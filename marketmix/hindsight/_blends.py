@@ -12,7 +12,7 @@ from marketmix._contracts.space import Numbers
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
 from marketmix._errors import ConvergenceError, MarketmixError
-from marketmix.hindsight._reference import Reference, losses_of, played_rounds, scored
+from marketmix.hindsight._reference import Reference, losses_of, scored
 from marketmix.losses import Absolute, Percentage, Pinball, Square, WeightedIntervalScore
 
 _PIECEWISE_LINEAR = (Absolute, Percentage, Pinball, WeightedIntervalScore)
@@ -84,7 +84,7 @@ class _Blends:
 
         whole = backtest.forecasts
         self.backtest, self.loss, self.is_convex = backtest, backtest.game.loss, is_convex
-        self.is_played = played_rounds(whole)
+        self.is_played = whole._is_scored
         self.table = table = whole.select(self.is_played)
         self.experts, self.is_full = len(table.experts), table.is_dense and table.confidence is None
         trust = np.ones(len(table.values)) if table.confidence is None else table.confidence

@@ -46,7 +46,7 @@ def best_expert(forecasts: Forecasts | Backtest, loss: str | Loss | None = None)
 
 def eligible_experts(backtest: Backtest, table: Standings) -> Integers:
     """The experts who were present often enough to be named best."""
-    resolved = np.count_nonzero(~np.isnan(backtest.forecasts._scored))
+    resolved = np.count_nonzero(backtest.forecasts._is_scored)
     eligible = np.flatnonzero(table.rounds >= LEAST_ATTENDANCE * resolved - 1e-9)
     if not len(eligible):
         raise MarketmixError(

@@ -5,7 +5,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Integers
+from marketmix._arrays import Floats, Integers
 from marketmix._contracts.bound_loss import score_each
 from marketmix._contracts.loss import Loss, prepared
 from marketmix._data.forecasts import Forecasts
@@ -55,11 +55,6 @@ class Reference(ReadOnly):
         return float(np.nansum(self.losses)) / self.rounds if self.rounds else np.nan
 
 
-def played_rounds(forecasts: Forecasts) -> Array:
-    """A mask of the rounds that have both a forecast and an outcome."""
-    return ~np.isnan(forecasts._scored)
-
-
 def losses_of(backtest: Backtest, predictions: Floats) -> Floats:
     """The loss of a prediction for each round, of which a row of NaN is none."""
     observed = np.where(np.isnan(predictions[:, 0]), np.nan, backtest.forecasts._scored)
@@ -81,6 +76,6 @@ def scored(forecasts: Forecasts | Backtest, loss: str | Loss | None) -> Backtest
     """The forecasts made ready for a loss. Timing plays no part in hindsight."""
     if not isinstance(forecasts, Backtest):
         forecasts = Backtest.of(forecasts, loss, prior=None, sequential=True, delay=None)
-    if not played_rounds(forecasts.forecasts).any():
+    if not forecasts.forecasts._is_scored.any():
         raise MarketmixError("No forecast has an outcome yet, so there is nothing to score.")
     return forecasts

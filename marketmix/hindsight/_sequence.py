@@ -12,7 +12,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.standings import row_losses
 from marketmix._errors import MarketmixError
-from marketmix.hindsight._reference import Reference, played_rounds, scored
+from marketmix.hindsight._reference import Reference, scored
 
 # Rounds times switches: the table that traces the path back takes 16 bytes for each.
 MOST_CELLS = 100_000_000
@@ -55,7 +55,7 @@ def best_sequence(
     if (allowed + 1) * len(table) > MOST_CELLS:
         raise MarketmixError(f"Rounds times switches may be at most {MOST_CELLS:,}; ask for fewer.")
     losses = row_losses(table, backtest.bound_loss)
-    is_played = played_rounds(table)
+    is_played = table._is_scored
     rows, totals = np.full(len(table), -1), np.zeros(allowed + 1)
     for rounds in backtest.schedule.series.values():
         if len(rounds := rounds[is_played[rounds]]):

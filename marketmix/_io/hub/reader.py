@@ -11,6 +11,7 @@ from marketmix._arrays import Array
 from marketmix._atomic import FilePath
 from marketmix._contracts.labels import natural_key
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.known import as_last_known
 from marketmix._data.timing import as_delay
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import USUAL_NAMES, Options, matching
@@ -110,7 +111,7 @@ class HubReader:
             _hub_target=Reading(target.name, target.output_type, outcomes.are_whole),
         )
         unlearnt = None
-        if timing.overdue and np.isnan(forecasts._as_last_known().observed).all():
+        if timing.overdue and np.isnan(as_last_known(forecasts).observed).all():
             late = f"No outcome of {target} had come by the deadline for {rounds[ROUND][-1]}."
             unlearnt = " ".join([late] * bool(outcomes.source) + on_outcomes)
         return Read(
