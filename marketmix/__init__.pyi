@@ -25,6 +25,7 @@ from ._contracts.python_rule import PythonRule as PythonRule
 from ._contracts.rule import Game as Game
 from ._contracts.rule import Guarantee as Guarantee
 from ._contracts.rule import Rule as Rule
+from ._contracts.schema import Schema as Schema
 from ._contracts.space import Space as Space
 from ._contracts.trader import Trader as Trader
 from ._data.forecasts import Forecasts as Forecasts

@@ -5,7 +5,16 @@ import importlib
 import click
 
 # Each is defined, under this name, in the module of this name.
-_COMMANDS = ["compare", "combine", "equivalence", "simulate", "mixability", "plugins", "check"]
+_COMMANDS = [
+    "compare",
+    "combine",
+    "inspect",
+    "equivalence",
+    "simulate",
+    "mixability",
+    "plugins",
+    "check",
+]
 
 
 class _Commands(click.Group):

@@ -1,6 +1,7 @@
 """`marketmix combine`."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -75,7 +76,7 @@ def combine(
     declared = [name.strip() for name in declare.split(",") if name.strip()]
     form = {key: value for key, value in {"layout": layout, "expert": name}.items() if value}
     if weights is not None:
-        _check_weights(source, weights, output, state)
+        _check_weights(source, weights, [output, state])
     if source.is_hub and form:
         raise MarketmixError("A hub's submission has its own layout, and --model-id names it.")
     if state is None and source.is_hub:
@@ -92,12 +93,13 @@ def combine(
     source.protect(state)
     with locked(state):
         if source.is_hub:
-            return _submit_from_state(source, output, state, declared, window, given)
+            return _submit_from_state(source, output, weights, state, declared, window, given)
         if not os.path.exists(state):  # a later batch may have zeros, even if this one has none
             given = _floored(given, source.forecasts)
         stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
-        combined = stream.feed(_batch(source, stream, state))
+        combined = _feed(stream, source, state, keep_weights=weights is not None)
+        _save_new_weights(combined, weights)
         if len(combined.forecasts) or not os.path.isfile(output):  # else keep the last forecasts
             combined = _write(source, output, combined, form)
         stream._write(state)
@@ -136,6 +138,7 @@ def _submit(
 def _submit_from_state(
     source: Source,
     output: str,
+    weights: str | None,
     state: str,
     declared: list[str],
     window: int | None,
@@ -146,26 +149,25 @@ def _submit_from_state(
 
     source.protect(output)
     stream = _open(state, declared, window, given)
-    _wait_as(stream, source)
+    if stream.sequential or stream.delay is not None:
+        source.options.setdefault("delay", stream.delay or 0)
     job = HubJob(source.files[0], source.options, stream.rule, is_single=True)
     if not os.path.exists(state):
         stream = _open(state, declared, window, _floored(given, job.reads[0].forecasts))
 
     def combine(forecasts: "Forecasts") -> "Combined":
-        return stream.feed(_noting_floor(learnt_from(forecasts, stream.sequential), stream))
+        batch = _noting_floor(learnt_from(forecasts, stream.sequential), stream)
+        return stream.feed(batch, keep_weights=weights is not None)
 
-    submitted = job.prepare(output, combine).write()
+    prepared = job.prepare(output, combine)
+    _save_new_weights(prepared.targets[0][1], weights)
+    submitted = prepared.write()
     stream._write(state)
     return submitted
 
 
-def _check_weights(source: Source, weights: str, output: str, state: str | None) -> None:
-    if state is not None:
-        raise MarketmixError(
-            "--weights needs the whole file, without --state. A state's latest weights are in "
-            "`Stream.load(path).learners`."
-        )
-    if weights == "-" or os.path.realpath(weights) == os.path.realpath(output):
+def _check_weights(source: Source, weights: str, others: list[str | None]) -> None:
+    if weights == "-" or os.path.realpath(weights) in map(os.path.realpath, filter(None, others)):
         raise MarketmixError("Give --weights a file of its own.")
     source.protect(weights)
 
@@ -193,7 +195,13 @@ def _replay(
     )
 
 
-def _save_weights(runs: "list[Run]", path: str) -> None:
+def _save_new_weights(combined: "Combined", path: str | None) -> None:
+    """A batch that predicts nothing leaves the last weights, as it does the last forecasts."""
+    if path and combined._weights and (len(combined._weights.values) or not os.path.isfile(path)):
+        _save_weights([combined], path)
+
+
+def _save_weights(runs: "Sequence[Run | Combined]", path: str) -> None:
     """Several runs are a hub's targets, which two more columns tell apart."""
     import polars as pl
 
@@ -236,6 +244,8 @@ def _open(state: str, declared: list[str], window: int | None, given: dict[str, 
 def _agree(saved: "Stream", asked: "Stream", setting: str) -> bool:
     import numpy as np
 
+    if setting == "delay":  # a delay of 0 only says that there is none
+        return repr(saved.delay or None) == repr(asked.delay or None)
     if setting != "prior":
         return repr(getattr(saved, setting)) == repr(getattr(asked, setting))
     setup = saved._fed.setup
@@ -246,16 +256,19 @@ def _agree(saved: "Stream", asked: "Stream", setting: str) -> bool:
     return np.allclose(ours * theirs.sum(), theirs * ours.sum(), rtol=1e-9, atol=0)
 
 
-def _batch(source: Source, stream: "Stream", state: str) -> "Forecasts":
-    setup = stream._fed.setup
-    _wait_as(stream, source)
-    batch = source.read_like(setup.game.space, state) if setup else source.forecasts
-    return _noting_floor(batch, stream)
+def _feed(stream: "Stream", source: Source, state: str, keep_weights: bool) -> "Combined":
+    """Feed the batch. A table of outcomes may also end rounds that earlier batches left open."""
+    import attrs
 
+    from marketmix._io.reading import read_outcomes
 
-def _wait_as(stream: "Stream", source: Source) -> None:
-    if stream.sequential or stream.delay is not None:
-        source.options.setdefault("delay", stream.delay or 0)
+    if (schema := stream.schema) is None:
+        return stream.feed(_noting_floor(source.forecasts, stream), keep_weights=keep_weights)
+    batch, learnt = source.read_like(schema, state), 0
+    if "truth" in source.options and batch.schema:
+        learnt = stream.feed(read_outcomes(source.options, batch.schema)).learnt
+    combined = stream.feed(_noting_floor(batch, stream), keep_weights=keep_weights)
+    return attrs.evolve(combined, learnt=learnt + combined.learnt)
 
 
 def _noting_floor(batch: "Forecasts", stream: "Stream") -> "Forecasts":

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from marketmix._atomic import is_standard_output
+from marketmix._cli.help import GroupedCommand
 from marketmix._errors import MarketmixError
 from marketmix._report.text import printable
 
@@ -38,7 +39,7 @@ class _WhileCompiling(logging.Handler):
 def command(body: "Callable[..., Result]") -> click.Command:
     """Make a command of a function that returns a `Result`. It exits 1 if that has `failed`."""
 
-    @click.command(body.__name__)
+    @click.command(body.__name__, cls=GroupedCommand)
     @click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
     @click.option(
         "--plugin",
@@ -59,14 +60,16 @@ def command(body: "Callable[..., Result]") -> click.Command:
                 result = body(**options)
             _print(result, as_json)
         except MarketmixError as error:
-            raise _BadInput(printable(str(error))) from None
+            raise _BadInput(
+                "\n".join(map(printable, getattr(error, "lines", [str(error)])))
+            ) from None
         except BrokenPipeError:
             raise  # Click ends quietly on this one
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise _BadInput(printable(f"{place}{error.strerror or error}.")) from None
         if getattr(result, "failed", False):
-            raise SystemExit(1)
+            raise SystemExit(getattr(result, "exit_status", 1))
 
     return run
 
@@ -99,6 +102,9 @@ def _print(result: "Result", as_json: bool) -> None:
         import json
 
         click.echo(json.dumps(strict_json(result.to_json()), indent=2, allow_nan=False))
+        return
+    if text := getattr(result, "text", None):  # it is a file's content, and must not be wrapped
+        click.echo(text.encode(), nl=False)
         return
     from rich.console import Console
 

@@ -59,7 +59,7 @@ def _made_up(
     game: str, rules: tuple[str, ...], losses: tuple[str, ...], delay: str | None
 ) -> "Forecasts":
     from marketmix import games
-    from marketmix._data.timing import as_delay
+    from marketmix._contracts.durations import as_delay
 
     if not isinstance(wait := as_delay(delay or 0), int):
         raise MarketmixError("A game has no dates, so give --delay as a number of rounds.")

@@ -18,7 +18,7 @@ from marketmix._io.hub.rounds import NoForecastsError
 from marketmix._io.hub.submission import Submission
 from marketmix._io.hub.submitted_rows import latest_rows
 from marketmix._io.hub.targets import OUTPUT_TYPES
-from marketmix._io.tables.entries import gaps_in
+from marketmix._io.tables.account import gaps_in
 from marketmix._live.combined import Combined
 from marketmix._plugins import resolve
 from marketmix._report.result import Result

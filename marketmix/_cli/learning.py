@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from marketmix._cli.help import GroupedOption
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -29,10 +31,16 @@ prior_option: Decorator = click.option(
     help="Starting weights. Default: equal.",
 )
 sequential_option: Decorator = click.option(
-    "--sequential", is_flag=True, help="Assume that each outcome is known before the next round."
+    "--sequential",
+    cls=GroupedOption,
+    heading="Timing",
+    is_flag=True,
+    help="Assume that each outcome is known before the next round.",
 )
 delay_option: Decorator = click.option(
     "--delay",
+    cls=GroupedOption,
+    heading="Timing",
     metavar="ROUNDS|DURATION",
     help="How late outcomes come where there is no resolved time: 2 (rounds), 12h, 3d, 2w.",
 )

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from marketmix._cli.help import GroupedOption
 from marketmix._errors import MarketmixError
 
 if TYPE_CHECKING:
-    from marketmix._contracts.space import Space
+    from marketmix._contracts.schema import Schema
     from marketmix._data.forecasts import Forecasts
     from marketmix._report.result import Result
 
@@ -27,62 +28,89 @@ def _all_or_none(context: click.Context, option: click.Parameter, given: Any) ->
 
 _NAMES = {"multiple": True, "callback": _commas, "metavar": "NAMES"}
 _COLUMN = {"metavar": "COLUMN"}
-_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
-    "experts": (_NAMES, "Pool only these: names or patterns, with commas between."),
-    "exclude": (_NAMES, "Leave these experts out."),
-    "benchmark": (_NAMES, "Score these without pooling them."),
-    "outcomes": (_NAMES, "The outcomes, in order."),
-    "own-outcomes": ({"is_flag": True}, "Each round has only the outcomes that it lists."),
-    "odds": (
-        _NAMES | {"is_flag": False, "flag_value": "*", "metavar": "[NAMES]"},
-        "The numbers are odds, from these bookmakers or all.",
-    ),
-    "odds-format": (
-        {"type": click.Choice(["decimal", "american", "fractional"])},
-        "How the odds are written, if the file leaves a doubt.",
-    ),
-    "margin": (
-        {"type": click.Choice(["scale", "shin", "power"])},
-        "How to remove a bookmaker's margin. Default: scale.",
-    ),
-    "percent": ({"is_flag": True}, "The probabilities are percentages."),
-    "kind": ({"type": click.Choice(["probabilities", "numbers"])}, "What the forecasts are."),
-    "keep": (_NAMES, "Carry these columns into the output."),
-    "observed": (_COLUMN, "What happened."),
-    "round": (_COLUMN, "What was forecast; several columns may be given."),
-    "time": (_COLUMN, "When the forecast was made."),
-    "resolved": (_COLUMN, "When the outcome became known."),
-    "series": (_COLUMN, "Run one learner for each value."),
-    "unit": (_COLUMN, "What a round is about, such as a store."),
-    "horizon": (
-        _NAMES | {"metavar": "COLUMN"},
-        "How far ahead a round looks. Hub: the horizons to read. Default: all from 0 up.",
-    ),
-    "horizon-step": ({"metavar": "LENGTH"}, "One step of the horizon: 1h, 1d, 1w, 1mo."),
-    "as-of": ({"metavar": "TIME"}, "Read the table as it stood then."),
-    "expert": (_COLUMN, "Long table: who made the forecast."),
-    "outcome": (_COLUMN, "Long table: which outcome a probability is of."),
-    "probability": (_COLUMN, "Long table: the probability."),
-    "value": (_COLUMN, "Long table: the number forecast."),
-    "quantile": (_COLUMN, "Long table: the quantile's level."),
-    "confidence": (_COLUMN, "Long table: how much a forecast counts, 0 to 1."),
-    "date-order": ({"type": click.Choice(["dmy", "mdy", "ymd"])}, "How to read 01/02/2024."),
-    "decimal": ({"type": click.Choice(["point", "comma"])}, "The decimal mark, for 1,234."),
-    "encoding": ({"metavar": "NAME"}, "If not Unicode or Windows-1252."),
-    "sheet": ({"metavar": "NAME"}, "The workbook's sheet."),
-    "target": ({"metavar": "NAME"}, "Hub: the target."),
-    "output-type": (
-        {"type": click.Choice(["pmf", "quantile", "mean", "median"])},
-        "Hub: the output type.",
-    ),
-    "reference-date": ({"metavar": "DATE"}, "Hub: the last round to read. Default: the latest."),
-    "model-id": ({"metavar": "TEAM-MODEL"}, "Hub: the output model, which is never pooled."),
-    "truth": (
-        {"multiple": True, "callback": _all_or_none, "metavar": "FILE"},
-        "Hub: outcomes that are kept elsewhere. Repeatable.",
-    ),
-    "designated": ({"is_flag": True}, "Hub: pool only the models that teams have designated."),
-    "hub-team": (_NAMES | {"metavar": "TEAM"}, "Hub: the team whose models are the hub's own."),
+_FLAG = {"is_flag": True}
+
+
+def _choice(*words: str) -> dict[str, Any]:
+    return {"type": click.Choice(words)}
+
+
+# By the heading that they have in a command's help.
+_GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
+    "What the table means": {
+        "schema": ({"metavar": "FILE|NAME"}, "A TOML file from `inspect`, or a producer's name."),
+        "kind": (_choice("probabilities", "numbers", "quantiles"), "What the forecasts are."),
+        "observed": (_COLUMN, "What happened."),
+        "truth": (
+            {"multiple": True, "callback": _all_or_none, "metavar": "FILE"},
+            "Outcomes in a file of their own. Repeatable.",
+        ),
+        "keep": (_NAMES, "Carry these columns into the output."),
+        "ignore": (_NAMES, "Give these columns no part."),
+    },
+    "Who is pooled": {
+        "experts": (_NAMES, "Pool only these: names or patterns, with commas between."),
+        "exclude": (_NAMES, "Leave these experts out."),
+        "benchmark": (_NAMES, "Score these without pooling them."),
+    },
+    "What a round is": {
+        "round": (_COLUMN, "Its name; several columns may be given."),
+        "key": (_NAMES | _COLUMN, "What tells it from others at its time."),
+        "series": (_COLUMN, "Run one learner for each value."),
+        "unit": (_COLUMN, "What it is about, such as a store; rules are told."),
+        "repeats": (_choice("error", "revision", "round"), "What it means if it comes again."),
+    },
+    "Timing": {
+        "time": (_COLUMN, "When the forecast was made."),
+        "target-time": (_COLUMN, "The time that it is for."),
+        "resolved": (_COLUMN, "When the outcome became known."),
+        "horizon": (
+            _NAMES | _COLUMN,
+            "How far ahead a round looks. Hub: the horizons to read. Default: all from 0 up.",
+        ),
+        "horizon-step": ({"metavar": "LENGTH"}, "One step of the horizon: 1h, 1d, 1w, 1mo."),
+        "day-ahead": ({"metavar": "HH:MM"}, "Each day was forecast at this time the day before."),
+        "as-of": ({"metavar": "TIME"}, "Read the table as it stood then."),
+    },
+    "Long tables": {
+        "expert": (_COLUMN, "Who made the forecast."),
+        "outcome": (_COLUMN, "Which outcome a probability is of."),
+        "probability": (_COLUMN, "The probability."),
+        "value": (_COLUMN, "The number forecast."),
+        "quantile": (_COLUMN, "The quantile's level."),
+        "confidence": (_COLUMN, "How much a forecast counts, 0 to 1."),
+    },
+    "Probabilities and odds": {
+        "outcomes": (_NAMES, "The outcomes, in order."),
+        "own-outcomes": (_FLAG, "Each round has only the outcomes that it lists."),
+        "percent": (_FLAG, "The probabilities are percentages."),
+        "odds": (
+            _NAMES | {"is_flag": False, "flag_value": "*", "metavar": "[NAMES]"},
+            "The numbers are odds, from these bookmakers or all.",
+        ),
+        "odds-format": (
+            _choice("decimal", "american", "fractional"),
+            "How the odds are written, if the file leaves a doubt.",
+        ),
+        "margin": (
+            _choice("scale", "shin", "power"),
+            "How to remove a bookmaker's margin. Default: scale.",
+        ),
+    },
+    "How the file was saved": {
+        "date-order": (_choice("dmy", "mdy", "ymd"), "How to read 01/02/2024."),
+        "decimal": (_choice("point", "comma"), "The decimal mark, for 1,234."),
+        "encoding": ({"metavar": "NAME"}, "If not Unicode or Windows-1252."),
+        "sheet": ({"metavar": "NAME"}, "The workbook's sheet."),
+    },
+    "Forecast hubs": {
+        "target": ({"metavar": "NAME"}, "The target."),
+        "output-type": (_choice("pmf", "quantile", "mean", "median"), "The output type."),
+        "reference-date": ({"metavar": "DATE"}, "The last round to read. Default: the latest."),
+        "model-id": ({"metavar": "TEAM-MODEL"}, "The output model, which is never pooled."),
+        "designated": (_FLAG, "Pool only the models that teams have designated."),
+        "hub-team": (_NAMES | {"metavar": "TEAM"}, "The team whose models are the hub's own."),
+    },
 }
 _HUB_FILE = re.compile(r"((\d{4}-\d\d-\d\d)|\w+)-([^-.]+-[^-.]+)(\.\w+)+")
 
@@ -114,24 +142,17 @@ class Source:
             _io.read_forecasts(self.files, **self.options) if self.files else _io.demo_forecasts()
         )
 
-    def read_like(self, space: "Space", state: str) -> "Forecasts":
-        """Read a batch as a state's earlier ones were read: a few rows may look otherwise."""
+    def read_like(self, schema: "Schema", state: str) -> "Forecasts":
+        """Read a batch by a state's schema, since a few rows alone may look otherwise."""
         from marketmix import _io
 
         if not self.files:
             return self.forecasts
-        implied = dict[str, Any](partial=True)
-        if not space.shape and not {"kind", "outcomes", "odds"} & {*self.options}:
-            implied["kind"] = "numbers"
-        is_open = "outcomes" not in self.options and self.options.get("kind") != "numbers"
-        if space.outcomes and not space.own_widths and is_open:
-            implied["outcomes"] = space.outcomes
-        if space.own_widths and is_open:
-            implied["own_outcomes"] = True
+        options: dict[str, Any] = {"schema": schema, "partial": True, **self.options}
         try:
-            return _io.read_forecasts(self.files, **(implied | self.options))
+            return _io.read_forecasts(self.files, **options)
         except MarketmixError as error:
-            if "outcomes" not in implied or "outcome" not in str(error):
+            if not (schema.outcomes and "outcome" in str(error)) or "outcomes" in self.options:
                 raise
             raise MarketmixError(
                 f"{error} The outcomes were fixed when {state} was started; to change them, start "
@@ -141,7 +162,11 @@ class Source:
     def protect(self, out: str) -> None:
         """Refuse a path that is one of the input files."""
         if out != "-" and os.path.isfile(out):
-            for file in (*self.files, *self.options.get("truth", ())):
+            for file in (
+                *self.files,
+                *self.options.get("truth", ()),
+                self.options.get("schema", ""),
+            ):
                 if os.path.exists(file) and os.path.samefile(out, file):
                     raise MarketmixError(f"{out} is an input file. Write to another path.")
 
@@ -151,7 +176,8 @@ def reads_forecasts(body: "Callable[..., Result]") -> "Callable[..., Result]":
 
     @functools.wraps(body)
     def run(files: tuple[str, ...], demo: bool, **options: Any) -> "Result":
-        reading = {name: options.pop(name) for name in (key.replace("-", "_") for key in _OPTIONS)}
+        names = (name.replace("-", "_") for group in _GROUPS.values() for name in group)
+        reading = {name: options.pop(name) for name in names}
         given = {name: value for name, value in reading.items() if value not in (None, False)}
         if demo and options.get("game"):
             raise MarketmixError("Give --demo or --game, not both.")
@@ -165,8 +191,11 @@ def reads_forecasts(body: "Callable[..., Result]") -> "Callable[..., Result]":
 
     # Click lists parameters in reverse, and these belong after the command's own.
     own = run.__dict__.pop("__click_params__", [])
-    for name, (settings, text) in reversed(_OPTIONS.items()):
-        click.option(f"--{name}", help=text, **settings)(run)
+    for heading, group in reversed(_GROUPS.items()):
+        for name, (settings, text) in reversed(group.items()):
+            click.option(f"--{name}", cls=GroupedOption, heading=heading, help=text, **settings)(
+                run
+            )
     run.__dict__["__click_params__"] += own
     click.option("--demo", is_flag=True, help="Use six forecasters of Seattle's rain.")(run)
     return click.argument("files", nargs=-1, type=click.Path(allow_dash=True))(run)

@@ -15,8 +15,6 @@ from marketmix._errors import MarketmixError
 
 MOST_LABELS = 10_000_000
 
-_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"000000000")
-
 Labels = Iterable[Hashable]
 
 
@@ -67,21 +65,6 @@ def natural_key(label: Hashable) -> tuple[str, str]:
     ['a', 'M9', 'm10']
     """
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(label).casefold()), str(label)
-
-
-def rise_naturally(names: Sequence[Hashable]) -> bool:
-    """Whether labels are already in the order of `natural_key`.
-
-    >>> rise_naturally(["w8", "w9", "w10"]), rise_naturally(["w10", "w9"])
-    (True, False)
-    """
-    texts = list(map(str, names))
-    # Neighbours that differ only in their digits compare as text, which is ten times as fast.
-    shapes = [text.encode(errors="surrogatepass").translate(_DIGITS_ALIKE) for text in texts]
-    return all(
-        one <= other if shape == next_shape else natural_key(one) <= natural_key(other)
-        for one, other, shape, next_shape in zip(texts, texts[1:], shapes, shapes[1:], strict=False)
-    )
 
 
 def pack_label(label: Any) -> Any:

@@ -13,8 +13,6 @@ from marketmix._data.timing import as_times
 from marketmix._data.validation import Locator, clean
 from marketmix._errors import MarketmixError
 
-TARGET = "target time"  # the key of a round that holds the time that it forecasts
-
 
 def per_round(given: Any, what: str, count: int) -> Array:
     """A copy of a column that has an entry for each round."""

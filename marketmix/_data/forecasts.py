@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, Ids, Integers, as_floats
+from marketmix._contracts.durations import Delay, as_delay
 from marketmix._contracts.labels import Labels, labels, plain_label
+from marketmix._contracts.schema import Schema
 from marketmix._contracts.space import Kind, Space
 from marketmix._data import details
 from marketmix._data.chances import find_chances
 from marketmix._data.frames import Predictions, RoundIndex, as_rows
 from marketmix._data.revisions import Revisions
 from marketmix._data.rows import Rows, cells_of
-from marketmix._data.timing import Delay, as_delay
 from marketmix._data.validation import clean, clean_ragged
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
+from marketmix._report.sections import Section
 from marketmix._report.text import counted
 
 _BY_ROUND = (
@@ -84,6 +86,11 @@ class Forecasts(ReadOnly):
     notes
         Sentences that say how a table was read.
 
+    Attributes
+    ----------
+    schema
+        The `Schema` by which a table was read, or None if these did not come from a table.
+
     Examples
     --------
     >>> Forecasts([[[0.7, 0.3], [0.4, 0.6]]], ["rain"], outcomes=["rain", "dry"])
@@ -105,6 +112,7 @@ class Forecasts(ReadOnly):
     kept: Mapping[str, Array]
     keys: Mapping[str, Array] | None
     notes: tuple[str, ...]
+    schema: Schema | None = None
     _input: Any = None  # the table that a reader made these from, and each round's place in it
     _input_rounds: Integers | None = None
     _hub_target: Any = None  # what a hub's reader leaves for its writer
@@ -311,6 +319,26 @@ class Forecasts(ReadOnly):
             if columns := getattr(self, name):
                 part._set(**{name: {key: each[chosen] for key, each in columns.items()}})
         return part
+
+    @property
+    def _account(self) -> list[str]:
+        """The paragraph that says how a table was read, if one was."""
+        return [" ".join(self.notes)] if self.schema else []
+
+    def _reading(self) -> dict[str, Any] | None:
+        """How a table was read, for a result's JSON."""
+        if self.schema is None:
+            return None
+        return {
+            "account": " ".join(self.notes),
+            "experts": self.experts,
+            "schema": self.schema.to_dict(),
+        }
+
+    def _with_account(self, sections: list[Section], timing: str) -> list[Section]:
+        """A result with the notes, which come first if they say how a table was read."""
+        account = " ".join([*(self.notes or [f"{self.summary()}."]), f"Timing: {timing}."])
+        return [account, *sections] if self.schema else [*sections, account]
 
     def _locate(self, round: int, expert: int | None = None) -> str:
         """A round, and perhaps an expert, by name: how an error message starts."""

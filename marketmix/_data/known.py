@@ -1,8 +1,9 @@
-"""Forecasts with their outcomes as they stood earlier, before a hub revised its figures."""
+"""Forecasts with their outcomes as they stood earlier, before their figures were revised."""
 
 import numpy as np
 
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.timing import Timing
 
 
 def as_first_known(forecasts: Forecasts) -> Forecasts:
@@ -20,5 +21,5 @@ def as_last_known(forecasts: Forecasts) -> Forecasts:
     assert resolved is not None
     last, observed = time.max(), forecasts.observed
     observed = observed if revisions is None else revisions.as_at(last, observed)
-    is_known = np.maximum(time, resolved) < last
+    is_known = Timing(time, resolved).are_known(last)
     return forecasts._with(observed=np.where(is_known, observed, np.nan), _revisions=None)

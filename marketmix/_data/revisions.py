@@ -22,6 +22,22 @@ class Revisions(ReadOnly):
     until: Array
     outcomes: Floats
 
+    @classmethod
+    def of(
+        cls, rounds: Integers, outcomes: Floats, turns: Integers, time: Array
+    ) -> "Revisions | None":
+        """The releases that some forecast saw, other than each round's last.
+
+        There is an entry for each round and release, in order of both. `turns` gives the first of
+        the forecasts' distinct times that could see each, and `time` is every round's.
+        """
+        is_replaced = (rounds[:-1] == rounds[1:]) & (turns[:-1] < turns[1:])
+        earlier = np.flatnonzero(is_replaced)
+        until = np.unique(time)[turns[earlier + 1] - 1]
+        was_seen = until > time[rounds[earlier]]
+        earlier = earlier[was_seen]
+        return cls(rounds[earlier], until[was_seen], outcomes[earlier]) if len(earlier) else None
+
     def undo(self, observed: Floats) -> Iterator[np.datetime64]:
         """Step `observed` back in place, and yield the last time at which it stood so."""
         for time in np.unique(self.until)[::-1]:

@@ -8,9 +8,10 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Integers
+from marketmix._contracts.durations import as_delay, spell_delay
 from marketmix._contracts.labels import numbered
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.timing import Timing, as_delay, count_together, spell_delay
+from marketmix._data.timing import Timing, count_together
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
 

@@ -1,33 +1,17 @@
 """When forecasts are made and outcomes become known, and so the order of the engine's events."""
 
 import datetime
-import re
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Integers
+from marketmix._contracts.durations import Delay
+from marketmix._contracts.labels import numbered
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly
-
-Delay = int | np.timedelta64
-
-_DURATION = re.compile(r"(\d{1,10}(?:\.\d+)?)\s*([a-z]+)")
-_LONGEST_DELAY = 1e10  # seconds, or about 300 years
-_SECONDS = {
-    unit: seconds
-    for seconds, units in {
-        1: "s sec second seconds",
-        60: "min minute minutes",
-        3600: "h hour hours",
-        86400: "d day days",
-        604800: "w week weeks",
-    }.items()
-    for unit in units.split()
-}
 
 
 def as_times(given: Any, what: str) -> Array:
@@ -56,33 +40,6 @@ def _in_utc(moment: Any) -> Any:
     if getattr(moment, "tzinfo", None):
         return moment.astimezone(datetime.UTC).replace(tzinfo=None)
     return moment
-
-
-def as_delay(given: Any) -> Delay | None:
-    """A whole number of rounds, or a duration such as "3d" or a timedelta."""
-    delay = given
-    if isinstance(given, str):
-        text = given.strip().lower()
-        if text.isdecimal() and len(text) < 12:
-            delay = int(text)
-        elif (match := _DURATION.fullmatch(text)) and match[2] in _SECONDS:
-            seconds = float(match[1]) * _SECONDS[match[2]]
-            delay = datetime.timedelta(seconds=seconds) if seconds < _LONGEST_DELAY else given
-    if isinstance(delay, datetime.timedelta | np.timedelta64):
-        if (duration := np.timedelta64(delay, "us")) >= np.timedelta64(0, "us"):
-            return duration
-    elif delay is None or (isinstance(delay, Integral) and 0 <= int(delay) < 2**40):
-        return None if delay is None else int(delay)
-    raise MarketmixError(
-        f"A delay is a whole number of rounds, or a duration such as 12h, 3d or 2w, not {given!r}."
-    )
-
-
-def spell_delay(delay: Delay | None) -> int | str | None:
-    """A delay as `as_delay` reads it."""
-    if isinstance(delay, np.timedelta64):
-        return f"{delay / np.timedelta64(1, 's'):f}".rstrip("0").rstrip(".") + "s"
-    return delay
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -146,6 +103,30 @@ class Timing(ReadOnly):
         resolved = self.resolved[rounds]
         return np.where(np.isnan(resolved), known, np.maximum(resolved, time))
 
+    def are_known(self, moment: Any, series: Array | None = None) -> Array:
+        """Whether a forecast made at this moment could use each round's outcome."""
+        assert self.time is not None
+        rounds = np.arange(len(self.time))
+        is_known: Array = self.known_at(rounds) < moment
+        if not isinstance(self.delay, int) or not self.delay:
+            return is_known
+        codes = np.zeros(len(rounds), np.int64) if series is None else numbered(series)[0]
+        order = np.lexsort((self.time, codes))
+        turns = np.argsort(order) - np.searchsorted(codes[order], codes)
+        # The forecast takes the turn of the last round at that moment, or else comes after them.
+        before, by = (
+            np.bincount(codes, each) for each in (self.time < moment, self.time <= moment)
+        )
+        its_turn = np.maximum(before, by - 1)[codes]
+        return np.asarray(is_known & (turns + self._waits(rounds) < its_turn))
+
+    def _waits(self, rounds: Integers) -> Any:
+        """How many more rounds each outcome must wait for."""
+        waits = self.delay if isinstance(self.delay, int) else 0
+        if self.time is None or self.sequential or self.resolved is None:
+            return waits
+        return waits * np.isnan(self.resolved[rounds])
+
     def events(self, rounds: Integers, ends: Array, is_unfinished: bool = False) -> Integers:
         """The steps for these rounds, in order: 2t predicts round t and 2t + 1 ends it.
 
@@ -157,17 +138,11 @@ class Timing(ReadOnly):
         if self.time is not None:
             rounds = rounds[np.argsort(self.time[rounds], kind="stable")]
         turns = np.arange(len(rounds))
-        due = turns + 1  # the first turn that may use each outcome
-        waits = self.delay if isinstance(self.delay, int) else 0
+        due = turns + 1 + self._waits(rounds)  # the first turn that may use each outcome
         if self.time is None or self.sequential:
-            due += waits
             known, horizon = turns, len(rounds)
         else:
             known, horizon = self.known_at(rounds), len(rounds) - 1
-            if self.resolved is not None:
-                due += waits * np.isnan(self.resolved[rounds])
-            else:
-                due += waits
             due = np.maximum(due, np.searchsorted(self.time[rounds], known, side="right"))
         learnt = np.flatnonzero(ends[rounds] & ((due <= horizon) | (not is_unfinished)))
         learnt = learnt[np.argsort(known[learnt], kind="stable")]

@@ -230,6 +230,7 @@ class Run(Result, Guaranteed, ReadOnly):
             "bound": self.bound,
             "slices": self.slices,
             "no_bound_reason": self.no_bound_reason,
+            "reading": self.forecasts._reading(),
         }
 
     def _sections(self) -> list[Section]:
@@ -262,6 +263,7 @@ class Run(Result, Guaranteed, ReadOnly):
             f"{counted(self.resolved_rounds, 'resolved round')}."
         )
         return [
+            *self.forecasts._account,
             headline,
             TextTable(["Expert", "Rounds", "Mean loss", "Regret", "Bound"], rows, notes=notes),
         ]

@@ -12,6 +12,7 @@ from marketmix._errors import MarketmixError, unknown
 from marketmix._io.tables.input_table import InputTable
 from marketmix._io.tables.saving import save
 from marketmix._io.tables.tidy import by_round, tidy, tidy_weights
+from marketmix._live.combined import Combined, RowWeights, require_weights
 
 Layout = Literal["long", "input"]
 
@@ -92,7 +93,7 @@ def combined_frame(
     return source.with_expert(forecasts, values, expert)
 
 
-def weights_frame(run: Run) -> pl.DataFrame:
+def weights_frame(run: Run | Combined) -> pl.DataFrame:
     """The weights that a run predicted with, as a Polars frame with a row for each forecast.
 
     A rule that weighs by quantile level has a row for each level, in a `quantile` column.
@@ -100,7 +101,7 @@ def weights_frame(run: Run) -> pl.DataFrame:
     Parameters
     ----------
     run
-        What `replay` returned.
+        What `replay` returned, or `Stream.feed` with `keep_weights=True`.
 
     Examples
     --------
@@ -109,6 +110,11 @@ def weights_frame(run: Run) -> pl.DataFrame:
     >>> weights_frame(run).rows()
     [(0, 'a', 0.5), (0, 'b', 0.5)]
     """
-    if run.rule.weights_by is None:
-        raise MarketmixError(f"{run.rule} gives the experts no weights.")
-    return tidy_weights(run.forecasts, run._row_weights)
+    forecasts = run.forecasts
+    if isinstance(run, Combined):
+        if run._weights is None:
+            raise MarketmixError("Feed the stream with keep_weights=True to have its weights.")
+        return tidy_weights(forecasts, run._weights)
+    require_weights(run.rule)
+    rows = forecasts.round_ids, forecasts.expert_ids.astype(int)
+    return tidy_weights(forecasts, RowWeights(*rows, forecasts.experts, run._row_weights))

@@ -2,29 +2,46 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.labels import is_blank, numbered, plain_label
+from marketmix._contracts.labels import numbered
 from marketmix._contracts.loss import prepared
+from marketmix._contracts.schema import TIMES, Schema, folded
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.identity import NAME, SERIES, as_labels, key_of, labels_of, objects
 from marketmix._engine.game import context_of
 from marketmix._errors import MarketmixError, unknown
-from marketmix._live.digests import RoundRows, digests
-from marketmix._live.entries import Entries, Entry, Moment, moments, objects
+from marketmix._live.digests import RoundRows
+from marketmix._live.fed_rounds import FedRounds
 from marketmix._live.setup import Setup
+from marketmix._report.text import listed
+
+_ROLES_THAT_LAST = ("round", "series", "unit", "horizon", "key", *TIMES)
 
 
 class Batch:
-    """Forecasts with their experts and outcomes renumbered to match what the stream has seen."""
+    """Forecasts with their experts and outcomes renumbered to match what the stream has seen.
 
-    def __init__(self, forecasts: Forecasts, setup: Setup) -> None:
+    `series` lists the stream's series, and then any that are new.
+    """
+
+    def __init__(self, forecasts: Forecasts, setup: Setup, series: Sequence[Hashable]) -> None:
         self.forecasts, self.space = forecasts, setup.game.space
         self.context = context_of(forecasts, setup.game)
-        self.is_named = forecasts._is_named and (forecasts.keys is None or forecasts.time is None)
+        self.has_forecasts, self.labels = len(forecasts._rows) > 0, labels_of(forecasts)
+        self.series = tuple(series)
+        if self.has_forecasts:
+            names = self.labels.get(SERIES, objects([None]))
+            codes, self.series = numbered(names, series)
+            self.labels[SERIES] = np.resize(codes, len(forecasts))
+        elif SERIES in self.labels:
+            self.labels[SERIES] = numbered(self.labels[SERIES], series)[0]
+        self.key = key_of(forecasts, self.labels)
         rows, self.observed = forecasts._rows, forecasts.observed
         if forecasts.experts != setup.experts:
             ids = np.array([setup.positions[name] for name in forecasts.experts], np.uint32)
@@ -40,64 +57,32 @@ class Batch:
             self.observed = recoded(self.observed, columns) if forecasts.outcomes else self.observed
         self.rows = rows.mapped(partial(prepared, setup.game.loss))
 
-    def names(self, rounds: Integers) -> list[Hashable]:
-        names = self.forecasts.rounds[rounds]
-        return list(map(plain_label, names)) if names.dtype.kind in "OM" else names.tolist()
-
     @cached_property
-    def key_columns(self) -> dict[str, tuple[Integers, Array]]:
-        """What tells unnamed rounds at one time apart: each round's place among some texts."""
-        table = self.forecasts
-        columns = {"unit": table.unit, "horizon": table.horizon, **(table.keys or {})}
-        return {name: _as_texts(each) for name, each in columns.items() if each is not None}
+    def names(self) -> Array:
+        """The rounds as the output calls them."""
+        return as_labels({NAME: self.forecasts.rounds})[NAME]
 
-    def keys(self, rounds: Integers) -> list[dict[str, str]]:
-        """For each of these rounds, its texts in the key columns that it has."""
-        if self.is_named or not self.key_columns:
-            return [{}] * len(rounds)
-        cells = (texts[codes[rounds]].tolist() for codes, texts in self.key_columns.values())
-        rows = list(zip(*cells, strict=True))
-        distinct = {
-            row: {name: x for name, x in zip(self.key_columns, row, strict=True) if x is not None}
-            for row in set(rows)
-        }
-        return list(map(distinct.__getitem__, rows))
+    def as_fed(self, earlier: FedRounds) -> FedRounds:
+        """The rounds, yet to be predicted. Outcomes alone never are, so they get blank labels."""
+        forecasts, count = self.forecasts, len(self.forecasts)
+        if not self.has_forecasts:
+            return FedRounds.blank(count, resolved=np.full(count, None, earlier.resolved.dtype))
+        given: dict[str, Any] = {"labels": self.labels, "outcome": self.observed.copy()}
+        if forecasts.time is not None:
+            blank = np.full(count, None, forecasts.time.dtype)
+            given["resolved"] = blank if forecasts.resolved is None else forecasts.resolved
+        if forecasts.annulled is not None:
+            given["is_annulled"] = forecasts.annulled
+        if self.space.own_widths:
+            given["outcomes"] = objects(forecasts._space_of(at).outcomes for at in range(count))
+        return FedRounds.blank(count, **given)
 
-    def own_outcomes(self, round: int) -> tuple[Hashable, ...]:
-        return self.forecasts._space_of(round).outcomes if self.space.own_widths else ()
-
-    def moments(self, role: str, rounds: Sequence[int] | Integers) -> list[Moment]:
-        """Some rounds' `time` or `resolved`."""
-        times = getattr(self.forecasts, role)
-        return [None] * len(rounds) if times is None else moments(times[rounds])
-
-    def is_annulled(self, round: int) -> bool:
-        return self.forecasts.annulled is not None and bool(self.forecasts.annulled[round])
-
-    def entries(self, rounds: Integers, predictions: Floats) -> Entries:
-        """What to remember of these rounds. Those that have no name get None."""
-        table, count = self.forecasts, len(rounds)
-        time = np.full(count, np.nan) if table.time is None else table.time[rounds]
-        resolved = None if table.time is None else table.resolved
-        own = map(self.own_outcomes, rounds.tolist()) if self.space.own_widths else [()] * count
-        return Entries(
-            objects(self.names(rounds)) if self.is_named else np.full(count, None),
-            time,
-            np.full(count, None, time.dtype) if resolved is None else resolved[rounds],
-            self.observed[rounds],
-            objects(digests(self.rows, rounds)),
-            predictions[rounds],
-            objects(self.keys(rounds)),
-            objects(own),
-            np.zeros(count, bool) if table.annulled is None else table.annulled[rounds],
-        )
-
-    def seen_as(self, round: int, entry: Entry) -> tuple[RoundRows, float, Integers]:
-        """A round's forecasts and outcome in the order of an entry's outcomes, and that order."""
+    def seen_as(self, round: int, own: tuple[Hashable, ...]) -> tuple[RoundRows, float, Integers]:
+        """A round's forecasts and outcome in the order of its `own` outcomes, and that order."""
         (ids, values, trust), outcome = self.rows.of_round(round), self.observed[round : round + 1]
         columns = np.arange(values.shape[1])
         if self.space.own_widths:
-            held = Space(entry.outcomes or self.space.outcomes)
+            held = Space(own or self.space.outcomes)
             given = self.forecasts._space_of(round)
             if not len(ids):  # the outcome alone, which may be listed among any others
                 label = None if np.isnan(outcome[0]) else given.decode(outcome[0])
@@ -116,15 +101,6 @@ def merged(given: RoundRows, earlier: RoundRows) -> RoundRows:
     return ids[latest], values[latest], confidence[latest]
 
 
-def _as_texts(column: Array) -> tuple[Integers, Array]:
-    codes, cells = numbered(column)
-    if column.dtype.kind in "Mm":  # which `numbered` turns into Python's own, spelt otherwise
-        cells = tuple(column[np.unique(codes, return_index=True)[1]])
-    texts = [None if is_blank(cell) else str(cell).removesuffix(".0") for cell in cells]
-    first = {text: code for code, text in reversed(list(enumerate(texts)))}
-    return np.array([first[text] for text in texts], np.int64)[codes], objects(texts)
-
-
 def require_same_kind(forecasts: Forecasts, held: Space) -> None:
     """Refuse forecasts of another kind. Outcomes alone need only be labels, or else numbers."""
     given = forecasts.space
@@ -135,6 +111,31 @@ def require_same_kind(forecasts: Forecasts, held: Space) -> None:
             f"These forecasts are {theirs}, but the state is for {ours}. Read them in the same "
             "way, or start a new state."
         )
+
+
+def require_same_reading(given: Schema, held: Schema) -> None:
+    """Refuse a table whose columns, or whose timing, mean something else than they did."""
+
+    def roles(schema: Schema, name: str) -> list[str]:
+        return [role for role in _ROLES_THAT_LAST if name in map(folded, schema._columns(role))]
+
+    for name in given._columns(*_ROLES_THAT_LAST):
+        now, before = roles(given, folded(name)), roles(held, folded(name))
+        if before and now != before:
+            raise contradiction(
+                f"{name!r} is its {listed(now)}, and was the state's {listed(before)}"
+            )
+    for field in ("horizon_step", "day_ahead", "known_at_cutoff"):
+        if (ours := getattr(given, field) or None) != (theirs := getattr(held, field) or None):
+            raise contradiction(f"its {field} is {ours}, and the state's is {theirs}")
+
+
+def contradiction(how: str) -> MarketmixError:
+    """The error for a batch that is not laid out as the earlier ones were."""
+    return MarketmixError(
+        f"This batch contradicts the state: {how}. Read it as the first batch was read, giving "
+        "--ignore for any column that is new, or start a new state."
+    )
 
 
 def columns_in(given: Space, held: Space) -> Integers:

@@ -2,18 +2,21 @@
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 
+import attrs
 import numpy as np
 
-from marketmix._arrays import Array, Integers
+from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.rule import RuleState, weight_shape
+from marketmix._data.identity import NAME, TIME
+from marketmix._data.rows import spans
 from marketmix._data.timing import Timing, count_together
 from marketmix._engine.loop import Playback
 from marketmix._engine.player import Player
-from marketmix._live.batch import Batch
-from marketmix._live.entries import Entries, Entry, Moment, later, moments
+from marketmix._engine.rewinding import fresh_states
+from marketmix._live.digests import digests
+from marketmix._live.fed_rounds import StreamRecord
 from marketmix._live.feed import Feed
 from marketmix._live.open_round import OpenRound
 from marketmix._live.setup import Setup
@@ -21,169 +24,168 @@ from marketmix._live.snapshot import Snapshot, compacted
 
 
 class CatchUp:
-    """One table holds the batch's rounds, and after them the open rounds and changes to those."""
+    """One table holds the batch's rounds, then the open ones, then those that changes replace.
 
-    def __init__(
-        self, batch: Batch, feeds: Sequence[Feed], setup: Setup, timing: Timing, memo_size: int
-    ) -> None:
-        self.batch, self.setup, count = batch, setup, len(batch.forecasts)
-        # For each feed and key, the position of the open round, and of the one that it replaces.
-        self.carried: dict[Feed, dict[Hashable, int]] = {feed: {} for feed in feeds}
-        self.replaced: dict[Feed, list[int]] = {feed: [] for feed in feeds}
-        self.extra: list[OpenRound] = []
-        entries: list[Entry] = []
-        for feed in feeds:
-            for key, entry in feed.fed.open.items():
-                round = feed.snapshot.open[key].with_memo_of(memo_size)
-                if key in feed.changed:
-                    self.replaced[feed].append(count + len(entries))
-                    self.extra.append(round)
-                    entries.append(entry._replace(outcome=math.nan))
-                    round = OpenRound._make([*feed.changed[key][1], *round[3:]])
-                self.carried[feed][key] = count + len(entries)
-                self.extra.append(round)
-                entries.append(entry)
-        self.rows = batch.rows.extended([round[:3] for round in self.extra])
-        self.sizes, self.timing = self.rows.sizes, _extended(timing, entries)
-        self.observed = np.append(batch.observed, [entry.outcome for entry in entries])
-        annulled = batch.forecasts.annulled
-        ended = ~np.isnan(batch.observed) | (False if annulled is None else annulled)
-        self.ends = np.append(ended, np.array([entry.has_ended for entry in entries], bool))
-        self._has_ended = np.zeros(len(self.ends), bool)
-        self.playback = self._playback(memo_size)
+    `play` takes the steps that one run over all the rounds would, as far as they are settled.
+    """
 
-    def play(
-        self,
-        feed: Feed,
-        player: Player,
-        state: RuleState,
-        window: int,
-        advance: Callable[[int], None],
-    ) -> Snapshot:
-        """Take the steps that one run over all the rounds would, as far as they are settled."""
-        carried, snapshot, playback = self.carried[feed], feed.snapshot, self.playback
-        rounds = np.append(np.array([*carried.values()], np.int64), feed.new)
-        events = self.timing.events(rounds, self.ends, is_unfinished=True)
-        issued_before = [2 * at for key, at in carried.items() if key not in feed.changed]
-        events = events[~np.isin(events, issued_before)] if issued_before else events
-        packs = count_together(events, self.timing, self.sizes, playback.together)
-        snapshot.restore(state, self.setup)
-        state.make_room(
-            min(packs, int(np.cumsum(1 - 2 * (events % 2)).max(initial=0)) + len(carried))
+    def __init__(self, feed: Feed, setup: Setup, keeps_weights: bool) -> None:
+        self.feed, self.setup, self.batch, self.count = (
+            feed,
+            setup,
+            feed.batch,
+            len(feed.batch.forecasts),
         )
-        player.restart(state, snapshot.tally)
-        playback.run(
-            player, np.append(2 * np.array(self.replaced[feed], np.int64) + 1, events), advance
-        )
-        still_open = self._remember(feed, events[events % 2 == 1] // 2, window)
-        return snapshot._replace(
-            state=compacted(state.snapshot()),
-            sizes=self.setup.sizes,
-            tally=player.tally,
-            open={key: self._open_round(at) for key, at in still_open.items()},
-            has_grown=snapshot.has_grown_to(self.setup),
-        )
+        self.states = fresh_states(setup.rule, setup.game)
+        self.player = Player(setup.game, next(self.states))
+        memo_size, fed = self.player.rule.memo_size, feed.fed
+        held = {at: each.with_memo_of(memo_size) for at, each in feed.open_rounds().items()}
+        self.places = np.array([*held, *feed.changed], np.int64)
+        renewed = {at: OpenRound._make([*rows, *held[at][3:]]) for at, rows in feed.changed.items()}
+        self.earlier = [*(held | renewed).values(), *map(held.__getitem__, feed.changed)]
+        self.carried = self.count + np.arange(len(held))
+        self.replaced = self.count + np.arange(len(held), len(self.places))
+        self.is_issued = np.zeros(self.count + len(self.places), bool)  # by this batch
+        self.is_issued[feed.new] = True
+        self.is_issued[self.carried] = np.isin(self.places[: len(held)], self.places[len(held) :])
 
-    def _playback(self, memo_size: int) -> Playback:
-        count, context = len(self.batch.forecasts), {}
-        for name, given in self.batch.context.items():
-            held = [getattr(round, name.removesuffix("s")) for round in self.extra]
-            context[name] = np.append(given if len(given) else np.zeros(count), held).astype(int)
-        context["together"] = np.append(
-            np.ones(count), [each.together for each in self.extra]
-        ).astype(int)
+        self.table = self.batch.as_fed(fed) + fed[self.places]
+        self.table.outcome[self.replaced] = np.nan
+        self.rows = self.batch.rows.extended([each[:3] for each in self.earlier])
+        time, record = self.table.labels.get(TIME), feed.record
+        resolved = None if time is None else self.table.resolved
+        self.timing = Timing(time, resolved, record.delay, record.sequential)
+        self.playback = self._playback(memo_size, keeps_weights)
+
+    def play(self, advance: Callable[[int], None]) -> tuple[list[Snapshot], StreamRecord]:
+        """Every series' learner afterwards, and what the stream is to remember."""
+        feed, table, snapshots = self.feed, self.table, list(self.feed.snapshots)
+        ends, sizes = table.has_ended, self.rows.sizes
+        in_play = self._by_series(np.append(self.carried, feed.new))
+        replaced, ended = self._by_series(self.replaced), [np.empty(0, np.int64)]
+        is_open = np.ones(len(table), bool)
+        affected = np.union1d(table.series[feed.new], feed.fed.series[feed.places])
+        for series, state in zip(affected.tolist(), self._each_state(), strict=False):
+            rounds, snapshot = in_play[series], snapshots[series]
+            events = self.timing.events(rounds, ends, is_unfinished=True)
+            events = events[(events % 2 == 1) | self.is_issued[events // 2]]
+            packs = count_together(events, self.timing, sizes, self.playback.together)
+            most_open = int(np.cumsum(1 - 2 * (events % 2)).max(initial=0)) + len(snapshot.open)
+            snapshot.restore(state, self.setup)
+            state.make_room(min(packs, most_open))
+            self.player.restart(state, snapshot.tally)
+            self.playback.run(self.player, np.append(2 * replaced[series] + 1, events), advance)
+            ended.append(events[events % 2 == 1] // 2)
+            is_open[ended[-1]] = False
+            snapshots[series] = snapshot._replace(
+                state=compacted(state.snapshot()),
+                sizes=self.setup.sizes,
+                tally=self.player.tally,
+                open=self._still_open(snapshot, rounds, is_open[rounds]),
+                has_grown=snapshot.has_grown_to(self.setup),
+            )
+        played = np.append(self.carried, feed.new)
+        return snapshots, self._record(np.concatenate(ended), played[is_open[played]])
+
+    def predictions(self) -> Floats:
+        """A row for each of the batch's rounds, by the stream's outcomes or by its own."""
+        feed, predictions = self.feed, self.playback.predictions
+        earlier = feed.fed.widened({}, predictions.shape[1]).prediction
+        earlier[self.places[: len(self.carried)]] = predictions[self.carried]
+        issued = predictions[: self.count].copy()
+        issued[feed.repeated] = earlier[feed.places]
+        if self.batch.space.own_widths:
+            for round, own in zip(
+                feed.repeated.tolist(), feed.fed.outcomes[feed.places], strict=True
+            ):
+                columns = self.batch.seen_as(round, own)[2]
+                issued[round, : len(columns)] = issued[round, columns]
+        return issued
+
+    def weights(self) -> tuple[Integers, Integers, Floats]:
+        """For each forecast in a round predicted now: its round in the batch, expert and weight."""
+        issued, in_batch = np.flatnonzero(self.is_issued), np.zeros(len(self.feed.fed), np.int64)
+        in_batch[self.feed.places] = self.feed.repeated
+        rounds = np.append(np.arange(self.count), in_batch[self.places])[issued]
+        issued, rounds = issued[np.argsort(rounds)], np.sort(rounds)
+        sizes = self.rows.sizes[issued]
+        rows = spans(self.rows.offsets[issued], sizes)
+        shape = weight_shape(self.setup.rule, self.setup.game.space)
+        weights = self.playback.weights.reshape(-1, *shape)[rows]
+        return np.repeat(rounds, sizes), self.rows.experts[rows].astype(np.int64), weights
+
+    def _playback(self, memo_size: int, keeps_weights: bool) -> Playback:
+        context = {}
+        for name, given in (self.batch.context | {"together": np.ones(self.count)}).items():
+            held = [getattr(round, name.removesuffix("s")) for round in self.earlier]
+            context[name] = np.append(given if len(given) else np.zeros(self.count), held).astype(
+                int
+            )
         each = math.prod(weight_shape(self.setup.rule, self.setup.game.space))
-        playback = Playback(self.rows, self.observed, memo_size, each, context, overlaps=True)
-        for at, round in enumerate(self.extra, count):
+        playback = Playback(
+            self.rows,
+            self.table.outcome,
+            memo_size,
+            each,
+            context,
+            overlaps=True,
+            keeps_weights=keeps_weights,
+        )
+        for at, round in enumerate(self.earlier, self.count):
             playback.predictions[at, : len(round.prediction)] = round.prediction
             playback.memos[at], playback.learnt_before[at] = round.memo, round.learnt_before
         return playback
 
-    def _remember(self, feed: Feed, ended: Integers, window: int) -> dict[Hashable, int]:
-        """Move the ended rounds into the window, and return where the open ones are, by key."""
-        fed, carried = feed.fed, self.carried[feed]
-        for key, (round, _) in feed.changed.items():
-            issued = self.playback.predictions[carried[key], : len(fed.open[key].prediction)].copy()
-            fed.open[key] = fed.open[key]._replace(prediction=issued)
-            feed.revisited[round] = issued, feed.revisited[round][1]
-        self._has_ended[ended] = True
-        dropped, kept = ended[:-window], ended[-window:]
-        staying = np.arange(len(fed.recent))[max(len(fed.recent) + len(kept) - window, 0) :]
-        self._forget(feed, len(fed.recent) - len(staying), dropped)
-        if self.timing.time is not None:
-            timing, learnt = self.timing, ended[~np.isnan(self.observed[ended])]
-            known = self.timing.time[learnt] if timing.sequential else timing.known_at(learnt)
-            fed.learnt_until = later(fed.learnt_until, _latest(known))
-        fed.recent = fed.recent[staying] + self._entries(feed, kept)
-        still_open = {key: at for key, at in carried.items() if not self._has_ended[at]}
-        fed.open = {key: fed.open[key] for key in still_open}
-        if len(opened := feed.new[~self._has_ended[feed.new]]):
-            entries = self.batch.entries(opened, self.playback.predictions).rows(self.batch.space)
-            entries = entries if self.batch.is_named else _named_by_time(entries, still_open)
-            fed.open |= {entry.name: entry for entry in entries}
-            still_open |= zip((entry.name for entry in entries), opened.tolist(), strict=True)
-        return still_open
+    def _each_state(self) -> Iterator[RuleState]:
+        return itertools.chain([self.player.rule], self.states)
 
-    def _entries(self, feed: Feed, rounds: Integers) -> Entries:
-        """Those of some rounds, new or carried over, in the order given."""
-        is_new = rounds < len(self.batch.forecasts)
-        entries = self.batch.entries(rounds[is_new], self.playback.predictions)
-        if is_new.all():
-            return entries
-        held = map(feed.fed.open.__getitem__, self._keys(feed, rounds[~is_new]))
-        order = np.argsort(np.argsort(~is_new, kind="stable"))
-        return (entries + Entries.of(held, self.timing.clock))[order]
+    def _by_series(self, rounds: Integers) -> list[Integers]:
+        series = self.table.series[rounds]
+        sizes = np.bincount(series, minlength=len(self.feed.snapshots))
+        return np.split(rounds[np.argsort(series, kind="stable")], np.cumsum(sizes)[:-1])
 
-    def _forget(self, feed: Feed, oldest: int, dropped: Integers) -> None:
-        """Note that the window's oldest rounds leave it, and that others pass it by."""
-        fed, times = feed.fed, self.timing.time
-        if times is not None:
-            fed.forget([], later(_latest(fed.recent.time[:oldest]), _latest(times[dropped])))
-            return
-        is_new = dropped < len(self.batch.forecasts)
-        names = [*self.batch.names(dropped[is_new]), *self._keys(feed, dropped[~is_new])]
-        fed.forget([*fed.recent.name[:oldest], *names], None)
-
-    def _keys(self, feed: Feed, carried: Integers) -> list[Hashable]:
-        keys = {at: key for key, at in self.carried[feed].items()}
-        return [keys[at] for at in carried.tolist()]
+    def _still_open(
+        self, before: Snapshot, rounds: Integers, is_open: Array
+    ) -> dict[Hashable, OpenRound]:
+        """A series' open rounds, which come first among its `rounds` and keep their keys."""
+        carried = zip(before.open, rounds.tolist(), is_open, strict=False)
+        found = {key: self._open_round(at) for key, at, is_kept in carried if is_kept}
+        turns: dict[Hashable, Iterator[int]] = {}
+        for at in rounds[len(before.open) :][is_open[len(before.open) :]].tolist():
+            # A learner knows the round by its name or else its time, numbered if that is shared.
+            if NAME in self.batch.key:
+                key = label = self.batch.names[at]
+            else:
+                time = self.batch.labels[TIME][at]
+                key, label = None, str(time) if time.dtype.kind == "M" else float(time)
+            while key is None or key in found:
+                key = label, next(turns.setdefault(label, itertools.count()))
+            found[key] = self._open_round(at)
+        return found
 
     def _open_round(self, at: int) -> OpenRound:
-        playback, count = self.playback, len(self.batch.forecasts)
-        rows = self.rows.of_round(at)
+        playback, rows = self.playback, self.rows.of_round(at)
         arrays = *rows, playback.predictions[at, : rows[1].shape[1]], playback.memos[at]
         counts = playback.units, playback.horizons, playback.together, playback.learnt_before
-        own = self.batch.own_outcomes(at) if at < count else self.extra[at - count].outcomes
         return OpenRound._make(
-            [*(each.copy() for each in arrays), *(each.item(at) for each in counts), own]
+            [
+                *(each.copy() for each in arrays),
+                *(x.item(at) for x in counts),
+                self.table.outcomes[at],
+            ]
         )
 
-
-def _extended(timing: Timing, entries: Sequence[Entry]) -> Timing:
-    if timing.time is None:
-        return timing
-    clock = timing.time.dtype
-    resolved = (
-        np.full(len(timing.time), None, clock) if timing.resolved is None else timing.resolved
-    )
-    return Timing(
-        np.append(timing.time, np.array([entry.time for entry in entries], clock)),
-        np.append(resolved, np.array([entry.resolved for entry in entries], clock)),
-        timing.delay,
-        timing.sequential,
-    )
-
-
-def _named_by_time(entries: list[Entry], taken: Container[Hashable]) -> list[Entry]:
-    """Each named by its time, and by a number that no other at that time has."""
-    turns: dict[Moment, Iterator[int]] = defaultdict(itertools.count)
-    names = (
-        next(name for turn in turns[each.time] if (name := (each.time, turn)) not in taken)
-        for each in entries
-    )
-    return [entry._replace(name=name) for entry, name in zip(entries, names, strict=True)]
-
-
-def _latest(times: Array) -> Moment:
-    """The latest of these times, or None if there are none."""
-    return moments(times.max(keepdims=True))[0] if len(times) else None
+    def _record(self, ended: Integers, still_open: Integers) -> StreamRecord:
+        record, fed, table = self.feed.record, self.feed.fed, self.table
+        learnt_until = record.learnt_until.copy()
+        if (time := self.timing.time) is not None:
+            learnt = ended[~np.isnan(table.outcome[ended])]
+            known = time[learnt] if self.timing.sequential else self.timing.known_at(learnt)
+            np.fmax.at(learnt_until, table.series[learnt], known)
+        recent = fed[~fed.is_open]
+        table = attrs.evolve(table, prediction=self.playback.predictions)
+        order = np.append(len(table) + np.arange(len(recent)), ended)
+        record, kept = record.with_rounds(table + recent, order, still_open)
+        # Only the rounds that stay in the window need a digest.
+        record.rounds.digest[kept < self.count] = digests(self.batch.rows, kept[kept < self.count])
+        return record._replace(learnt_until=learnt_until)

@@ -1,19 +1,37 @@
 """`Combined`: the combined forecasts of a table, and an account of how its rounds were treated."""
 
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from marketmix._arrays import Array, Floats
+from marketmix._arrays import Array, Floats, Integers
+from marketmix._contracts.rule import Rule
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.run import prediction_columns
+from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly
 from marketmix._report.result import Result
 from marketmix._report.sections import Section, TextTable
 from marketmix._report.text import counted, listed
 
 _REVISIONS_SHOWN = 10
+
+
+class RowWeights(NamedTuple):
+    """The weight on each of some forecasts, with its round and its position in `names`."""
+
+    rounds: Integers
+    experts: Integers
+    names: tuple[Hashable, ...]
+    values: Floats
+
+
+def require_weights(rule: Rule) -> None:
+    """Refuse a rule that has none to write."""
+    if rule.weights_by is None:
+        raise MarketmixError(f"{rule} gives the experts no weights.")
 
 
 @attrs.frozen(repr=False, eq=False, slots=False)
@@ -30,8 +48,8 @@ class Combined(Result, ReadOnly):
         How many rounds were predicted now, and how many had been before.
     learnt, waiting
         How many outcomes were learnt, and how many are held until a forecast may use them.
-    skipped
-        How many rounds were too old to place.
+    skipped, first_skipped
+        How many rounds were too old to place, or had an outcome alone and were unknown; the first.
     revisions
         Each round that differs from when it was first fed, and how.
     joined
@@ -58,9 +76,11 @@ class Combined(Result, ReadOnly):
     waiting: int = 0
     repeated: int = 0
     skipped: int = 0
+    first_skipped: str | None = None
     revisions: list[tuple[str, str]] = attrs.Factory(list)
     joined: list[Any] = attrs.Factory(list)
     output: str | None = None
+    _weights: RowWeights | None = None
 
     @property
     def open(self) -> int:
@@ -72,12 +92,13 @@ class Combined(Result, ReadOnly):
         return prediction_columns(self.forecasts, self.predictions)
 
     def to_json(self) -> dict[str, Any]:
-        left_out = attrs.filters.exclude("forecasts", "predictions", "revisions")
+        left_out = attrs.filters.exclude("forecasts", "predictions", "revisions", "_weights")
         return attrs.asdict(self, recurse=False, filter=left_out) | {
             "rounds": len(self.forecasts),
             "open": self.open,
             "revisions": [{"round": place, "change": change} for place, change in self.revisions],
             "notes": self.forecasts.notes,
+            "reading": self.forecasts._reading(),
         }
 
     def _sections(self) -> list[Section]:
@@ -91,9 +112,13 @@ class Combined(Result, ReadOnly):
         if self.repeated:
             account.append(f"{counted(self.repeated, 'round')} had been fed before.")
         if self.skipped:
-            account.append(
-                f"Skipped {counted(self.skipped, 'round')} older than the state can place."
+            why = (
+                "older than the state can place"
+                if self.forecasts.experts
+                else "that the state does not have"
             )
+            first = self.first_skipped
+            account.append(f"Skipped {counted(self.skipped, 'round')} {why} (first: {first}).")
         if self.joined:
             account.append(f"New in the pool: {listed(self.joined)}.")
         sections: list[Section] = [" ".join(account)]
@@ -104,4 +129,4 @@ class Combined(Result, ReadOnly):
             sections.append(
                 TextTable(["Where", "What changed"], rows, title, [advice], text_columns=2)
             )
-        return [*sections, " ".join([*self.forecasts.notes, f"Timing: {self.timing}."])]
+        return self.forecasts._with_account(sections, self.timing)

@@ -1,11 +1,12 @@
-"""Fingerprints of rounds' forecasts, by which a stream knows that a round has been revised."""
+"""Digests, by which a stream knows that a round has been revised, or that a name is an old one."""
 
 import itertools
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 
 import numpy as np
 
-from marketmix._arrays import Floats, Ids, Integers, Vector
+from marketmix._arrays import Array, Floats, Ids, Integers, Vector
 from marketmix._compiled import kernel, unchecked
 from marketmix._compiled.intrinsics import bits_of
 from marketmix._data.rows import Rows, offsets_of
@@ -17,26 +18,39 @@ _IGNORED_BITS = 20
 _WORD_BYTES = 4
 
 
-def digests(rows: Rows, rounds: Integers) -> list[str | None]:
-    """A fingerprint of each of these rounds' forecasts, or None if it has none."""
+def digests(rows: Rows, rounds: Integers) -> Array:
+    """A digest of each of these rounds' forecasts, or 0 if it has none."""
     sizes, lengths = (each[rounds + 1] - each[rounds] for each in (rows.offsets, rows.starts))
     bounds = offsets_of(3 * sizes + 2 * lengths)
     words = np.empty(bounds[-1], np.uint32)
     trust = np.empty(0) if rows.confidence is None else rows.confidence
     unchecked(_pack)(rows.offsets, rows.starts, rows.experts, rows.numbers, trust, rounds, words)
     content = words.astype("<u4", copy=False).tobytes()
-    blank, found = blake2b(digest_size=8), list[str | None]()
-    for first, last in itertools.pairwise((_WORD_BYTES * bounds).tolist()):
-        (hashed := blank.copy()).update(content[first:last])  # quicker than starting afresh
-        found.append(hashed.hexdigest() if last > first else None)
-    return found
+    pieces = (
+        content[first:last] for first, last in itertools.pairwise((_WORD_BYTES * bounds).tolist())
+    )
+    return np.where(sizes > 0, _hashed(pieces), np.uint64(0))
 
 
-def digest(round: RoundRows) -> str | None:
-    """The fingerprint of a round that is in no table."""
+def name_digests(labels: Mapping[str, Array], key: Iterable[str]) -> Array:
+    """A digest of each round's labels."""
+    texts = map("\0".join, zip(*(map(str, labels[name].tolist()) for name in key), strict=True))
+    return _hashed(text.encode(errors="surrogatepass") for text in texts)
+
+
+def _hashed(pieces: Iterable[bytes]) -> Array:
+    blank, found = blake2b(digest_size=8), []
+    for piece in pieces:
+        (hashed := blank.copy()).update(piece)  # quicker than starting afresh
+        found.append(hashed.digest())
+    return np.frombuffer(b"".join(found), ">u8").astype(np.uint64)
+
+
+def digest(round: RoundRows) -> np.uint64:
+    """The digest of a round that is in no table."""
     ids, forecasts, confidence = map(np.ascontiguousarray, round)
     rows = Rows(np.array([0, len(ids)]), forecasts.ravel(), forecasts.shape[1], 0, ids, confidence)
-    return digests(rows, np.zeros(1, np.int64))[0]
+    return np.uint64(digests(rows, np.zeros(1, np.int64))[0])
 
 
 @kernel

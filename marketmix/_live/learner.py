@@ -266,7 +266,7 @@ class Learner(Guaranteed, Synchronised):
             refuses.
         """
         with locked(path):
-            self._files.write(path, self._play.setup, [self._play.snapshot()])
+            self._files.write(path, self._play.setup, {None: self._play.snapshot()})
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -281,10 +281,13 @@ class Learner(Guaranteed, Synchronised):
         with files.reading(path) as (setup, snapshots, stream):
             if len(snapshots) != 1:
                 raise MarketmixError("it holds a learner for each series. Use mm.Stream.load.")
-            learner = cls._of(setup, snapshots[0])
-            play = learner._play
-            for key, code in stream.outcomes_held() if stream else ():
-                play.learn(key, learner._open_round(key)[0], code)
+            (snapshot,) = snapshots.values()
+            learner = cls._of(setup, snapshot)
+            # A stream keeps an outcome until a forecast may use it, which the next one here may.
+            waiting = stream.rounds.outcome[stream.rounds.is_open].tolist() if stream else []
+            for key, code in zip(snapshot.open, waiting, strict=False):
+                if not np.isnan(code):
+                    learner._play.learn(key, learner._open_round(key)[0], code)
         learner._files = files
         return learner
 

@@ -1,13 +1,15 @@
 """The state file of learners and streams."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from marketmix._atomic import FilePath
+from marketmix._contracts.labels import pack_labels, unpack_labels
 from marketmix._engine.rewinding import fresh_states
 from marketmix._errors import MarketmixError
+from marketmix._live.columns import from_columns, to_columns
 from marketmix._live.fed_rounds import StreamRecord
 from marketmix._live.migrations import VERSION, migrated
 from marketmix._live.setup import Setup
@@ -27,24 +29,28 @@ class StateFiles:
     @contextlib.contextmanager
     def reading(
         self, path: FilePath
-    ) -> Iterator[tuple[Setup, list[Snapshot], StreamRecord | None]]:
+    ) -> Iterator[tuple[Setup, dict[Hashable, Snapshot], StreamRecord | None]]:
         """Yield a file's setup, a snapshot for each series, and what a stream remembers."""
         with self._files.reading(path) as saved:
             body = migrated(saved)
             setup = Setup.from_record(body["setup"])
-            pairs = zip(body["learners"], fresh_states(setup.rule, setup.game), strict=False)
+            series = unpack_labels(body["series"])
+            records = from_columns(body["learners"], len(series))
+            pairs = zip(records, fresh_states(setup.rule, setup.game), strict=False)
             snapshots = [Snapshot.from_record(each, setup, fresh) for each, fresh in pairs]
+            if not 0 < len(set(series)) == len(series):
+                raise ValueError("its series are not valid")
             stream = None
-            if "series" in body:
+            if "stream" in body:
                 self._streams.add(Path(path).resolve())
-                stream = StreamRecord.from_record(body, setup.game.space, snapshots)
-            yield setup, snapshots, stream
+                stream = StreamRecord.from_record(body["stream"], setup.game.space, snapshots)
+            yield setup, dict(zip(series, snapshots, strict=True)), stream
 
     def write(
         self,
         path: FilePath,
         setup: Setup,
-        snapshots: Sequence[Snapshot],
+        snapshots: Mapping[Hashable, Snapshot],
         stream: StreamRecord | None = None,
     ) -> None:
         """Save, with the lock held."""
@@ -55,7 +61,8 @@ class StateFiles:
             )
         body: dict[str, Any] = {
             "setup": setup.to_record(),
-            "learners": [snapshot.to_record() for snapshot in snapshots],
-            **(stream.to_record() if stream else {}),
+            "series": pack_labels(list(snapshots)),
+            "learners": to_columns([snapshot.to_record() for snapshot in snapshots.values()]),
+            **({"stream": stream.to_record()} if stream else {}),
         }
         self._files.write(path, body)

@@ -1,30 +1,33 @@
 """`Stream`: combine tables that arrive in batches, as one run over them all would."""
 
-import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
 
-from marketmix._arrays import Floats, Integers
 from marketmix._atomic import FilePath
+from marketmix._contracts.durations import Delay, as_delay
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Rule
-from marketmix._data.details import TARGET
+from marketmix._contracts.schema import Schema
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.identity import SERIES
 from marketmix._data.known import as_first_known
 from marketmix._data.schedule import Schedule
-from marketmix._data.timing import Delay, as_delay
 from marketmix._engine.backtest import require_attendance, require_forecasts, require_scorable
 from marketmix._engine.game import DEFAULT_RULE, set_up, with_context
-from marketmix._engine.player import Player
-from marketmix._engine.rewinding import fresh_states
 from marketmix._errors import MarketmixError
-from marketmix._live.batch import Batch, columns_in, require_same_kind
+from marketmix._live.batch import (
+    Batch,
+    columns_in,
+    contradiction,
+    require_same_kind,
+    require_same_reading,
+)
 from marketmix._live.catching_up import CatchUp
-from marketmix._live.combined import Combined
-from marketmix._live.fed_rounds import CLOCKS, FedRounds, StreamRecord
+from marketmix._live.combined import Combined, RowWeights, require_weights
+from marketmix._live.fed_rounds import CLOCKS, StreamRecord
 from marketmix._live.feed import Feed
 from marketmix._live.learner import Learner
 from marketmix._live.saving import StateFiles
@@ -33,6 +36,7 @@ from marketmix._live.snapshot import Snapshot
 from marketmix._locking import Synchronised, synchronised
 from marketmix._plugins import resolve
 from marketmix._report.progress import progress
+from marketmix._report.text import listed
 from marketmix._saved import locked
 
 DEFAULT_WINDOW = 1000
@@ -117,13 +121,34 @@ class Stream(Synchronised):
         return self._fed.record.window
 
     @property
+    def schema(self) -> Schema | None:
+        """The schema for reading the next batch, with `partial=True`; None before the first."""
+        record, setup, snapshots = self._fed
+        if setup is None:
+            return None
+        schema, space = record.schema or Schema(), setup.game.space
+        fixed: dict[str, Any] = {
+            "kind": space.kind,
+            "delay": 0 if record.sequential else record.delay,
+        }
+        if space.outcomes:
+            own = bool(space.own_widths)
+            fixed |= {"own_outcomes": own or None, "outcomes": () if own else space.outcomes}
+        if record.schema is None and len(record.rounds):  # new rules must not give it what it lacks
+            fixed |= {
+                "time": None if record.clock else (),
+                "series": () if None in snapshots else None,
+            }
+        return attrs.evolve(schema, **fixed)
+
+    @property
     def learners(self) -> dict[Hashable, Learner]:
         """A copy of each series' learner as it stands. Without series, the one key is None."""
         _, setup, snapshots = self._fed
         return {name: Learner._of(setup, each) for name, each in snapshots.items() if setup}
 
     @synchronised
-    def feed(self, forecasts: Forecasts) -> Combined:
+    def feed(self, forecasts: Forecasts, *, keep_weights: bool = False) -> Combined:
         """Predict the rounds that are new, and learn each outcome once its time has come.
 
         Parameters
@@ -131,62 +156,32 @@ class Stream(Synchronised):
         forecasts
             A batch, which may repeat earlier rounds or hold only their outcomes. Its rounds need
             names, or else times and whatever tells apart those that share a time.
+        keep_weights
+            Whether to keep the weights of the rounds that are predicted now, for `weights_frame`.
         """
         require_forecasts(forecasts)
         record, before, snapshots = self._fed
-        is_bare = forecasts._is_named and forecasts.time is None and not len(forecasts._rows)
-        if is_bare and record.clock:  # the state has these rounds' times, so any will serve
-            forecasts = forecasts._with(time=np.zeros(len(forecasts), record.clock))
-        schedule = Schedule.of(forecasts, record.sequential, record.delay)
-        self._check(forecasts, schedule.timing.clock)
+        self._check(forecasts)
+        if keep_weights:
+            require_weights(self._rule)
         setup = self._setup_for(forecasts)
         # An outcome is learnt once, so a later revision would reach forecasts made before it.
         seen = forecasts if record.sequential else as_first_known(forecasts)
-        batch, timing = Batch(seen, setup), schedule.timing
-        feeds = {
-            name: Feed(
-                batch,
-                rounds,
-                snapshots.get(name, Snapshot()),
-                record.series.get(name, FedRounds()),
-                timing,
-            )
-            for name, rounds in schedule.series.items()
-        }
-        states, played = fresh_states(setup.rule, setup.game), dict[Hashable, Snapshot]()
-        player = Player(setup.game, next(states))
-        table = CatchUp(batch, list(feeds.values()), setup, timing, player.rule.memo_size)
+        batch = Batch(seen, setup, list(snapshots))
+        if batch.has_forecasts:
+            record = self._record_for(batch)
+        earlier = [snapshots.get(name, Snapshot()) for name in batch.series]
+        feed = Feed(batch, record, earlier)
+        table = CatchUp(feed, setup, keep_weights)
         with progress(setup.rule.name, 2 * len(forecasts)) as advance:
-            for name, feed in feeds.items():
-                state = next(states) if played else player.rule
-                played[name] = table.play(feed, player, state, record.window, advance)
-        series = {**record.series, **{name: feed.fed for name, feed in feeds.items()}}
-        record = record._replace(series=series, clock=timing.clock, delay=timing.delay)
-        rounds, predictions = _issued(batch, feeds.values(), table.playback.predictions)
-        new = sum(len(feed.new) for feed in feeds.values())
-        repeated = sum(len(feed.repeated) for feed in feeds.values())
-        combined = Combined(
-            forecasts if len(rounds) == len(forecasts) else forecasts.select(rounds),
-            predictions,
-            repr(setup.rule),
-            repr(setup.game.loss),
-            str(timing),
-            new=new,
-            learnt=sum(
-                played[name].tally.learnt - feed.snapshot.tally.learnt
-                for name, feed in feeds.items()
-            ),
-            waiting=len(record.outcomes_held()),
-            repeated=repeated,
-            skipped=len(forecasts) - new - repeated,
-            revisions=[
-                (forecasts._locate(at), what)
-                for feed in feeds.values()
-                for at, what in feed.revisions
-            ],
+            played, record = table.play(advance)
+        learnt = sum(each.tally.learnt for each in played) - sum(x.tally.learnt for x in earlier)
+        combined = attrs.evolve(
+            _combined(forecasts, table, learnt, keep_weights),
+            waiting=int((record.rounds.is_open & ~np.isnan(record.rounds.outcome)).sum()),
             joined=list(setup.experts[len(before.experts) :]) if before else [],
         )
-        self._fed = _Fed(record, setup, {**snapshots, **played})
+        self._fed = _Fed(record, setup, dict(zip(batch.series, played, strict=True)))
         return combined
 
     @synchronised
@@ -212,11 +207,11 @@ class Stream(Synchronised):
         """
         files = StateFiles()
         with files.reading(path) as (setup, snapshots, record):
-            if record is None and snapshots[0].open:
+            if record is None and snapshots[None].open:
                 raise MarketmixError("it has rounds open without their times. Use Learner.load.")
-            record = record or StreamRecord(False, None, DEFAULT_WINDOW, None, {None: FedRounds()})
+            record = record or StreamRecord(False, None, DEFAULT_WINDOW).with_series(1, None)
             stream = cls(setup.rule)
-            stream._fed = _Fed(record, setup, dict(zip(record.series, snapshots, strict=True)))
+            stream._fed = _Fed(record, setup, snapshots)
         stream._files = files
         return stream
 
@@ -224,9 +219,9 @@ class Stream(Synchronised):
         record, setup, snapshots = self._fed
         if setup is None:
             raise MarketmixError("There is nothing to save until the stream has been fed.")
-        self._files.write(path, setup, list(snapshots.values()), record)
+        self._files.write(path, setup, snapshots, record)
 
-    def _check(self, forecasts: Forecasts, clock: str | None) -> None:
+    def _check(self, forecasts: Forecasts) -> None:
         record, setup, snapshots = self._fed
         if setup:
             require_same_kind(forecasts, setup.game.space)
@@ -236,18 +231,41 @@ class Stream(Synchronised):
             raise MarketmixError(
                 "A state needs a round name or a time for each round, to know which it has seen."
             )
-        has_history = any(each.open or each.recent for each in record.series.values())
-        if has_history and clock != record.clock:
+        has_forecasts = len(forecasts._rows) > 0
+        times = (
+            forecasts.time if has_forecasts or forecasts.time is not None else forecasts.resolved
+        )
+        clock = None if times is None else str(times.dtype)
+        if (
+            len(record.rounds)
+            and clock != record.clock
+            and (has_forecasts or (clock and record.clock))
+        ):
             theirs, ours = CLOCKS[clock], CLOCKS[record.clock]
             raise MarketmixError(f"These forecasts have {theirs}, but the state has {ours}.")
-        if snapshots and (forecasts.series is None) != (None in snapshots):
+        if has_forecasts and snapshots and (forecasts.series is None) != (None in snapshots):
             raise MarketmixError("Either both the forecasts and the state have series, or neither.")
-        if _lacks_a_time(forecasts, record):
-            raise MarketmixError(
-                "These forecasts have one time, but the state knows its rounds by two: when each "
-                "was made and what time it is for. Add the missing column, such as cutoff, or "
-                "give this file together with the backtest file."
+        if forecasts.schema and record.schema:
+            require_same_reading(forecasts.schema, record.schema)
+
+    def _record_for(self, batch: Batch) -> StreamRecord:
+        """The record, with the timing, the key and the schema of a batch that has forecasts."""
+        record, forecasts = self._fed.record, batch.forecasts
+        if record.key is not None and batch.key != record.key:
+            ours, theirs = (
+                listed(x for x in key if x != SERIES) for key in (batch.key, record.key)
             )
+            raise contradiction(f"it knows a round by its {ours}, and the state by its {theirs}")
+        timing = Schedule.of(forecasts, record.sequential, record.delay).timing
+        record = record.with_series(len(batch.series), timing.clock)
+        if (schema := forecasts.schema) is not None:
+            # An expert may miss a batch, and the next may have outcomes or another sheet.
+            columns = (*(record.schema or schema).forecasts, *schema.forecasts)
+            columns = tuple({each.heading: each for each in columns}.values())
+            schema = attrs.evolve(
+                schema, forecasts=columns, observed=schema.observed or None, sheet=None
+            )
+        return record._replace(delay=timing.delay, key=batch.key, schema=schema or record.schema)
 
     def _setup_for(self, forecasts: Forecasts) -> Setup:
         """The setup, grown to take in whatever is new in these forecasts."""
@@ -265,33 +283,35 @@ class Stream(Synchronised):
         return attrs.evolve(setup, game=with_context(setup.game, forecasts))
 
 
-def _issued(batch: Batch, feeds: Iterable[Feed], played: Floats) -> tuple[Integers, Floats]:
-    """The rounds that have a prediction, new or repeated, and those in the batch's own terms."""
-    given = batch.forecasts.space
-    if not len(batch.rows):  # outcomes alone, which may be listed among any others
-        return np.empty(0, np.int64), np.empty((0, *given.shape))
-    predictions, is_issued = played[: len(batch.forecasts)], np.zeros(len(batch.forecasts), bool)
-    for feed in feeds:
-        is_issued[feed.new] = is_issued[feed.repeated] = True
-        rounds, earlier = feed.unchanged
-        predictions[rounds, : earlier.shape[1]] = earlier
-        for round, (prediction, columns) in feed.revisited.items():
-            predictions[round, : len(columns)] = prediction[columns]
-    columns = np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
-    return np.flatnonzero(is_issued), predictions[is_issued][:, columns].reshape(-1, *given.shape)
-
-
-def _lacks_a_time(forecasts: Forecasts, record: StreamRecord) -> bool:
-    """Whether new rounds would be filed under a time at which their outcomes cannot find them."""
-    keys = forecasts.keys
-    if keys is None or TARGET in keys or forecasts.resolved is not None or not len(forecasts._rows):
-        return False
-    firsts = [
-        keys
-        for fed in record.series.values()
-        for keys in (
-            *fed.recent.keys[:1],
-            *(x.keys for x in itertools.islice(fed.open.values(), 1)),
+def _combined(forecasts: Forecasts, table: CatchUp, learnt: int, keeps_weights: bool) -> Combined:
+    """The rounds that have a prediction, new or repeated, in the batch's own terms."""
+    feed, batch, setup, given = table.feed, table.batch, table.setup, forecasts.space
+    is_placed = np.zeros(len(forecasts), bool)
+    is_placed[feed.new] = is_placed[feed.repeated] = True
+    rounds, predictions = np.empty(0, np.int64), np.empty((0, *given.shape))
+    if batch.has_forecasts:
+        columns = (
+            np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
         )
-    ]
-    return bool(firsts) and all(TARGET in (keys or ()) for keys in firsts)
+        rounds = np.flatnonzero(is_placed)
+        predictions = table.predictions()[rounds][:, columns].reshape(-1, *given.shape)
+    weights = None
+    if keeps_weights:
+        of_rows, experts, values = table.weights()
+        weights = RowWeights(np.searchsorted(rounds, of_rows), experts, setup.experts, values)
+    has_resolved = forecasts.resolved is not None or not batch.has_forecasts
+    timing = table.timing if has_resolved else attrs.evolve(table.timing, resolved=None)
+    return Combined(
+        forecasts if len(rounds) == len(forecasts) else forecasts.select(rounds),
+        predictions,
+        repr(setup.rule),
+        repr(setup.game.loss),
+        str(timing),
+        new=len(feed.new),
+        learnt=learnt,
+        repeated=int(is_placed.sum()) - len(feed.new),
+        skipped=int((~is_placed).sum()),
+        first_skipped=None if is_placed.all() else forecasts._locate(int(is_placed.argmin())),
+        revisions=[(forecasts._locate(at), what) for at, what in sorted(feed.revisions)],
+        weights=weights,
+    )

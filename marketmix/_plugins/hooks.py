@@ -1,5 +1,7 @@
 """The hooks through which a package offers its plugins."""
 
+from pathlib import Path
+
 import pluggy
 
 hookspec = pluggy.HookspecMarker("marketmix")
@@ -29,3 +31,8 @@ def marketmix_makers() -> list[type]:  # type: ignore[empty-body]
 @hookspec
 def marketmix_traders() -> list[type]:  # type: ignore[empty-body]
     """Return `Trader` subclasses."""
+
+
+@hookspec
+def marketmix_schemas() -> list[Path]:  # type: ignore[empty-body]
+    """Return TOML files, each of which is a producer's schema with its `signatures`."""

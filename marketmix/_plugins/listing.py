@@ -1,6 +1,7 @@
 """What `marketmix plugins` shows."""
 
 import inspect
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -28,6 +29,15 @@ class Listing(Result):
             ]
             for family, plural in FAMILIES.items()
         }
+        families["schemas"] = [
+            {
+                "name": name,
+                "parameters": {},
+                "summary": _first_comment(each.path),
+                "source": each.source,
+            }
+            for name, each in REGISTRY.schemas().items()
+        ]
         return {**families, "failures": [failure._asdict() for failure in REGISTRY.failures]}
 
     def _sections(self) -> list[Section]:
@@ -60,6 +70,13 @@ def _summary(plugin: type[Plugin]) -> str:
     """The first sentence of the plugin's own docstring."""
     paragraph = inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0]
     return " ".join(paragraph.split()).split(". ")[0].removesuffix(".")
+
+
+def _first_comment(path: Path) -> str:
+    line = path.read_text(encoding="utf-8-sig").partition("\n")[0]
+    return (
+        line.removeprefix("#").strip().split(". ")[0].removesuffix(".") if line[:1] == "#" else ""
+    )
 
 
 def _signature(entry: dict[str, Any]) -> str:

@@ -75,9 +75,8 @@ def _call(hook: pluggy.HookCaller) -> list[Any]:
         raise unknown("hook", hook.name, _HOOKS)
     offer = next(iter(hook()), None)
     if not isinstance(offer, list | tuple | Iterator):
-        raise MarketmixError(
-            f"{hook.name} must return a list of classes, not {reprlib.repr(offer)}."
-        )
+        what = "paths" if hook.name.endswith("schemas") else "classes"
+        raise MarketmixError(f"{hook.name} must return a list of {what}, not {reprlib.repr(offer)}.")
     return list(offer)
 
 

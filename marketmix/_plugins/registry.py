@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from marketmix._contracts.plugin import Plugin
+from marketmix._contracts.schema import read_registered
 from marketmix._errors import MarketmixError, unknown
 from marketmix._plugins.loading import import_file, noting_failure, offered_by
 
@@ -36,6 +37,11 @@ class Entry(NamedTuple):
     is_installed: bool = False
 
 
+class SchemaFile(NamedTuple):
+    path: Path
+    source: str
+
+
 class Failure(NamedTuple):
     source: str
     reason: str
@@ -46,6 +52,7 @@ class Registry:
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[str, Entry]] = {}
+        self._schemas: dict[str, SchemaFile] = {}
         self._has_discovered = False
         self.failures: list[Failure] = []
         self.files: list[ModuleType] = []
@@ -64,16 +71,22 @@ class Registry:
 
     def entries(self, family: str) -> dict[str, Entry]:
         """Every plugin of a family, the built-in ones first."""
-        if not self._has_discovered:
-            self._has_discovered = True
-            self._discover()
+        self._discover()
         return self._known(family)
+
+    def schemas(self) -> dict[str, SchemaFile]:
+        """Every registered schema by its file's name, the built-in ones first."""
+        self._discover()
+        return self._known_schemas()
 
     def add(self, plugin: Any, source: str, is_installed: bool = False) -> None:
         """Register one class, which a later version of that class may replace.
 
         Work in progress takes a name from an installed package, whichever was loaded first.
         """
+        if isinstance(plugin, os.PathLike):
+            self._add_schema(Path(plugin), source)
+            return
         _require_plugin_class(plugin)
         known = self._known(plugin.family)
         entry, held = Entry(plugin, source, is_installed), known.get(plugin.name)
@@ -97,7 +110,25 @@ class Registry:
             self._entries[family] = {plugin.name: Entry(plugin, BUILT_IN) for plugin in offered}
         return self._entries[family]
 
+    def _known_schemas(self) -> dict[str, SchemaFile]:
+        if not self._schemas:
+            paths = offered_by(importlib.import_module("marketmix.schemas"), contextlib.nullcontext)
+            self._schemas = {path.stem: SchemaFile(path, BUILT_IN) for path in paths}
+        return self._schemas
+
+    def _add_schema(self, path: Path, source: str) -> None:
+        """A faulty file fails now, as its plugin's failure, and not whenever a table is read."""
+        read_registered(path)
+        held = self._known_schemas().setdefault(path.stem, SchemaFile(path, source))
+        if held.path != path:
+            raise MarketmixError(
+                f"The schema name {path.stem!r} is already in use ({held.source})."
+            )
+
     def _discover(self) -> None:
+        if self._has_discovered:
+            return
+        self._has_discovered = True
         from importlib.metadata import entry_points
 
         listed = os.environ.get(_ALLOW_LIST)

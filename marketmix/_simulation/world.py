@@ -8,10 +8,11 @@ import numpy as np
 
 from marketmix._arrays import Floats, Ids, Integers, Matrix
 from marketmix._contracts.amounts import distribution
+from marketmix._contracts.durations import as_delay
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.padding import with_shared_outcomes
-from marketmix._data.timing import Timing, as_delay
+from marketmix._data.timing import Timing
 from marketmix._errors import MarketmixError, unknown
 from marketmix._read_only import ReadOnly
 from marketmix._simulation.loop import END_OF_SERIES

@@ -158,13 +158,13 @@ class Comparison(Result):
         raise MarketmixError(f"{wanted} is not among the losses that were compared.")
 
     def _sections(self, is_page: bool = False) -> list[Section]:
-        facts, first = self.forecasts.notes or [f"{self.forecasts.summary()}."], self.boards[0]
-        return [
+        first = self.boards[0]
+        sections: list[Section] = [
             *filter(None, [verdict.headline(first), verdict.evidence(first)]),
             *(table for board in self.boards for table in total_tables(board)),
             *breakdowns(first, is_page),
-            " ".join([*facts, f"Timing: {self.timing}."]),
         ]
+        return self.forecasts._with_account(sections, self.timing)
 
     def _page_sections(self) -> list[Section]:
         return self._sections(is_page=True)
@@ -189,6 +189,7 @@ class Comparison(Result):
             "experts": self.forecasts.experts,
             "outcomes": self.forecasts.outcomes,
             "timing": self.timing,
+            "reading": self.forecasts._reading(),
             "notes": [
                 *self.forecasts.notes,
                 *(each for board in self.boards for each in board.omissions),

@@ -134,6 +134,7 @@ class Equivalence(Result, ReadOnly):
             "timing": self.timing,
             "checks": [{name: getattr(check, name) for name in _FIELDS} for check in self.checks],
             "notes": self.notes,
+            "reading": self.forecasts._reading(),
         }
 
     def _sections(self) -> list[Section]:
@@ -143,7 +144,7 @@ class Equivalence(Result, ReadOnly):
         )
         pairs = groupby(self.checks, lambda check: check.views)
         tables = [_section(views, list(checks)) for views, checks in pairs]
-        return [self._headline(), setting, *tables, *self.notes]
+        return [*self.forecasts._account, self._headline(), setting, *tables, *self.notes]
 
     def _headline(self) -> str:
         tested = [check for check in self.checks if check.equal is not None]

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from marketmix._contracts.schema import TIMES, folded
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.options import Options, folded
-from marketmix._io.cells.sheet import MOST_LINES_ABOVE, Sheet, find_header, skipped
+from marketmix._io.cells.options import Options, matching
+from marketmix._io.cells.sheet import MOST_LINES_ABOVE, Sheet, find_header, skipped, stacked_header
 from marketmix._io.cells.table import as_labels
 
 # A few accents among digits are too little evidence to choose among all encodings.
@@ -50,8 +51,12 @@ def from_text(data: bytes | mmap.mmap, name: str, options: Options) -> Sheet:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     numbered = [(row, reader.line_num) for row in reader]
     rows = [row for row, _ in numbered]
-    header = find_header(rows, name, options)
-    headings, above = numbered[header]
+    if stacked := stacked_header(rows):
+        header, headings = stacked
+        above, rows[:header] = numbered[header][1], [[]] * header
+    else:
+        header = find_header(rows, name, options)
+        headings, above = numbered[header]
     while not headings[-1].strip():
         headings.pop()
     scan = functools.partial(
@@ -112,10 +117,11 @@ def _as_text(width: int) -> dict[str, type[pl.DataType]]:
 
 def _decimal_columns(headings: list[str], rows: list[list[str]], options: Options) -> list[str]:
     """The columns that can go straight to numbers, which saves a large file much time."""
-    labels = options.headings("round", "series", "expert", "outcome", "time", "resolved")
+    labels = options.headings("round", "series", "expert", "outcome", "key", *TIMES)
+    labels |= set(map(folded, matching("column", options.keep, [*map(str.strip, headings)], True)))
     return [
         str(index)
         for index, heading in enumerate(headings)
         if any(_SURELY_DECIMAL.fullmatch(row[index]) for row in rows if len(row) > index)
-        and not (folded(heading) in labels or options.keeps(heading) or options.decimal == "comma")
+        and not (folded(heading) in labels or options.decimal == "comma")
     ]

@@ -52,10 +52,11 @@ def load(sources: Iterable[Any], options: Options) -> Table:
 
 
 def _alike(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
-    """Numbers that are about to join a column of text, spelt so that they keep their values."""
+    """Numbers that are about to join a column of another type, made to keep their values."""
     texts = {column.name for frame in frames for column in frame if column.dtype == pl.String}
+    singles = pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)  # so that 0.15 stays 0.15
     return [
-        frame.with_columns(
+        frame.with_columns(singles).with_columns(
             spelt_exactly(each) for each in frame if each.name in texts and each.dtype.is_float()
         )
         for frame in frames
@@ -67,7 +68,7 @@ def _sheet(source: Any, options: Options) -> Sheet:
         frame = source.lazy().collect()
         return Sheet(frame.columns, frame, "Row")
     if hasattr(source, "iloc") and hasattr(source, "columns"):
-        return _from_pandas(source)
+        return _from_pandas(source, keeps_zones=bool(options.day_ahead))
     if not isinstance(source, str | os.PathLike):
         raise MarketmixError(
             f"Give a path or a pandas or Polars frame, not a {type(source).__name__}."
@@ -111,21 +112,21 @@ def _contents(source: FilePath) -> bytes | mmap.mmap:
         return stream.read()
 
 
-def _from_pandas(frame: Any) -> Sheet:
+def _from_pandas(frame: Any, keeps_zones: bool) -> Sheet:
     """Column by column, because Polars' own conversion needs PyArrow and pure columns."""
     width, index = len(frame.columns), frame.index
     if index.inferred_type in ("date", "datetime", "datetime64", "period"):
         frame = frame.rename_axis(index.name or "date")
     elif index.inferred_type == "string":
         frame = frame.rename_axis(index.name or "index")
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
+    if index.nlevels > 1 or (frame.index.name is not None and frame.index.name not in frame):
         frame = frame.reset_index(allow_duplicates=True)
     columns = {}
     for position, (_, column) in enumerate(frame.items()):
         if hasattr(column.dtype, "freq"):
             column = column.dt.start_time
         if getattr(column.dtype, "tz", None):
-            column = column.dt.tz_convert(None)
+            column = column.astype(str) if keeps_zones else column.dt.tz_convert(None)
         if column.dtype.kind == "M":
             cells = column.to_numpy("datetime64[us]")
         elif column.dtype.kind in "biuf" and not hasattr(column.dtype, "na_value"):
@@ -147,8 +148,14 @@ def _from_pandas(frame: Any) -> Sheet:
 
 
 def _named(sheet: Sheet) -> pl.DataFrame:
-    """The columns that have a heading. One without is a spreadsheet's margin, or an index."""
+    """The columns that have a heading, and an index of text or dates, named as pandas would."""
     headings = [heading.strip() for heading in sheet.headings]
+    for at, column in enumerate(sheet.cells.head(1)[:, : len(headings)]):
+        first = as_labels(column)
+        if headings[at] or not first.count():
+            break
+        if not first.cast(pl.Float64, strict=False).count():
+            headings[at] = f"Unnamed: {at}"
     for heading, count in Counter(filter(None, headings)).items():
         if count > 1:
             place = sheet.origin.rpartition(",")[0] or "The frame"

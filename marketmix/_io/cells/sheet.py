@@ -1,13 +1,15 @@
 """`Sheet`: the cells of one source, and where among its first rows the header is."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from marketmix._contracts.schema import folded
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.options import USUAL_NAMES, Options, folded
+from marketmix._io.cells.options import USUAL_NAMES, Options
 from marketmix._report.text import counted
 
 MOST_COLUMNS = 100_000
@@ -42,6 +44,22 @@ def find_header(rows: list[list[str]], name: str, options: Options) -> int:
         return len(cells) > 1, len(cells & known), len(cells) if cells & known else bool(cells)
 
     return max(range(len(rows)), key=merit)
+
+
+def stacked_header(rows: list[list[str]]) -> tuple[int, list[str]] | None:
+    """The last row and the joined headings of a header with several levels, as pandas writes one.
+
+    >>> stacked_header([["", "a", "a"], ["", "lower", "upper"], ["day", "", ""], ["1", "2", "3"]])
+    (2, ['day', 'a_lower', 'a_upper'])
+    """
+    levels = list(itertools.takewhile(lambda row: row and not row[0], rows))
+    if not 1 < len(levels) < len(rows) or len({*map(len, levels)}) > 1 or not levels[0][-1]:
+        return None
+    width, below = sum(not cell for cell in levels[0]), rows[len(levels)]
+    if len(set(levels[0][width:])) == len(levels[0][width:]):
+        return None
+    levels += [] if any(below[width:]) else [below]  # the names of the index
+    return len(levels) - 1, ["_".join(filter(None, cells)) for cells in zip(*levels, strict=False)]
 
 
 def skipped(rows: list[list[str]], name: str) -> list[str]:

@@ -2,15 +2,17 @@
 
 import bisect
 import functools
+import os
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self, SupportsInt
 
 import attrs
 import polars as pl
 
 from marketmix._arrays import Array
+from marketmix._contracts.schema import folded
 from marketmix._errors import MarketmixError, unknown
-from marketmix._io.cells.options import Options, folded
+from marketmix._io.cells.options import Options
 from marketmix._io.cells.spelling import proven_marks, tidied
 from marketmix._report.text import listed
 
@@ -23,7 +25,10 @@ _ROWS_THAT_SHOW_LABELS = 10_000
 
 @attrs.frozen(eq=False)
 class Table:
-    """`origins` pairs each file's offset in `LINE` with the words that introduce its lines."""
+    """`origins` pairs each file's offset in `LINE` with the words that introduce its lines.
+
+    `settled` holds the fields of a schema that the cells settled as they were read.
+    """
 
     frame: pl.DataFrame
     options: Options
@@ -31,6 +36,7 @@ class Table:
     has_semicolons: bool = False
     notes: list[str] = attrs.Factory(list)
     keys: Sequence[str] = ()
+    settled: dict[str, Any] = attrs.Factory(dict)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -39,17 +45,28 @@ class Table:
     def columns(self) -> list[str]:
         return [name for name in self.frame.columns if name != LINE]
 
+    @property
+    def name(self) -> str:
+        """The first file's name, for a sentence."""
+        return os.path.basename(self.origins[0][1].rpartition(",")[0]) or "The frame"
+
+    def with_columns(self, *columns: pl.Series | pl.Expr) -> Self:
+        """With these columns too, or in place of those that have their names."""
+        return attrs.evolve(self, frame=self.frame.with_columns(columns))
+
     def take(self, rows: Array | pl.Series) -> Self:
         """The rows at these positions."""
         return attrs.evolve(self, frame=self.frame[rows])
 
     @functools.cached_property
-    def _by_folded_name(self) -> dict[str, str]:
-        return {folded(name): name for name in reversed(self.columns)}
+    def _by_name(self) -> dict[str, str]:
+        return {folded(name): name for name in reversed(self.columns)} | {
+            x: x for x in self.columns
+        }
 
     def find(self, name: str) -> str | None:
         """The column of this name, spelt exactly or else in any case."""
-        return name if name in self.columns else self._by_folded_name.get(folded(name))
+        return self._by_name.get(name) or self._by_name.get(folded(name))
 
     def require(self, name: str) -> str:
         """The column that a user named."""
@@ -57,13 +74,13 @@ class Table:
             raise unknown("column", name, self.columns)
         return found
 
-    def place(self, row: int) -> str:
+    def place(self, row: SupportsInt) -> str:
         """A row's file and line: how an error message starts."""
         line = self.frame[LINE][int(row)]
         offset, words = self.origins[bisect.bisect_left(self.origins, (line, "")) - 1]
         return f"{words} {line - offset}"
 
-    def fault(self, column: str, row: int, reason: str) -> MarketmixError:
+    def fault(self, column: str, row: SupportsInt, reason: str) -> MarketmixError:
         """The error for one cell."""
         cell = self.frame[column][int(row)]
         shown = "the empty cell" if cell is None else repr(str(cell)[:60])

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import re
 
+import attrs
 import numpy as np
 import polars as pl
 
@@ -42,7 +43,6 @@ _ZONES = {
 }
 # Dates with two-digit years are taken to start and to end at most so many years from now.
 _LATEST_START, _LATEST_END = 10, 50
-_DAYS_THAT_SHOW_AN_ORDER = 4
 _DATE_LIKE = (
     r"^(\d{8}T\d|\d+[./-]\d+[./-]\d+|(19|20)\d\d(-W\d\d|-0\d|-1[0-2]|[ -]?Q\d)$"
     r"|.*[A-Za-z]{3}.*\d\d|Q\d[ /-]?\d{4}$|\d{4}M\d\d?$|\d\d?[/-](19|20)\d\d$)"
@@ -93,6 +93,19 @@ def times(table: Table, column: str) -> Array:
     if not len(given) or (holds_numbers(table, column) and not given.str.contains(_COMPACT).all()):
         return _counted(table, column)
     return _spelt_out(table, column, text)
+
+
+def local_days(table: Table, column: str, in_utc: Array) -> tuple[Array, Array]:
+    """Each time's day as it was written, and how far its zone is ahead of UTC."""
+    cells, local = table.frame[column], in_utc
+    if cells.dtype == pl.Datetime:
+        local = _in_utc(cells.dt.replace_time_zone(None))
+    elif cells.dtype == pl.String:
+        text = cells.str.replace(r"(\d:\d\d(:\d\d([.,]\d+)?)?(\s?[AaPp]\.?[Mm]\b)?).*", "$1")
+        local = times(attrs.evolve(table.with_columns(text), notes=[]), column)
+        is_hour_24 = text.str.contains(r"[T ]24:00").fill_null(False).to_numpy()
+        return (local - is_hour_24.astype("m8[s]")).astype("M8[D]"), local - in_utc
+    return local.astype("M8[D]"), local - in_utc
 
 
 def holds_dates(table: Table, column: str) -> bool:
@@ -229,22 +242,19 @@ def _date_order(table: Table, column: str, days: pl.Series) -> str:
     day, month = {"mdy": (second, first), "ymd": (third, second)}.get(order or "", (first, second))
     if (wrong := (month > 12) | (day > 31)).any():
         raise table.fault(column, wrong.arg_true()[0], f"is not in the date order {order}.")
+    if order and table.settled.setdefault("date_order", order) != order:
+        table.settled["date_order"] = None  # its columns differ
     return order or "dmy"
 
 
 def _may_start_with_year(first: pl.Series, second: pl.Series, third: pl.Series) -> bool:
-    """Whether dates such as 24/01/31 are possible, or in order, only if the year comes first."""
-    if ((second > 12) | (third > 31)).any():
+    """Whether dates such as 24/01/31 are possible only, or lie closer, if the year comes first."""
+    if not first.count() or ((second > 12) | (third > 31)).any():
         return False
-
-    def is_ordered(year: pl.Series, month: pl.Series, day: pl.Series) -> bool:
-        # Counted from 1950, so that 00 follows 99.
-        dates = ((year + 50) % 100 * 10_000 + month * 100 + day).drop_nulls()
-        steps = np.sign(np.diff(dates.unique(maintain_order=True).to_numpy()))
-        return bool(abs(steps.sum()) == len(steps) >= _DAYS_THAT_SHOW_AN_ORDER - 1)
-
-    is_usual = is_ordered(third, second, first) or is_ordered(third, first, second)
-    return bool((first > 31).any()) or (is_ordered(first, second, third) and not is_usual)
+    dates = (first * 10_000 + second * 100 + third).drop_nulls().unique(maintain_order=True)
+    is_ordered = dates.is_sorted() or dates.is_sorted(descending=True) or first.n_unique() == 1
+    spans = [np.ptp(each.drop_nulls().to_numpy()) for each in (first, third)]
+    return bool((first > 31).any() or (is_ordered and spans[0] < spans[1]))
 
 
 def _day(text: str, order: str) -> datetime.datetime | None:

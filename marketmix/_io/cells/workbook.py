@@ -6,8 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from marketmix._contracts.schema import folded
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.options import Options, folded, matching
+from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.sheet import MOST_LINES_ABOVE, Sheet, find_header, skipped
 from marketmix._io.cells.spelling import spelt_exactly
 

@@ -9,12 +9,13 @@ import polars as pl
 
 from marketmix._arrays import Array
 from marketmix._atomic import FilePath
+from marketmix._contracts.durations import as_delay
 from marketmix._contracts.labels import natural_key
+from marketmix._contracts.schema import FIELDS
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.known import as_last_known
-from marketmix._data.timing import as_delay
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.options import USUAL_NAMES, Options, matching
+from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
 from marketmix._io.hub.config import Hub, dates_of
 from marketmix._io.hub.gathering import Gathered, gather
@@ -27,16 +28,12 @@ from marketmix._io.hub.targets import POINT_TYPES, Reading, Target, chosen
 from marketmix._io.hub.tasks import ROUND
 from marketmix._io.hub.timing import timed
 from marketmix._io.hub.truth import Truth
-from marketmix._io.tables.entries import gaps_in
+from marketmix._io.tables.account import gaps_in
 from marketmix._io.tables.pool import Pool
 
 ROUND_ID = "round_id"  # kept beside the task ids, where none of them holds it
-_TABLE_OPTIONS = (
-    *(role for role in USUAL_NAMES if role not in ("series", "horizon")),
-    *("horizon_step", "as_of", "own_outcomes"),
-    *("outcomes", "odds", "odds_format", "margin", "percent", "kind"),
-    *("date_order", "decimal", "sheet"),
-)
+_ALSO_FOR_HUBS = "series horizon delay keep encoding experts exclude benchmark"
+_TABLE_OPTIONS = ("as_of", *(name for name in FIELDS if name not in _ALSO_FOR_HUBS.split()))
 
 
 class Read(NamedTuple):
@@ -60,7 +57,6 @@ class HubReader:
 
     def __init__(self, folder: FilePath, options: Options) -> None:
         options.refuse(_TABLE_OPTIONS, "a hub, which describes itself")
-        as_delay(options.delay)
         self.hub, self.options = Hub.at(folder), options
         self.targets, self._truth = chosen(self.hub, options), Truth(self.hub, options)
         self._files = model_files(self.hub, options)
@@ -172,7 +168,7 @@ class HubReader:
         matching("task column", self.options.keep, list(kept))
         details: dict[str, Any] = {"rounds": _names(rounds, target), "kept": kept}
         if self.options.series:
-            series = matching("task column", self.options.series.split(","), target.columns)
+            series = matching("task column", self.options.series, target.columns)
             details["series"] = _joined(rounds.select(series).fill_null(NOT_APPLICABLE))
         if "location" in kept and rounds["location"].count():
             details["unit"] = kept["location"]

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from marketmix._atomic import FilePath
+from marketmix._contracts.schema import Names
 from marketmix._data.forecasts import Forecasts
-from marketmix._io.cells.options import Names, Options
+from marketmix._io.cells.options import Options
 from marketmix._io.hub.reader import HubReader
 
 

@@ -67,7 +67,7 @@ def _at_horizons(
         if not listed or not rows["horizon"].count():
             raise NoForecastsError(f"--horizon does not apply to {target}, which has none.")
         offered = rows["horizon"].drop_nulls().unique().sort()
-        horizons = [each.strip() for each in options.horizon.split(",")]
+        horizons = list(options.horizon)
         for horizon in horizons:
             if horizon not in offered:
                 raise NoForecastsError(str(unknown("horizon", horizon, offered)))

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
+from marketmix._contracts.durations import as_delay
 from marketmix._data.revisions import Revisions
-from marketmix._data.timing import as_delay
 from marketmix._io.hub.outcomes import INDEX, Outcomes
 from marketmix._io.hub.rounds import DEADLINE, TARGET_DATE, TIME
 from marketmix._io.hub.targets import Target
@@ -90,22 +90,10 @@ def timed(rounds: pl.DataFrame, target: Target, outcomes: Outcomes, delay: Any) 
         time,
         deadlines.as_resolved(known),
         observed,
-        _revisions(index, values, deadlines.first_after(seen), time, deadlines.times),
+        Revisions.of(index, values, deadlines.first_after(seen), time),
         overdue,
         note,
     )
-
-
-def _revisions(
-    index: Integers, values: Floats, turns: Integers, time: Array, times: Array
-) -> Revisions | None:
-    """The versions that some forecast saw, other than each round's last."""
-    is_replaced = (index[:-1] == index[1:]) & (turns[:-1] < turns[1:])
-    earlier = np.flatnonzero(is_replaced)
-    until = times[turns[earlier + 1] - 1]
-    was_seen = until > time[index[earlier]]
-    earlier = earlier[was_seen]
-    return Revisions(index[earlier], until[was_seen], values[earlier]) if len(earlier) else None
 
 
 def _wait(delay: Any, times: Array) -> np.timedelta64 | None:

@@ -8,10 +8,11 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from marketmix._contracts.schema import folded
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.loading import load
 from marketmix._io.cells.numbers import numbers
-from marketmix._io.cells.options import Options, folded
+from marketmix._io.cells.options import Options
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates, times
 from marketmix._io.hub.config import Hub, data_files, read_config
@@ -19,6 +20,7 @@ from marketmix._io.hub.labels import DATE, spelt_as
 from marketmix._io.hub.rounds import TARGET_DATE
 from marketmix._io.hub.tasks import Task
 from marketmix._io.hub.wide_truth import target_columns
+from marketmix._io.tables.headings import RELEASES
 from marketmix._report.text import counted, listed
 
 AS_OF, VALUE = " as of", " value"
@@ -26,7 +28,6 @@ USUAL_DELAY_DAYS = 7
 _STANDARD = ("oracle-output", "time-series")
 _VALUES = ("oracle_value", "observation", "value", "observed", "truth", "actual")
 _DATES = ("target_end_date", "target_date", "truth_date", "date", "time", "time_value")
-_RELEASES = ("as_of_date", "release_date", "issue_date", "data_version")  # besides as_of
 _OTHER_NAMES = {"location": "geo_value"}  # as in Delphi's Epidata, which some hubs follow
 
 
@@ -49,6 +50,10 @@ class Truth:
     def __init__(self, hub: Hub, options: Options) -> None:
         self.hub, self.options, self.folder = hub, options, hub.folder / "target-data"
         self.faults = list[str]()
+        for each in (each for each in options.truth if not isinstance(each, str)):
+            raise MarketmixError(
+                f"A hub's truth takes a path or a list of paths, not {type(each).__name__}."
+            )
 
     def sources(self) -> Iterator[list[Source]]:
         """The user's files and then the hub's own, which serve for targets that those lack."""
@@ -153,7 +158,7 @@ class Truth:
 
     def _release_column(self, table: Table) -> str | None:
         others = filter(
-            None, (table.find(name) for name in _RELEASES if name not in self.hub.labels)
+            None, (table.find(name) for name in RELEASES if name not in self.hub.labels)
         )
         return table.find("as_of") or next(
             (name for name in others if holds_dates(table, name)), None

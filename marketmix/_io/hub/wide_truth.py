@@ -2,8 +2,8 @@
 
 import re
 
+from marketmix._contracts.schema import folded
 from marketmix._io.cells.numbers import holds_numbers
-from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table
 from marketmix._io.hub.config import Hub
 from marketmix._io.hub.targets import targets_of

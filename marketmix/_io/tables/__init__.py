@@ -1,1 +1,1 @@
-"""Long and wide tables of forecasts: what each column means, and how results are written."""
+"""From a table and its `Schema` to `Forecasts`, and from combined forecasts to tables."""

@@ -7,30 +7,28 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Floats
+from marketmix._contracts.schema import OF_A_ROUND
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import LINE, Table
-from marketmix._io.tables.long import columns_by_level
-from marketmix._io.tables.roles import OF_A_ROUND
 from marketmix._io.tables.rounds import Rounds
 from marketmix._io.tables.tidy import parts_of
 
 
 @attrs.frozen(eq=False)
 class InputTable:
-    """`headings` are a wide table's for a new expert, as `read_wide` gives them."""
+    """`table` is as it was loaded, and `rounds` as it was read."""
 
     table: Table
     rounds: Rounds
-    headings: dict[str, int]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a worker process has no use for the cells
 
     def with_expert(self, forecasts: Forecasts, values: Floats, name: str) -> pl.DataFrame:
         """Every row and column of the input, and a forecast for each round as this expert's."""
-        options = self.table.options
+        options = self.rounds.schema
         if forecasts.space.outcomes and options.odds:
             with np.errstate(divide="ignore"):
                 values = 1 / values
@@ -43,42 +41,64 @@ class InputTable:
     def _with_columns(
         self, forecasts: Forecasts, values: Floats, name: str, lines: pl.Series
     ) -> pl.DataFrame:
-        added = {each.replace("{}", name): values[:, part] for each, part in self.headings.items()}
+        added = {each: values[:, part] for each, part in self._headings(forecasts, name).items()}
         if taken := [column for column in added if column in self.table.columns]:
             raise _taken(taken[0])
         columns = pl.DataFrame({LINE: lines, **added}, nan_to_null=True)
         return self.table.frame.join(columns, LINE, "left", maintain_order="left")
 
+    def _headings(self, forecasts: Forecasts, name: str) -> dict[str, int]:
+        """The first expert's headings with this name, and the position of the number in each."""
+        model, parts = str(forecasts.experts[0]), forecasts.space.parts
+        found = {}
+        for each in (each for each in self.rounds.schema.forecasts if each.expert == model):
+            part = each.level if each.outcome is None else each.outcome
+            single = yes_position(forecasts.outcomes) if forecasts.outcomes else 0
+            found[each.heading] = single if part is None else parts.index(part)
+        if model in self.table.columns and 0.5 in forecasts.space.levels:
+            found[model] = parts.index(0.5)
+        return {
+            _renamed(each, model, name): found[each] for each in self.table.columns if each in found
+        }
+
     def _with_rows(
         self, forecasts: Forecasts, values: Floats, name: str, lines: pl.Series
     ) -> pl.DataFrame:
-        roles, frame = self.rounds.roles, self.table.frame
-        if (self.table.labels(roles["expert"]) == name).any():
+        schema, frame = self.rounds.schema, self.table.frame
+        if not schema.expert:
+            raise MarketmixError("The input layout needs a long table to have a column of experts.")
+        if (self.table.labels(schema.expert[0]) == name).any():
             raise _taken(name)
-        rows, number = np.arange(len(values)), roles.of("probability", "value", "levels")[0]
-        if "levels" in roles:
-            added = dict(zip(columns_by_level(self.rounds).values(), values.T, strict=True))
+        rows, part = np.arange(len(values)), schema._columns("quantile", "outcome")[:1]
+        number = schema._columns("probability", "value")[:1]
+        if schema.forecasts:
+            levels = forecasts.space.levels
+            added = {x.heading: values[:, levels.index(x.level)] for x in schema.forecasts}
             cells = {column: pl.Series(each, nan_to_null=True) for column, each in added.items()}
-        elif "quantile" in roles or ("outcome" in roles and frame[roles["outcome"]].n_unique() > 1):
+        elif schema.quantile or (part and frame[part[0]].n_unique() > 1):
             rows, parts = parts_of(forecasts, values)
-            cells = dict(
-                zip([*roles.of("quantile", "outcome")[:1], number], parts.values(), strict=True)
-            )
+            cells = dict(zip([*part, *number], parts.values(), strict=True))
         else:
-            part = yes_position(forecasts.outcomes) if forecasts.outcomes else 0
-            cells = {number: pl.Series(values[:, part], nan_to_null=True)}
-        of_round = roles.of(*OF_A_ROUND)
+            at = yes_position(forecasts.outcomes) if forecasts.outcomes else 0
+            cells = {number[0]: pl.Series(values[:, at], nan_to_null=True)}
+        of_round = schema._columns(*OF_A_ROUND)
         shared = [
             column
             for column in self.table.columns
-            if column not in (*cells, *roles.of("expert", "confidence", "value", "levels"))
+            if column not in (*cells, *schema._columns("expert", "confidence", "withdrawn"))
             if column in of_round or self.rounds.constant(column)
         ]
         new = frame.select(LINE, *shared)[frame[LINE].search_sorted(lines).gather(rows)]
-        new = new.with_columns(pl.lit(name).alias(roles["expert"]), **cells)
+        new = new.with_columns(pl.lit(name).alias(schema.expert[0]), **cells)
         plain = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
         new = new.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
         return pl.concat([plain, new], how="diagonal_relaxed")
+
+
+def _renamed(heading: str, model: str, name: str) -> str:
+    if heading.startswith(model):
+        return name + heading.removeprefix(model)
+    return heading.removesuffix(model) + name if heading.endswith(model) else f"{name}_{heading}"
 
 
 def _taken(name: str) -> MarketmixError:

@@ -1,71 +1,91 @@
 """Long tables: a row for each round and expert, and for each outcome or quantile."""
 
+import attrs
 import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import natural_key
+from marketmix._contracts.schema import folded
 from marketmix._contracts.space import Space
 from marketmix._data.chances import answer, plain
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import offsets_of
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import numbers
-from marketmix._io.cells.options import folded
 from marketmix._io.cells.table import Table, some
+from marketmix._io.tables import outcomes as observed
+from marketmix._io.tables.building import GivenForecasts
 from marketmix._io.tables.choices import Choices
-from marketmix._io.tables.entries import Entries
-from marketmix._io.tables.levels import LEVEL_DECIMALS, levels_by_model
-from marketmix._io.tables.names import (
-    NUMBERS_ALWAYS_ALLOWED,
-    are_blank,
-    check_ids,
-    coded,
-    experts_of,
-    refuse_blanks,
-    too_many,
-)
 from marketmix._io.tables.odds import decimal_odds
 from marketmix._io.tables.order import put_in_order
-from marketmix._io.tables.outcomes import is_yes_or_no, observed_labels, positions
 from marketmix._io.tables.pool import Pool, locate
-from marketmix._io.tables.rounds import APART, Rounds
+from marketmix._io.tables.rounds import Rounds
 from marketmix._report.text import counted
 
-MOST_PARTS = 10_000
+MOST_EXPERTS, MOST_PARTS = 1_000_000, 10_000
 # Zeros may be left out, but a table that is this much smaller than its array has a wrong column.
-MOST_NUMBERS_PER_ROW = 20
+MOST_NUMBERS_PER_ROW, NUMBERS_ALWAYS_ALLOWED = 20, 50_000_000
+# Enough to tell any two quantile levels apart, but not 0.15 from 0.1 + 0.05.
+LEVEL_DECIMALS = 10
 # Up to this many cells a row, a rounds-by-experts table is a faster index than a sort.
 _MOST_CELLS_PER_ROW = 2
+_ROWS_THAT_SHOW_AN_ID = 10_000
+_TYPOGRAPHIC = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-"}
 
 
 def read_long(rounds: Rounds) -> Forecasts:
-    """The forecasts in a table that has a column of experts."""
-    table, roles = rounds.table, rounds.roles
-    spare = roles.of("value") if "probability" in roles else []
-    table.note_ignored([*roles.others(table), *spare])
-    pool, experts = experts_of(table, rounds)
+    """The forecasts in a table that has a row for each expert, outcome or level."""
+    table = rounds.table
+    pool, experts = _experts(rounds)
     put_in_order(rounds, experts)
-    check_ids(table, rounds, pool)
+    count = len(pool.names) + len(pool.left_out)
+    if count * len(rounds) > NUMBERS_ALWAYS_ALLOWED and 2 * count > len(table):
+        raise _too_many(table, "expert", count, "Hardly any forecasts twice")
     cells = rounds.of_rows(len(pool.names))
     cells += experts
     rows: Array | slice = slice(None)
-    if pool.left_out or experts.max() >= len(pool.names):
-        rows = np.flatnonzero(experts < len(pool.names))
+    if rounds.is_standing is not None or experts.max() >= len(pool.names):
+        is_standing = True if rounds.is_standing is None else rounds.spread(rounds.is_standing)
+        rows = np.flatnonzero((experts < len(pool.names)) & is_standing)
         table, cells = table.take(rows), cells[rows]
     return _Layout(table, rounds, pool, cells, rows).read()
 
 
-def columns_by_level(rounds: Rounds) -> dict[float, str]:
-    """A long table's columns of quantiles, with any point forecast as their middle."""
-    roles = rounds.roles
-    (levels,) = levels_by_model(rounds.table, roles.of("levels")).values()
-    point = next(iter(roles.of("value")), None)
-    if rounds.table.options.kind == "numbers":
-        if not (point := point or levels.get(0.5)):
-            raise MarketmixError(f"None of {some(roles.of('levels'))} holds a point forecast.")
-        return {0.5: point}
-    return dict(sorted((({0.5: point} if point else {}) | levels).items()))
+def _experts(rounds: Rounds) -> tuple[Pool, Array]:
+    """The pool, and each row's position in its names: past the end for one left out."""
+    table, schema = rounds.table, rounds.schema
+    numbers = [*schema._columns("probability", "value"), *(x.heading for x in schema.forecasts)]
+    codes, labels = np.zeros(len(table), np.uint8), numbers[:1]
+    if schema.expert:
+        codes, labels = _coded(table, "expert", MOST_EXPERTS)
+    if "" in labels:  # a row may bring an outcome, and no forecast
+        has_numbers = table.frame.select(pl.any_horizontal(pl.col(numbers).is_not_null()))
+        _refuse_blanks(table, "expert", _are_blank(labels)[codes] & has_numbers[:, 0].to_numpy())
+    labels = _one_spelling(labels, codes, rounds)
+    everyone = sorted(set(labels) - {""}, key=natural_key)
+    pool = Pool.choose(everyone, schema, everyone)
+    if rounds.is_standing is not None:
+        present = {labels[code] for code in np.unique(codes[rounds.spread(rounds.is_standing)])}
+        if not (experts := [name for name in pool.experts if name in present]):
+            raise MarketmixError("No forecast by an expert in the pool stands.")
+        pool = attrs.evolve(pool, experts=experts)
+    index = {name: position for position, name in enumerate(pool.names)}
+    return pool, np.array([index.get(label, len(index)) for label in labels], codes.dtype)[codes]
+
+
+def _one_spelling(labels: list[str], codes: Array, rounds: Rounds) -> list[str]:
+    """Bob and bob are one expert, under the commoner spelling, unless they meet in a round."""
+    keys = pl.Series(labels).str.to_lowercase().str.replace_many(_TYPOGRAPHIC)
+    if keys.n_unique() == len(set(labels)):
+        return labels
+    rows = pl.DataFrame({"label": labels, "key": keys})[codes]
+    rows, label, key = rows.with_columns(round=rounds.of_rows()), pl.col("label"), "key"
+    rows = rows.with_columns(meet=label.n_unique().over(key, "round") > 1)
+    do_meet = pl.col("meet").any().over(key)
+    commonest = pl.when(do_meet).then(label).otherwise(label.mode().max().over(key))
+    spelling = dict(rows.select(label, common=commonest).unique().rows())
+    return [spelling[each] for each in labels]
 
 
 class _Layout:
@@ -77,7 +97,7 @@ class _Layout:
     def __init__(
         self, table: Table, rounds: Rounds, pool: Pool, cells: Integers, rows: Array | slice
     ) -> None:
-        self.table, self.rounds, self.roles, self.pool = table, rounds, rounds.roles, pool
+        self.table, self.rounds, self.schema, self.pool = table, rounds, rounds.schema, pool
         self.count, self.slots, self.rows = len(rounds) * len(pool.names), cells, rows
         self.row_cells, self.is_revised = cells, False
         self.cells: Integers | None = None
@@ -85,29 +105,28 @@ class _Layout:
             self._number_by(cells)
 
     def read(self) -> Forecasts:
-        roles, options, own = self.roles, self.table.options, None
+        schema, own = self.schema, None
         space: Space | None
-        if "levels" in roles:
-            columns = columns_by_level(self.rounds)
-            space = Space() if options.kind == "numbers" else Space.of(quantiles=columns)
-            given = np.column_stack([numbers(self.table, name) for name in columns.values()])
+        if schema.forecasts:
+            columns = sorted(schema.forecasts, key=lambda each: each.level or 0)
+            space = Space.of(quantiles=[each.level or 0 for each in columns])
+            given = np.column_stack([numbers(self.table, each.heading) for each in columns])
             values = self._gathered(given, None, 1)[0].reshape(self.count, -1)
-        elif "quantile" in roles:
+        elif schema.quantile:
             space, values = self._quantiles()
-        elif "outcome" in roles and (listed := self._outcomes()):
+        elif schema.outcome and (listed := self._outcomes()):
             space, values, own = self._probabilities(*listed)
+            self.table.settled["own_outcomes"] = own is not None
         else:
-            is_chance = "outcome" in roles or ("probability" in roles and options.kind != "numbers")
-            space = None if is_chance or is_yes_or_no(self.rounds, True) else Space()
+            space = Space() if schema.kind == "numbers" else None
             values = self._gathered(self._numbers(False), None, 1)[0].reshape(-1, 1)
-        confidence = self.confidence() if "confidence" in roles else None
-        entries = Entries(
+        confidence = self._confidence() if schema.confidence else None
+        return GivenForecasts(
             self.rounds, self.pool, values, self.cells, confidence, self.is_revised, own
-        )
-        return entries.forecasts(space)
+        ).build(space)
 
     def _numbers(self, are_books: bool) -> Floats:
-        column = self.roles.of("probability", "value")[0]
+        column = self.schema._columns("probability", "value")[0]
         if self.table.options.odds:
             return decimal_odds(self.table, [column], are_books).ravel()
         return numbers(self.table, column)
@@ -140,10 +159,10 @@ class _Layout:
         if self.is_revised:
             self.table.notes.append(
                 f"In {counted(repeats, 'case')} a forecast was revised within the same "
-                f"{self.roles['time']}, and the order of the rows decided."
+                "time, and the order of the rows decided."
             )
             return places, is_given
-        if "round" in self.roles and "time" in self.roles:
+        if self.schema.repeats == "revision" and self.rounds.times.made is not None:
             times, turns = np.unique(self._times(), return_inverse=True)
             revisions = pl.DataFrame({"place": places, "turn": turns}).n_unique() + repeats
             if revisions > len(places):
@@ -153,7 +172,8 @@ class _Layout:
         raise self._repeated(places)
 
     def _times(self) -> Array:
-        return np.asarray(self.rounds.moments["time"][self.rounds.head_of_rows()][self.rows])
+        assert self.rounds.times.made is not None
+        return np.asarray(self.rounds.spread(self.rounds.times.made)[self.rows])
 
     def _gathered(
         self, given: Floats, parts: Array | None, width: int | Integers
@@ -176,12 +196,11 @@ class _Layout:
     ) -> tuple[Space, Floats, list[tuple[str, ...]] | None]:
         """The space and the numbers, with each round's outcomes if they are its own."""
         options, given = self.table.options, self._numbers(True)
-        choices = None if options.outcomes else self._own_choices(names, parts, given)
+        is_shared = options.outcomes or options.own_outcomes is False
+        choices = None if is_shared else self._own_choices(names, parts, given)
         if is_blank is not None:  # only a question of yes or no may leave its one option empty
             is_alone = choices is not None and choices.widths[self._rounds()] == 1
-            refuse_blanks(
-                self.table, self.roles["outcome"], "outcome", is_blank & ~np.array(is_alone)
-            )
+            _refuse_blanks(self.table, "outcome", is_blank & ~np.array(is_alone))
         if choices is not None:
             return (
                 Space(("", ""), ordered=False),
@@ -216,13 +235,13 @@ class _Layout:
         if options.odds:  # no runner has a price of 0
             return choices
         forecasts = self.slots
-        if "time" in self.roles and len(self.rounds.heads) > len(self.rounds):
+        if self.rounds.times.made is not None and len(self.rounds.heads) > len(self.rounds):
             turns = np.unique(self._times(), return_inverse=True)[1]
             forecasts = np.unique(turns * self.count + self.slots, return_inverse=True)[1]
         chances = given / 100 if options.percent else given
-        ids, labels = self.rounds.heads.coded(self.roles["observed"])
+        ids, labels = observed.coded(self.rounds)
         happened = np.full(len(self.rounds), np.nan)
-        np.fmax.at(happened, self.rounds.ids, positions(labels, names)[ids])
+        np.fmax.at(happened, self.rounds.ids, observed.positions(labels, names)[ids])
         lack_zeros = choices.only_lack_zeros(self._rounds(), forecasts, chances)
         if not (lack_zeros or choices.lack_what_happened(happened)):
             return choices
@@ -235,7 +254,7 @@ class _Layout:
     def _ragged(self, choices: Choices, parts: Array, given: Floats) -> Floats:
         if choices.widths.max() > MOST_PARTS:
             limit = f"The limit is {MOST_PARTS:,} in a round"
-            raise too_many(self.roles["outcome"], len(choices.names), "outcome", limit)
+            raise _too_many(self.table, "outcome", len(choices.names), limit)
         if self.cells is None:
             self._number_by(self.row_cells)
         options, widths = self.table.options, np.maximum(choices.widths, 2)
@@ -250,9 +269,9 @@ class _Layout:
             values[lone + 1] = (100 if options.percent else 1) - values[lone]
         return values
 
-    def confidence(self) -> Floats:
+    def _confidence(self) -> Floats:
         """Each forecast's confidence, which is 1 unless some row of it says otherwise."""
-        given = numbers(self.table, self.roles["confidence"])
+        given = numbers(self.table, *self.schema._columns("confidence"))
         confidence = np.full(self.count, np.nan)
         np.fmax.at(confidence, self.slots, given)
         if (wrong := given < confidence[self.slots]).any():
@@ -260,7 +279,7 @@ class _Layout:
         return np.where(np.isnan(confidence), 1.0, confidence)
 
     def _quantiles(self) -> tuple[Space, Floats]:
-        column = self.roles["quantile"]
+        (column,) = self.schema._columns("quantile")
         is_coarse = self.table.frame[column].dtype == pl.Float32
         given = numbers(self.table, column).round(7 if is_coarse else LEVEL_DECIMALS)
         if (wrong := ~((given > 0) & (given < 1))).any():
@@ -279,9 +298,9 @@ class _Layout:
 
     def _outcomes(self) -> tuple[tuple[str, ...], Array, Array | None] | None:
         """The outcomes, each row's position in them and any blank rows; None for a lone yes."""
-        column = self.roles["outcome"]
-        codes, labels = coded(self.table, column, "outcome", len(self.table))
-        is_blank = are_blank(labels)[codes] if "" in labels else None
+        (column,) = self.schema._columns("outcome")
+        codes, labels = _coded(self.table, "outcome", len(self.table))
+        is_blank = _are_blank(labels)[codes] if "" in labels else None
         labels = [label or "yes" for label in labels]
         seen, stated = set(labels), self.table.options.outcomes
         if len(seen) == 1 and len(stated) < 3:
@@ -294,7 +313,7 @@ class _Layout:
                 )
         spellings = {plain(label): label for label in sorted(seen)}
         outcomes = stated or tuple(sorted(spellings.values(), key=natural_key))
-        found = positions(labels, outcomes)
+        found = observed.positions(labels, outcomes)
         parts = np.nan_to_num(found, nan=-1).astype(np.int16 if len(outcomes) < 2**15 else int)[
             codes
         ]
@@ -305,11 +324,11 @@ class _Layout:
 
     def _check_width(self, role: str, width: int) -> None:
         if width > MOST_PARTS:
-            raise too_many(self.roles[role], width, role, f"The limit is {MOST_PARTS:,}")
+            raise _too_many(self.table, role, width, f"The limit is {MOST_PARTS:,}")
         size = self.count * width
         if size > max(NUMBERS_ALWAYS_ALLOWED, MOST_NUMBERS_PER_ROW * len(self.table)):
             reason = f"{len(self.table):,} rows would need {size:,} numbers"
-            raise too_many(self.roles[role], width, role, reason)
+            raise _too_many(self.table, role, width, reason)
 
     def _check_spelling(self, is_given: Array, space: Space, parts: Array) -> None:
         """An outcome listed once, in place of one that everyone else lists, is a slip."""
@@ -320,7 +339,7 @@ class _Layout:
         for rare in np.flatnonzero(uses == 1):
             name, lacks = space.outcomes[rare], ~is_given[is_given[:, rare].argmax()]
             is_slip = (lacks & (uses == count - 1)).any()
-            if is_slip and name not in (observed_labels(self.rounds) or []):
+            if is_slip and name not in (observed.observed_labels(self.rounds.heads) or []):
                 error = unknown("outcome", name, (each for each in space.outcomes if each != name))
                 row = int((parts == rare).argmax())
                 raise self._fault(row, f"{error} If it is real, list them all with --outcomes.")
@@ -329,14 +348,40 @@ class _Layout:
         is_first = np.zeros(len(places), bool)
         is_first[np.unique(places, return_index=True)[1]] = True
         row = int(is_first.argmin())
-        earlier = self.table.place(int((places == places[row]).argmax()))
-        hint = APART
-        if folded(self.roles["observed"]) == "outcome":
+        other = int((places == places[row]).argmax())
+        earlier, hint = self.table.place(other), self.rounds.how_apart(self.table, row, other)
+        if folded("".join(self.schema.observed or ())) == "outcome":
             hint = "Its outcome was read as what happened; name another column with --observed."
-        elif "outcome" not in self.roles and "quantile" not in self.roles:
+        elif not (self.schema.outcome or self.schema.quantile):
             hint += " If they are parts of one forecast, give --outcome or --quantile."
         return self._fault(row, f"the forecast is given twice, duplicating {earlier}. {hint}")
 
     def _fault(self, row: int, reason: str) -> MarketmixError:
         who = locate(self.rounds, self.pool, self.cells, self.slots[row])
         return MarketmixError(f"{who} ({self.table.place(row)}): {reason}")
+
+
+def _coded(table: Table, role: str, most: int) -> tuple[Array, list[str]]:
+    (column,) = table.options._columns(role)
+    cells = table.frame[column]
+    spread = cells.gather_every(len(cells) // _ROWS_THAT_SHOW_AN_ID + 1)
+    if 2 * spread.n_unique() > len(spread) and (count := cells.n_unique()) > most:
+        raise _too_many(table, role, count, f"The limit is {most:,}")
+    codes, labels = table.coded(column)
+    return codes, [label or "" for label in labels]
+
+
+def _are_blank(labels: list[str]) -> Array:
+    return np.array([not label for label in labels])
+
+
+def _refuse_blanks(table: Table, role: str, is_wrong: Array) -> None:
+    if is_wrong.any():
+        raise table.fault(table.options._columns(role)[0], is_wrong.argmax(), f"names no {role}.")
+
+
+def _too_many(table: Table, role: str, count: int, reason: str) -> MarketmixError:
+    return MarketmixError(
+        f"The column {table.options._columns(role)[0]!r} has {count:,} different values, too many "
+        f"{role}s. {reason}. If it is an id, name the right column with --{role}."
+    )

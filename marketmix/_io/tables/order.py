@@ -1,10 +1,11 @@
 """The order in which a table's rounds came."""
 
+import numpy as np
 import polars as pl
 
 from marketmix._arrays import Integers
+from marketmix._contracts.schema import folded
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.options import CALENDAR, folded
 from marketmix._io.tables import headings
 from marketmix._io.tables.rounds import Rounds
 
@@ -15,19 +16,20 @@ def put_in_order(rounds: Rounds, experts: Integers | None = None) -> None:
     That is the table's order, unless there are no times and the labels count otherwise, or
     the rows are so mixed that the table has no order.
     """
-    if rounds.labels is None or (rounds.is_serial and "time" not in rounds.roles):
+    made, named = rounds.times.made, rounds.schema._columns("round")
+    if made is None and (rounds.names is None or rounds.is_serial):
         return
     is_mixed = experts is not None and _is_mixed(rounds, experts)
-    named = rounds.roles.of("round")
-    is_dated_by_label = bool(named) and rounds.roles.of("time") == named
+    is_dated_by_label = bool(named) and rounds.schema._columns("time") == named
     counts = bool(named) and all(folded(name) in headings.COUNTING for name in named)
-    if not (is_mixed or is_dated_by_label or (counts and "time" not in rounds.roles)):
+    if not (is_mixed or (is_dated_by_label and not rounds.schema.key) or (counts and made is None)):
         return
+    assert rounds.labels is not None
     labels = rounds.by_round(rounds.labels)
     count = _count(rounds, named) if counts else _counted_by(labels)
     keys = [labels if count is None else count]
-    if "time" in rounds.roles:
-        keys.insert(0, pl.Series(rounds.latest("time")))
+    if made is not None:
+        keys.insert(0, pl.Series(rounds.latest(made)))
     elif count is None and is_mixed:
         raise MarketmixError(
             "The order of the rounds is unclear: the experts list them differently, and their "
@@ -42,7 +44,7 @@ def put_in_order(rounds: Rounds, experts: Integers | None = None) -> None:
     order = frame.with_row_index().sort(frame.columns, maintain_order=True)["index"].to_numpy()
     if (order[1:] < order[:-1]).any():
         rounds.reorder(order)
-        by = " and ".join(rounds.roles.of("time") or named)
+        by = " and ".join(rounds.schema._columns("time") or rounds.schema._round_key[:1])
         rounds.heads.notes.append(f"The rows were out of order, so rounds were sorted by {by}.")
 
 
@@ -57,7 +59,7 @@ def _count(rounds: Rounds, columns: list[str]) -> pl.Series | None:
 
 def _wraps(rounds: Rounds, columns: list[str], count: pl.Series) -> bool:
     """Whether each series merely runs on into another year, as weeks 51, 52, 1, 2 do."""
-    if folded(columns[0]) not in CALENDAR[1:]:
+    if folded(columns[0]) not in headings.CALENDAR[1:]:
         return False
     series = None if rounds.series is None else rounds.by_round(rounds.series)
     key = pl.col("key")
@@ -81,8 +83,8 @@ def _is_mixed(rounds: Rounds, experts: Integers) -> bool:
         return False
     rows = pl.DataFrame({"round": rounds.of_rows(), "expert": experts})
     within = ["expert"]
-    if rounds.series is not None and "time" not in rounds.roles:
-        series = rounds.series.gather(rounds.head_of_rows())
+    if rounds.series is not None and rounds.times.made is None:
+        series = rounds.series.gather(rounds.spread(np.arange(len(rounds.heads))))
         rows, within = rows.with_columns(series=series), [*within, "series"]
     return bool(rows.select((pl.col("round").diff().over(within) < 0).any()).item())
 

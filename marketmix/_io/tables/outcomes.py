@@ -1,22 +1,82 @@
-"""What was observed in each round: one of the outcomes, a yes or a no, or a number."""
+"""What was observed in each round: one of the outcomes, a yes or a no, a number, or annulment."""
 
+import re
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+import polars as pl
 
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.space import Space
 from marketmix._data.chances import ANSWERS, YES_OR_NO, answer, is_fraction, plain, yes_position
-from marketmix._data.details import TARGET
-from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.spelling import MISSING
-from marketmix._io.cells.table import some
-from marketmix._io.tables import headings
-from marketmix._io.tables.keys import keys_of
+from marketmix._io.cells.table import Table, some
 from marketmix._io.tables.rounds import Rounds
-from marketmix._report.text import counted
+
+ANNULLED = "annulled"
+_CALLED_OFF = r"(?i)^\s*(annull?ed|void(ed)?|cancell?ed|abandoned|ambiguous|invalid|push)\s*$"
+_NO_OUTCOME = [word for word in MISSING if word != "none"]
+
+
+def observed_cells(table: Table) -> pl.Series:
+    """Each row's outcome as text, or null if it gives none."""
+    names = [name for name in table.options._columns("observed") if name in table.frame]
+    if not names:
+        return pl.repeat(None, len(table), dtype=pl.String, eager=True).alias(" observed")
+    cells = pl.select(pl.concat_str(map(table.labels, names), separator=" ")).to_series()
+    return cells.set(cells.str.to_lowercase().is_in(_NO_OUTCOME).fill_null(False), None).alias(
+        " observed"
+    )
+
+
+def observed_labels(table: Table, most: int = 1000) -> list[str] | None:
+    """The distinct things observed, unless they are too many to be outcomes."""
+    if not (names := [name for name in table.options._columns("observed") if name in table.frame]):
+        return []
+    cells = table.frame[names[0]]
+    if cells.head(10 * most).n_unique() > most or len(distinct := cells.unique()) > most:
+        return None
+    labels = Table(distinct.to_frame(), table.options).labels(names[0]).drop_nulls().unique().sort()
+    return [label for label in labels if label.casefold() not in MISSING]
+
+
+def with_status_as_outcome(table: Table) -> Table:
+    """A round that has no outcome, and whose status says that it was called off, is annulled."""
+    status, observed = (table.options._columns(role) for role in ("status", "observed"))
+    if not (status and observed and _words(table, status[0])):
+        return table
+    is_off = table.labels(status[0]).str.contains(_CALLED_OFF) & observed_cells(table).is_null()
+    return table.with_columns(table.labels(observed[0]).set(is_off.fill_null(False), "annulled "))
+
+
+def without_annulments(table: Table, listed: Table | None = None) -> tuple[Table, Array | None]:
+    """The rows with no such word for an outcome, and which of them are annulled, if any are.
+
+    A word is a real outcome if an option, a heading or the `listed` outcomes name it.
+    """
+    schema, table = table.options, with_status_as_outcome(table)
+    column = next((name for name in schema._columns("observed") if name in table.frame), None)
+    if not column or not (words := _words(table, column)):
+        return table, None
+    names = [*schema.outcomes, *table.columns]
+    for name in schema._columns("outcome"):
+        names += (listed or table).labels(name).drop_nulls().unique().to_list()
+    real = {part for name in names for part in re.split(r"[\W_]+", name.casefold())}
+    if not (words := [word for word in words if word.strip().casefold() not in real]):
+        return table, None
+    is_annulled = table.frame[column].cast(pl.String).is_in(words).fill_null(False)
+    return table.with_columns(pl.when(~is_annulled).then(column)), is_annulled.to_numpy()
+
+
+def _words(table: Table, column: str) -> list[str]:
+    cells = table.frame[column]
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return []
+    text = cells.cast(pl.String)
+    text = text.filter(text.str.len_bytes() >= len("void"))
+    return text.filter(text.str.contains(_CALLED_OFF)).unique().to_list()
 
 
 def positions(labels: Sequence[str | None], outcomes: Sequence[str]) -> Floats:
@@ -30,37 +90,21 @@ def positions(labels: Sequence[str | None], outcomes: Sequence[str]) -> Floats:
     return np.array(found, float)
 
 
-def observed_labels(rounds: Rounds, most: int = 1000) -> list[str] | None:
-    """The distinct things observed, unless they are too many to be outcomes."""
-    cells = rounds.heads.frame[rounds.roles["observed"]]
-    if cells.head(10 * most).n_unique() > most or cells.n_unique() > most:
-        return None
-    labels = rounds.heads.labels(cells.name).drop_nulls().unique().sort()
-    return [label for label in labels if label.casefold() not in MISSING]
-
-
-def is_yes_or_no(rounds: Rounds, are_numbers_by_default: bool) -> bool:
-    """Whether single numbers are the probability of a yes, rather than point forecasts."""
-    options, column = rounds.heads.options, rounds.roles["observed"]
-    if options.kind or options.outcomes or options.odds:
-        return options.kind != "numbers"
-    seen = observed_labels(rounds)
-    if seen and not holds_numbers(rounds.heads, column):
-        return True
-    if seen is None or not all(map(answer, seen)):
-        return False
-    return options.percent or (bool(seen) and not are_numbers_by_default)
+def coded(rounds: Rounds) -> tuple[Array, list[str | None]]:
+    """Each head's position in a list of the things observed, in which None is no outcome."""
+    if names := rounds.schema._columns("observed"):
+        return rounds.heads.coded(names[0])
+    return np.zeros(len(rounds.heads), int), [None]
 
 
 def yes_or_no(rounds: Rounds) -> tuple[Space, int]:
     """The two outcomes, and the position of the one whose probability the table gives."""
-    stated = rounds.heads.options.outcomes
-    if not stated:
-        seen = observed_labels(rounds) or []
-        if not any(map(answer, seen)) and seen:
+    if not (stated := rounds.schema.outcomes):
+        seen = observed_labels(rounds.heads) or []
+        if seen and not any(map(answer, seen)):
             raise MarketmixError(
-                f"The column {rounds.roles['observed']!r} holds {some(seen)}, and each expert has "
-                "one number. If that is a probability, give --outcomes A,B with its outcome first."
+                f"The outcomes are {some(seen)}, and each expert has one number. If that is a "
+                "probability, give --outcomes A,B with its outcome first."
             )
         return Space(YES_OR_NO), 0
     if len(stated) != 2:
@@ -73,18 +117,19 @@ def yes_or_no(rounds: Rounds) -> tuple[Space, int]:
 
 def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
     """Each round's outcome as `Forecasts` takes it."""
-    table, columns = rounds.heads, rounds.roles.of("observed")
+    table, columns = rounds.heads, rounds.schema._columns("observed")
     outcomes = [str(each) for each in space.outcomes]
+    if not columns:
+        return np.full(len(rounds), np.nan)
     if len(columns) > 1:
         codes = _winners(rounds, columns, outcomes)
     elif not outcomes:
         return rounds.agreed(numbers(table, columns[0]))
     else:
-        ids, labels = table.coded(columns[0])
+        ids, labels = coded(rounds)
         found = positions(labels, outcomes)
         is_given = np.array([(label or "").casefold() not in MISSING for label in labels])
-        is_excused = _fractions(labels, ids, outcomes)
-        if (wrong := (np.isnan(found) & is_given)[ids] & ~is_excused).any():
+        if (wrong := (np.isnan(found) & is_given)[ids] & ~_fractions(labels, ids, outcomes)).any():
             head = int(wrong.argmax())
             error, hint = unknown("observed outcome", labels[ids[head]], outcomes), ""
             if outcomes == ["yes", "no"] and holds_numbers(table, columns[0]):
@@ -100,7 +145,7 @@ def observed(rounds: Rounds, space: Space) -> list[str | None] | Floats:
 
 def observed_among(rounds: Rounds, own: Sequence[tuple[str, ...]]) -> list[str | None]:
     """Each round's outcome, spelt as it is among the round's own."""
-    ids, labels = rounds.heads.coded(rounds.roles["observed"])
+    ids, labels = coded(rounds)
     meanings = [answer(label) or plain(label or "") for label in labels]
     spelt = {meaning: index for index, meaning in enumerate(meanings)}
     listed = {plain(name) for each in set(own) for name in each}
@@ -122,43 +167,11 @@ def observed_among(rounds: Rounds, own: Sequence[tuple[str, ...]]) -> list[str |
     return found
 
 
-def outcomes_alone(rounds: Rounds) -> Forecasts:
-    """A batch for a stream that says only what happened."""
-    table, options = rounds.heads, rounds.heads.options
-    seen = observed_labels(rounds, len(table)) or []
-    are_labels = options.own_outcomes or not holds_numbers(table, rounds.roles["observed"])
-    if options.outcomes:
-        space = Space.of(options.outcomes)
-    elif options.kind == "numbers" or not (are_labels or options.kind):
-        space = Space()
-    elif all(map(answer, seen)) and not options.own_outcomes:
-        space = Space(YES_OR_NO)
-    else:
-        space = Space(tuple(seen) or YES_OR_NO)
-    details = rounds.details()
-    details["keys"] = keys_of(rounds)
-    if details["keys"] is not None and "resolved" not in details and not options.time:
-        # A lone date must not be taken for the origin of a round that looked further ahead.
-        is_origin = headings.says_origin(rounds.roles["time"])
-        details["keys"] |= {} if is_origin else {TARGET: details["time"]}
-    notes = [f"Read the outcomes of {counted(len(rounds), 'round')}, and no forecasts."]
-    return Forecasts.from_rows(
-        [],
-        [],
-        [],
-        observed(rounds, space),
-        experts=[],
-        space=space,
-        notes=notes + table.notes,
-        **details,
-    )
-
-
 def resolved_to_fractions(rounds: Rounds, space: Space) -> Array:
     """Which rounds of a yes or a no resolved to something in between, and so cannot be scored."""
-    if space.width != 2 or not any(map(is_fraction, observed_labels(rounds) or [])):
+    if space.width != 2 or not any(map(is_fraction, observed_labels(rounds.heads) or [])):
         return np.zeros(len(rounds), bool)
-    ids, labels = rounds.heads.coded(rounds.roles["observed"])
+    ids, labels = coded(rounds)
     return ~np.isnan(rounds.agreed(np.where(_fractions(labels, ids, space.outcomes), 1.0, np.nan)))
 
 

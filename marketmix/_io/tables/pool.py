@@ -20,14 +20,20 @@ class Pool:
     left_out: list[str]
 
     @classmethod
-    def choose(cls, names: Sequence[str], options: Options, usual: Sequence[str]) -> "Pool":
-        """Choose among `names` as the options say. Without `experts`, the `usual` are pooled."""
+    def choose(
+        cls, names: Sequence[str], options: Options, usual: Sequence[str], may_lack: bool = False
+    ) -> "Pool":
+        """Choose among `names` as the options say. Without `experts`, the `usual` are pooled.
+
+        With `may_lack`, the names are only some of those that the options speak of.
+        """
+        partial = options.partial or may_lack
         wanted = options.experts or tuple(each for each in options.odds if each != "*")
-        chosen = matching("expert", wanted, names, options.partial) if wanted else usual
-        benchmarks = matching("benchmark", options.benchmark, names, options.partial)
-        unpooled = {*benchmarks, *matching("expert", options.exclude, names, options.partial)}
+        chosen = matching("expert", wanted, names, partial) if wanted else usual
+        benchmarks = matching("benchmark", options.benchmark, names, partial)
+        unpooled = {*benchmarks, *matching("expert", options.exclude, names, partial)}
         experts = [name for name in chosen if name not in unpooled]
-        if not experts:
+        if not (experts or may_lack):
             raise MarketmixError(f"No expert is left to combine, out of {some(names)}.")
         used = {*experts, *benchmarks}
         return cls(experts, benchmarks, [name for name in usual if name not in used])

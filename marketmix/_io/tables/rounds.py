@@ -1,67 +1,55 @@
-"""A table's rounds: which rows make each, and what is said of it."""
+"""`Rounds`: which rows of a table make each round, and what is said of it."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
+from marketmix._contracts.schema import OF_A_ROUND
+from marketmix._data.identity import HORIZON, NAME, SERIES, TARGET, TIME, UNIT
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers, numbers
-from marketmix._io.cells.options import folded
-from marketmix._io.cells.table import Table, as_labels, without_invisibles
-from marketmix._io.cells.times import period_of, times
-from marketmix._io.tables.annulled import without_annulments
-from marketmix._io.tables.roles import OF_A_ROUND, Roles
-from marketmix._io.tables.runs import heads_of
-from marketmix._report.text import counted
+from marketmix._io.cells.options import matching
+from marketmix._io.cells.table import Table, as_labels, some, without_invisibles
+from marketmix._io.tables.times import row_times
 
-_INSTANT = np.timedelta64(1, "us")
-_LAST_SECOND_OF_A_DAY = np.timedelta64(86_399, "s")
+APART = "If these are different rounds, tell them apart with --round, --key or --series."
+
 _SAMPLE_ROWS = 10_000
-APART = "If these are different rounds, tell them apart with --round, --unit or --series."
+_ROW = " row"
 
 
 class Rounds:
     """Neighbouring rows that agree about their round are read once, as one row of `heads`.
 
-    `ids` holds the round of each head, and `first` the first head of each round.
+    `ids` holds the round of each head, and `first` the first head of each round. A head's forecasts
+    count only if it `is_standing`, and a round's outcome only unless it `is_hidden`.
     """
 
-    def __init__(self, table: Table, roles: Roles) -> None:
-        self.roles, self.is_long = roles, "expert" in roles
+    def __init__(self, table: Table) -> None:
         self.table = self.heads = table
+        self.schema, self.is_long = table.options, table.options._is_long
+        self.kept = matching("column", self.schema.keep, table.columns, partial=True)
         if self.is_long:
-            starts, self.heads = heads_of(table, [*roles.of(*OF_A_ROUND, "status"), *roles.kept])
-            self._starts = np.append(starts, len(table))
-        listed = table.frame[roles["outcome"]] if "outcome" in roles else None
-        self.heads, self._annulled = without_annulments(
-            self.heads, roles["observed"], roles.of("status"), listed
-        )
-        self.moments = {
-            role: times(self.heads, roles[role]) for role in ("time", "resolved") if role in roles
-        }
-        if "time" in roles and (missing := np.isnan(self.moments["time"])).any():
-            raise self.heads.fault(roles["time"], int(missing.argmax()), "should hold a time.")
-        self.targets = self.moments.get("resolved")  # as written, which is how a stream knows them
-        if len(self.moments) == 2:
-            self.moments["resolved"] = self._known_by(self.moments["resolved"])
-        self.series = self._joined("series") if "series" in roles else None
-        self.labels = self._serial_numbers()
-        self.is_serial = self.labels is not None
-        if not self.is_serial:
-            self.labels = self._joined("round") if "round" in roles else self._labels_from_times()
+            self._find_heads([*self.schema._columns(*OF_A_ROUND, "withdrawn"), *self.kept])
+        self.times = row_times(self.heads)
+        self.series = self._joined("series")
+        serial = self._serial_numbers()
+        self.is_serial = serial is not None
+        self.names = self._joined("round") if serial is None else serial
         self.ids = self.first = np.arange(len(self.heads))
-        if self.labels is not None and not self.is_serial and (self.is_long or "round" in roles):
-            self._group(self.labels)
-            if "round" in roles and self._is_split_by_context():
-                self.labels = _join([self.labels, *self._context()])
-                self.ids = self.first = np.arange(len(self.heads))
-                self._group(self.labels)
-            if not self.is_long and len(self) < len(table):
-                self._check_revisions()
+        self.is_standing: Array | None = None
+        self.is_hidden: Array | None = None
+        self._shares_names = False
+        if self.names is None and self.is_long:
+            self._group_by_time()
+        elif self.names is not None and not self.is_serial and self.schema.repeats != "round":
+            self._group_by_name(self.names)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -69,38 +57,81 @@ class Rounds:
     def of_rows(self, scale: int = 1) -> Array:
         """The round of each row of the table, times `scale`."""
         kind = np.int32 if len(self) * scale < 2**31 else np.int64
-        ids = (self.ids * scale).astype(kind)
-        return np.repeat(ids, np.diff(self._starts)) if self.is_long else ids
+        return self.spread((self.ids * scale).astype(kind))
 
-    def head_of_rows(self) -> Integers:
-        """The head of each row of the table."""
-        heads = np.arange(len(self.heads))
-        return np.repeat(heads, np.diff(self._starts)) if self.is_long else heads
+    def spread(self, of_heads: Array) -> Array:
+        """An entry for each row of the table, from one for each head."""
+        return np.repeat(of_heads, np.diff(self._starts)) if self.is_long else of_heads
+
+    def by_round(self, cells: pl.Series) -> pl.Series:
+        """Each round's cell, out of each head's."""
+        return cells if self.ids is self.first else cells.gather(self.first)
 
     def last(self) -> Integers:
         """The latest head of each round."""
-        if len(self) == len(self.heads) or "time" not in self.roles:
+        if len(self) == len(self.heads) or self.times.made is None:
             return self.first
-        order = np.lexsort((self.moments["time"], self.ids))
+        order = np.lexsort((self.times.made, self.ids))
         return np.asarray(order[np.cumsum(np.bincount(self.ids)) - 1])
 
-    def latest(self, role: str) -> Array:
-        """A combined forecast waits for its last expert, and an outcome for its last report."""
-        moments = self.moments[role]
+    def latest(self, moments: Array, among: Array | None = None) -> Array:
+        """Each round's latest time, if possible `among` some heads only."""
         latest: Array = moments if self.ids is self.first else moments[self.first]
         if len(self) < len(moments):
-            np.fmax.at(latest, self.ids, moments)
+            heads = slice(None) if among is None else among
+            latest[self.ids[heads]] = moments[heads]
+            np.fmax.at(latest, self.ids[heads], moments[heads])
         return latest
+
+    def reorder(self, order: Integers) -> None:
+        """Number the rounds afresh, in this order."""
+        self.first, self.ids = self.first[order], np.argsort(order)[self.ids]
+        self.is_hidden = None if self.is_hidden is None else self.is_hidden[order]
 
     def constant(self, column: str) -> bool:
         """Whether all the rows of each round agree in a column."""
-        if len(self) == len(self.table):
-            return True
-        cells, leaders = self.table.frame[column], self.first
-        leaders = (self._starts[leaders] if self.is_long else leaders)[self.of_rows()]
-        # The first rows settle most columns, which spares a pass over the rest.
-        sizes = (min(_SAMPLE_ROWS, len(cells)), len(cells))
-        return all(cells[:size].equals(cells.gather(leaders[:size])) for size in sizes)
+        leaders = (self._starts[self.first] if self.is_long else self.first)[self.of_rows()]
+        return self.table.frame[column].equals(self.table.frame[column].gather(leaders))
+
+    def agreed(self, observed: Floats) -> Floats:
+        """Each round's outcome from each head's. Some of its rows may leave it empty."""
+        witness = self.first
+        if len(self) < len(observed):
+            given, witness = np.flatnonzero(~np.isnan(observed))[::-1], self.first.copy()
+            witness[self.ids[given]] = given
+            if (wrong := observed[given] != observed[witness[self.ids[given]]]).any():
+                head, cells = (
+                    int(given[wrong][-1]),
+                    self.heads.labels(self.schema._columns("observed")[0]),
+                )
+                other = int(witness[self.ids[head]])
+                raise self.fault(
+                    head,
+                    f"the observed outcome {cells[head]!r} conflicts with {cells[other]!r} "
+                    f"({self.heads.place(other)}). {self.how_apart(self.heads, head, other)}",
+                )
+        agreed = observed[witness]
+        return agreed if self.is_hidden is None else np.where(self.is_hidden, np.nan, agreed)
+
+    @functools.cached_property
+    def labels(self) -> pl.Series | None:
+        """Each head's round as the output calls it: by its name, or else by its time."""
+        context = self._context()
+        if self.names is not None:
+            return _join([self.names, *context]) if self._shares_names else self.names
+        if (made := self.times.made) is None:
+            return None
+        labels = as_labels(pl.Series(made))
+        if self.is_long:
+            is_second = self.times.target is not None and self.times.target is not made
+            targets = [as_labels(pl.Series(self.times.target))] if is_second else []
+            return _join([labels, *targets, *context])
+        if (made[1:] > made[:-1]).all():
+            return labels
+        rows = pl.DataFrame({"label": labels, "series": self.series})
+        turn = pl.int_range(1, pl.len() + 1).over("label", "series")
+        numbered = pl.when(turn > 1).then(pl.format("{}#{}", "label", turn)).otherwise("label")
+        return rows.select(numbered).to_series()
 
     def name(self, round: int) -> str:
         """A round, as an error message names it."""
@@ -110,93 +141,62 @@ class Rounds:
 
     def fault(self, head: int, reason: str) -> MarketmixError:
         """The error for what a row says of its round."""
-        who = ""
-        if self.is_long:
-            who = f", expert {self.heads.labels(self.roles['expert'])[int(head)]!r}"
+        experts = [self.heads.labels(name)[int(head)] for name in self.schema._columns("expert")]
+        who = "".join(f", expert {name!r}" for name in experts)
         place = self.heads.place(head)
         return MarketmixError(f"{self.name(self.ids[head])}{who} ({place}): {reason}")
 
-    def agreed(self, observed: Floats) -> Floats:
-        """Each round's outcome from each head's. Some of its rows may leave it empty."""
-        if len(self) == len(observed):
-            return observed[self.first]
-        given = np.flatnonzero(~np.isnan(observed))[::-1]
-        witness = self.first.copy()
-        witness[self.ids[given]] = given
-        if (wrong := observed[given] != observed[witness[self.ids[given]]]).any():
-            head, cells = int(given[wrong][-1]), self.heads.labels(self.roles["observed"])
-            other = int(witness[self.ids[head]])
-            raise self.fault(
-                head,
-                f"the observed outcome {cells[head]!r} conflicts with {cells[other]!r} "
-                f"({self.heads.place(other)}). {APART}",
-            )
-        return observed[witness]
+    def how_apart(self, rows: Table, one: int, other: int) -> str:
+        """Advice on two rows that should not be of one round."""
+        pair = rows.frame[[one, other]]
+        names = [name for name in self.schema.ignore if name in pair and pair[name].n_unique() > 1]
+        return f"They differ in {some(names)}. {APART}" if names else APART
+
+    def identity(self) -> dict[str, Array | None]:
+        """For each round, the labels by which it is known and by which its outcome finds it."""
+        schema, made, target = self.schema, self.times.made, self.times.target
+        labels = {
+            NAME: None if self.names is None else as_objects(self.by_round(self.names)),
+            SERIES: None if self.series is None else as_objects(self.by_round(self.series)),
+            TIME: None if made is None else self.latest(made, self.is_standing),
+            TARGET: None if target is None else self.latest(target),
+            UNIT: self._context_of("unit"),
+            HORIZON: self._context_of("horizon"),
+        }
+        keys = {name: self.by_round(_tidied(self.heads.labels(name))) for name in schema.key or ()}
+        return {name: as_objects(cells) for name, cells in keys.items()} | labels
 
     def details(self) -> dict[str, Any]:
         """The keywords that describe these rounds to `Forecasts`."""
-        details: dict[str, Any] = {role: self._noted_latest(role) for role in self.moments}
-        if len(details) == 2:
-            details["resolved"] = self.known_after(self.moments["time"])
-            if self._has_cutoff:
-                made = self.roles["time"]
-                self.heads.notes.append(f"An outcome at or before the {made} is known.")
-        details["delay"] = self.heads.options.delay
-        if self._annulled is not None:
-            details["annulled"] = np.bincount(self.ids, self._annulled, len(self)) > 0
-        for role in ("unit", "horizon"):
-            if role in self.roles:
-                details[role] = self._context_of(role)
-        if self.labels is not None:
-            details["rounds"] = self.by_round(self.labels).to_numpy
-        if self.series is not None:
-            details["series"] = self.by_round(self.series).to_numpy()
-        details["kept"] = {name: self._kept(name) for name in self.roles.kept}
+        made, known = self.times.made, self.times.known
+        details: dict[str, Any] = {
+            "resolved": None if known is None else self.latest(known),
+            "delay": self.schema.delay,
+            "kept": {name: self._kept(name) for name in self.kept},
+        }
+        if self.names is not None or made is not None:
+            details["rounds"] = _Labels(self)
+        if self.names is None or self.times.target is not None or self._context():
+            labels = self.identity()
+            roles = {"series": SERIES, "time": TIME, "unit": UNIT, "horizon": HORIZON}
+            details |= {role: labels.pop(label) for role, label in roles.items()}
+            keys = {name: cells for name, cells in labels.items() if cells is not None}
+            return details | {"keys": keys if keys or made is not None else None}
+        # A name says it all, and millions of names are made only if someone asks for them.
+        details["time"] = None if made is None else self.latest(made, self.is_standing)
+        details["series"] = None if self.series is None else as_objects(self.by_round(self.series))
         return details
 
-    def known_after(self, moments: Array) -> Array:
-        """The time after which each outcome may be used, by forecasts made at such `moments`."""
-        known = self.latest("resolved")
-        if self._is_due_by_the_day(moments):
-            known = known + _LAST_SECOND_OF_A_DAY
-        return _just_before(known) if self._has_cutoff else known
-
-    def lacks_ends(self) -> bool:
-        """Whether nothing says when the outcomes came."""
-        options = self.table.options
-        return "resolved" not in self.roles and options.resolved != "" and options.delay is None
-
-    def reorder(self, order: Integers) -> None:
-        """Number the rounds afresh, in this order."""
-        self.first, self.ids = self.first[order], np.argsort(order)[self.ids]
-
-    def by_round(self, cells: pl.Series) -> pl.Series:
-        """Each round's cell, out of each head's."""
-        return cells if self.ids is self.first else cells.gather(self.first)
-
-    def _known_by(self, due: Array) -> Array:
-        """Beside forecasts that are dated to the day, a month's outcome comes at its end."""
-        made, period = (period_of(self.heads, self.roles[role]) for role in self.moments)
-        if period is None or made == period or due.dtype.kind != "M":
-            return due
-        return pl.Series(due).dt.offset_by(period).dt.offset_by("-1s").to_numpy()
-
-    @property
-    def _has_cutoff(self) -> bool:
-        return "cutoff" in folded(self.roles["time"])
-
-    def _is_due_by_the_day(self, made: Array) -> bool:
-        """Whether forecasts have times of day and outcomes only dates, and so may come all day."""
-        due = self.moments["resolved"]
-        if not made.dtype.kind == due.dtype.kind == "M" or (made == made.astype("M8[D]")).all():
-            return False
-        first = self.heads.take(np.arange(min(len(due), _SAMPLE_ROWS)))
-        says_midnight = first.labels(self.roles["resolved"]).str.contains(":").any()
-        return not (says_midnight or (due > due.astype("M8[D]")).any())
+    def _find_heads(self, columns: list[str]) -> None:
+        cells = [pl.col(name) for name in columns]
+        differs = pl.any_horizontal(pl.col(_ROW) == 0, *(x.ne_missing(x.shift()) for x in cells))
+        heads = self.table.frame.lazy().with_row_index(_ROW).filter(differs).collect().rechunk()
+        self._starts = np.append(heads[_ROW].to_numpy().astype(int), len(self.table))
+        self.heads = attrs.evolve(self.table, frame=heads.drop(_ROW))
 
     def _serial_numbers(self) -> pl.Series | None:
-        """The labels, if they are whole numbers that rise: those need no tidying or grouping."""
-        if len(named := self.roles.of("round")) != 1:
+        """The names, if they are whole numbers that rise: those need no tidying or grouping."""
+        if len(named := self.schema._columns("round")) != 1:
             return None
         cells = self.heads.frame[named[0]]
         if not (cells.dtype == pl.String or cells.dtype.is_integer()):
@@ -207,84 +207,76 @@ class Rounds:
                 return None
         return cells.cast(pl.String)
 
-    def _joined(self, role: str) -> pl.Series:
-        parts = [self.heads.labels(name) for name in self.roles.of(role)]
+    def _joined(self, role: str) -> pl.Series | None:
+        if not (parts := list(map(self.heads.labels, self.schema._columns(role)))):
+            return None
         for part in parts:
             if part.has_nulls():
                 raise self.heads.fault(part.name, part.is_null().arg_true()[0], f"names no {role}.")
-        labels = _join(parts)
-        is_ascii = labels.str.len_bytes().equals(labels.str.len_chars())
-        return labels if is_ascii else without_invisibles(labels)
-
-    def _labels_from_times(self) -> pl.Series | None:
-        if "time" not in self.roles:
-            if self.is_long:
-                raise MarketmixError(
-                    "No column says which round a row is in. Call one `round`, or name it with "
-                    "--round or --time."
-                )
-            return None
-        labels = as_labels(pl.Series(self.moments["time"]))
-        if self.is_long:
-            if "resolved" in self.roles and folded(self.roles["resolved"]) != "resolved":
-                labels = _join([labels, as_labels(pl.Series(self.moments["resolved"]))])
-            return _join([labels, *self._context()])
-        time = self.moments["time"]
-        if (time[1:] > time[:-1]).all():
-            return labels
-        rows = pl.DataFrame({"label": labels, "series": self.series})
-        turn = pl.int_range(1, pl.len() + 1).over("label", "series")
-        numbered = pl.when(turn > 1).then(pl.format("{}#{}", "label", turn)).otherwise("label")
-        return rows.select(numbered).to_series()
-
-    def _group(self, labels: pl.Series) -> None:
-        keys = pl.DataFrame({"label": labels, "series": self.series})
-        keys = keys.drop("series") if self.series is None else keys
-        if _counts_up(labels) or keys.n_unique() == len(keys):
-            return
-        leader = keys.with_row_index().select(pl.first("index").over(keys.columns)).to_series()
-        leads = leader.to_numpy() == self.ids
-        self.first, self.ids = np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader.to_numpy()]
+        return _tidied(_join(parts))
 
     def _context(self) -> list[pl.Series]:
-        return list(map(self.heads.labels, self.roles.of("unit", "horizon")))
+        return list(map(self.heads.labels, self.schema._columns("unit", "horizon", "key")))
 
-    def _is_split_by_context(self) -> bool:
-        """Whether one name, such as a week's, serves for several units or horizons."""
-        if len(self) == len(self.heads) or not (context := self._context()):
-            return False
-        if pl.DataFrame([pl.Series(" round", self.ids), *context]).n_unique() == len(self):
-            return False
-        cell = self.roles.of("round", "series", "expert", "outcome", "quantile")
-        return "unit" in self.roles or self.table.frame.n_unique(cell) < len(self.table)
-
-    def _check_revisions(self) -> None:
-        """A wide table may give a round again only at another time."""
-        rows = pl.DataFrame({"round": self.ids, "time": self.moments.get("time")})
-        leader = rows.with_row_index().select(pl.first("index").over(rows.columns)).to_series()
-        if (again := leader.to_numpy() != np.arange(len(rows))).any():
-            head = int(again.argmax())
-            earlier = self.heads.place(leader[head])
-            raise self.fault(head, f"the round is given twice ({earlier}). {APART}")
-
-    def _noted_latest(self, role: str) -> Array:
-        moments, latest = self.moments[role], self.latest(role)
-        if len(self) < len(moments) and len(varied := set(self.ids[moments < latest[self.ids]])):
-            self.heads.notes.append(
-                f"In {counted(len(varied), 'round')} the rows differ in {self.roles[role]}, "
-                "and the latest was used."
+    def _group_by_time(self) -> None:
+        if self.times.made is None:
+            raise MarketmixError(
+                "No column says which round a row is in. Call one `round`, or name it with "
+                "--round or --time."
             )
-        return latest
+        moments = [pl.Series(each) for each in self.times[:2] if each is not None]
+        self._group([*moments, *self._context()])
 
-    def _context_of(self, role: str) -> Array:
+    def _group_by_name(self, names: pl.Series) -> None:
+        if _counts_up(names):
+            return
+        self._group([names])
+        if len(self) < len(self.heads) and (context := self._context()):
+            # One name, such as a week's, may serve for several units. But if its experts merely
+            # differ in horizon, they still forecast one round.
+            cell = self.schema._columns("round", "series", "expert", "outcome", "quantile")
+            if (
+                self.schema.unit
+                or self.schema.key
+                or self.table.frame.n_unique(cell) < len(self.table)
+            ):
+                count = len(self)
+                self._group([names, *context])
+                self._shares_names = len(self) > count
+        if not self.is_long and len(self) < len(self.heads):
+            self._require_revisions()
+
+    def _group(self, columns: list[pl.Series]) -> None:
+        parts = columns if self.series is None else [*columns, self.series]
+        keys = pl.DataFrame({str(index): part for index, part in enumerate(parts)})
+        self.ids = self.first = np.arange(len(keys))
+        if keys.n_unique() < len(keys):
+            leader = _leaders(keys)
+            leads = leader == self.ids
+            self.first, self.ids = np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader]
+
+    def _require_revisions(self) -> None:
+        """A wide table may give a round again only as a revision, at another time."""
+        made = self.times.made if self.schema.repeats == "revision" else None
+        leader = _leaders(pl.DataFrame({"round": self.ids, "time": made}))
+        if (again := leader != np.arange(len(leader))).any():
+            head = int(again.argmax())
+            advice = self.how_apart(self.heads, head, int(leader[head]))
+            raise self.fault(
+                head, f"the round is given twice ({self.heads.place(leader[head])}). {advice}"
+            )
+
+    def _context_of(self, role: str) -> Array | None:
         """Each round's unit as text, or its horizon, which is a number if it can be."""
+        if not (names := self.schema._columns(role)):
+            return None
         rows = self.heads if self.ids is self.first else self.heads.take(self.last())
-        if role == "horizon" and holds_numbers(rows, self.roles[role]):
+        if role == "horizon" and holds_numbers(rows, names[0]):
             with contextlib.suppress(MarketmixError):
-                steps = numbers(rows, self.roles[role])
+                steps = numbers(rows, names[0])
                 if np.isfinite(steps).all():
                     return steps.astype(int) if (steps == steps.round()).all() else steps
-        return as_objects(_join(list(map(rows.labels, self.roles.of(role)))))
+        return as_objects(_join(list(map(rows.labels, names))))
 
     def _kept(self, column: str) -> Array:
         cells = self.heads.labels(column)
@@ -302,20 +294,18 @@ class Rounds:
         return given.gather(self.first).to_numpy()
 
 
-def _just_before(times: Array) -> Array:
-    """The engine uses an outcome only after its time, so one known at its time must come early."""
-    return times - _INSTANT if times.dtype.kind == "M" else np.nextafter(times, -np.inf)
+@attrs.frozen
+class _Labels:
+    """The rounds' labels, for `Forecasts` to call if it needs them. A pickle holds only those."""
 
+    rounds: Rounds
 
-def as_given(times: Array) -> Array:
-    """The times, with `_just_before` undone if it was done."""
-    if times.dtype.kind == "M":
-        later = times + _INSTANT
-        is_round = later == later.astype("M8[s]")
-    else:
-        later = np.nextafter(times, np.inf)
-        is_round = later == later.round(6)
-    return np.asarray(later if (is_round | np.isnan(times)).all() else times)
+    def __call__(self) -> Array:
+        assert self.rounds.labels is not None
+        return self.rounds.by_round(self.rounds.labels).to_numpy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (self(),)
 
 
 def as_objects(labels: pl.Series) -> Array:
@@ -325,6 +315,16 @@ def as_objects(labels: pl.Series) -> Array:
     distinct = labels.drop_nulls().unique()
     codes = labels.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
     return np.asarray(np.array([*distinct, None], object)[codes.to_numpy()])
+
+
+def _leaders(keys: pl.DataFrame) -> Integers:
+    """For each row, the first that agrees with it."""
+    return keys.with_row_index().select(pl.first("index").over(keys.columns)).to_series().to_numpy()
+
+
+def _tidied(labels: pl.Series) -> pl.Series:
+    is_ascii = labels.str.len_bytes().equals(labels.str.len_chars())
+    return labels if is_ascii else without_invisibles(labels)
 
 
 def _join(parts: Sequence[pl.Series]) -> pl.Series:

@@ -10,6 +10,7 @@ import polars as pl
 from marketmix._atomic import FilePath, replacing
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import as_labels
+from marketmix._report.text import printable
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
@@ -21,6 +22,8 @@ def save(frame: pl.DataFrame, path: FilePath, guards_formulas: bool = True) -> s
     spelt = _inert if guards_formulas else pl.DataFrame.clone
     if path == "-":
         text = spelt(frame).write_csv()
+        if sys.stdout.isatty():
+            text = "\n".join(map(printable, text.split("\n")))
         if hasattr(sys.stdout, "buffer"):  # UTF-8 as in a file, whatever the locale
             sys.stdout.flush()
             sys.stdout.buffer.write(text.encode())

@@ -1,16 +1,20 @@
 """Combined forecasts and their weights as long tables, which the reader reads back."""
 
+import math
+
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, Integers, as_floats
+from marketmix._contracts.schema import folded
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import offsets_of
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.options import USUAL_NAMES, folded
-from marketmix._io.tables.annulled import ANNULLED
-from marketmix._io.tables.rounds import as_given
+from marketmix._io.cells.options import USUAL_NAMES
+from marketmix._io.tables.outcomes import ANNULLED
+from marketmix._io.tables.times import as_given
+from marketmix._live.combined import RowWeights
 
 
 def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
@@ -52,13 +56,12 @@ def tidy(forecasts: Forecasts, values: Floats, expert: str) -> pl.DataFrame:
     )
 
 
-def tidy_weights(forecasts: Forecasts, weights: Floats) -> pl.DataFrame:
-    """The weight on each forecast, which has a column for each level if the weights do."""
-    count = weights.size // max(len(weights), 1)
-    rows, parts = np.divmod(np.arange(weights.size), count)
-    columns = _described(forecasts, forecasts.round_ids[rows])
-    names = pl.Series(list(map(str, forecasts.experts)))
-    columns["expert"] = names.gather(forecasts.expert_ids[rows])
+def tidy_weights(forecasts: Forecasts, given: RowWeights) -> pl.DataFrame:
+    """The weight on each forecast, which has a row for each level if the weights have a column."""
+    weights = given.values
+    rows, parts = np.divmod(np.arange(weights.size), math.prod(weights.shape[1:]))
+    columns = _described(forecasts, given.rounds[rows])
+    columns["expert"] = pl.Series(list(map(str, given.names))).gather(given.experts[rows])
     if weights.ndim > 1:
         columns["quantile"] = pl.Series(forecasts.space.levels).gather(parts)
     return pl.DataFrame(columns | {"weight": pl.Series(weights.ravel())})
@@ -76,7 +79,7 @@ def _described(forecasts: Forecasts, rows: Integers) -> dict[str, pl.Series]:
     """The columns that say which round each row is of."""
     roles = ("series", "unit", "horizon", "time", "resolved")
     details = {name: each for name in roles if (each := getattr(forecasts, name)) is not None}
-    if "resolved" in details:
+    if "resolved" in details and forecasts.schema and forecasts.schema.known_at_cutoff:
         details["resolved"] = as_given(details["resolved"])
     for name, cells in forecasts.kept.items():
         if not (name in ("unit", "horizon") and name in details):

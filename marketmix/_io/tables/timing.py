@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats
-from marketmix._data.timing import as_delay
+from marketmix._contracts.durations import as_delay
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers
 from marketmix._io.cells.table import Table

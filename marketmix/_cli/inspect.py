@@ -1,0 +1,31 @@
+"""`marketmix inspect`."""
+
+from typing import TYPE_CHECKING, Any
+
+from marketmix._cli.command import command
+from marketmix._cli.learning import delay_option, sequential_option
+from marketmix._cli.source import Source, reads_forecasts
+from marketmix._errors import MarketmixError
+
+if TYPE_CHECKING:
+    from marketmix._report.result import Result
+
+
+@command
+@reads_forecasts
+@sequential_option
+@delay_option
+def inspect(source: Source, **timing: Any) -> "Result":
+    """Print how a table is read, as TOML that --schema takes.
+
+    If the table is unclear, this prints a draft with each doubt marked, and exits 2.
+    """
+    from marketmix._io.inference.draft import UnclearTableError
+    from marketmix._io.inspection import Inspection
+
+    if source.is_hub or not source.files:
+        raise MarketmixError("Only a table has a schema: a hub and the demo describe themselves.")
+    try:
+        return Inspection.of(source.forecasts)
+    except UnclearTableError as error:
+        return Inspection(error.draft, doubts=error.lines)

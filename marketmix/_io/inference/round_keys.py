@@ -1,0 +1,269 @@
+"""The rules that find what identifies a round, and what it means when that comes again."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from marketmix._contracts.schema import TIMES, folded
+from marketmix._io.cells.numbers import has_fractions, holds_numbers
+from marketmix._io.cells.table import LINE, Table
+from marketmix._io.cells.times import holds_clock_times, times
+from marketmix._io.inference.draft import SAMPLE_ROWS, Draft, option, quoted
+from marketmix._io.tables import headings
+from marketmix._io.tables.outcomes import observed_cells
+from marketmix._io.tables.times import counts_in
+
+_NUMBERED = re.compile(r"(q|question)?[ _#-]*\d[\d._-]*[a-z]?", re.IGNORECASE)
+# A few names whose rows end differently may be typing mistakes, which rule nothing out.
+_LEAST_SHARE_THAT_DIFFERS = 0.1
+_MOST_LABELS_TRIED = 30
+
+
+def find_name(draft: Draft) -> None:
+    """Check a column that was taken for the round's name by a loose heading, such as `match`."""
+    schema = draft.schema
+    if not schema.round or draft.given.round is not None or folded(schema.round[0]) == "round":
+        return
+    if folded(schema.round[0]) in headings.COUNTING:
+        _check_count(draft)
+    elif schema.repeats is None:
+        _check_name(draft, schema.round[0])
+
+
+def _check_count(draft: Draft) -> None:
+    """A year and a month name a round together. Beside a date, a week only labels it."""
+    table, (name,) = draft.table, draft.schema._columns("round")
+    if is_calendar := folded(name) in headings.CALENDAR:
+        free = {folded(each): each for each in (*draft.free, name)}
+        parts = [free[unit] for unit in headings.CALENDAR if unit in free]
+        if name not in draft.schema._columns(*TIMES):
+            draft.say(round=[each for each in parts if not has_fractions(table, each)] or [name])
+    if dates := [each for each in draft.schema._columns(*TIMES) if each != name]:
+        key = draft.schema._columns("round", "series")
+        # Experts may forecast one week on different days, and then only the week joins them.
+        is_staggered = table.frame.n_unique([*key, *dates]) > table.frame.n_unique(key)
+        if _repeats(table, [*key, *_within_a_round(draft)]) or (is_calendar and not is_staggered):
+            draft.say(round=None)
+
+
+def _check_name(draft: Draft, name: str) -> None:
+    """A name that comes again may revise a forecast, or be another round, such as a rematch."""
+    table, schema, short = draft.table, draft.schema, folded(name)
+    is_timed = bool(schema._columns(*TIMES))
+    if short == "id" and schema._is_long and is_timed and not _repeats(table, [name]):
+        draft.say(round=None)  # it is the row's own
+        return
+    is_numbered = short.endswith("id") or all(map(_NUMBERED.fullmatch, table.sample(name)))
+    is_question = schema._is_long and short.startswith(("question", "event"))
+    has_ends = bool(schema.resolved or (schema.target_time and short != "id"))
+    may_be_revised = schema.time and (has_ends or is_question or (is_numbered and short != "id"))
+    if not _repeats(table, [*schema._round_key, *_within_a_round(draft)]):
+        draft.say(repeats="revision" if may_be_revised else "error")
+        return
+    if not is_timed and schema._is_long:
+        return
+    names = _histories(draft)
+    is_mixed = schema.resolved and names["is_revised"].any()
+    is_subject = short == "id" and not has_ends and (schema.target_time or schema.horizon)
+    differs = names["differs"].sum() >= max(_LEAST_SHARE_THAT_DIFFERS * len(names), 1)
+    if is_subject or (differs and not is_mixed and (short == "id" or not schema._is_long)):
+        draft.say(round=None, key=[name, *(schema.key or _subjects(draft))] if is_timed else None)
+    elif may_be_revised and not names["is_reused" if schema._is_long else "is_unlike"].any():
+        draft.say(repeats="revision")
+    else:
+        apart = [name, *(schema.resolved or schema.time or ())]
+        readings = {option("round", name): "they revise one forecast"} if schema.time else {}
+        if is_timed and (schema._is_long or is_mixed):
+            readings[option("round", *apart)] = f"each {apart[-1]} is another round"
+        else:
+            readings["--round ''"] = "each row is another round"
+        question = f"Rows with the same {name!r} may revise one forecast or be different rounds."
+        draft.doubt([name], question, readings | _readings_of(draft, _telling(draft, table)))
+
+
+def _histories(draft: Draft) -> pl.DataFrame:
+    """For each name that comes again, whether its rows could all be of one round."""
+    rows, schema = draft.rows(None), draft.schema
+    made, due = (
+        times(rows, names[0]) if (names := schema._columns(*roles)) else np.full(len(rows), np.nan)
+        for roles in (["time"], ["resolved", "target_time"])
+    )
+    frame = pl.DataFrame(
+        {
+            "name": rows.frame.select(schema._round_key).hash_rows(),
+            "expert": rows.frame[schema.expert[0]] if schema.expert else 0,
+            "made": np.where(np.isnan(made), np.nan, made.astype(float)),
+            "due": np.where(np.isnan(due), np.nan, due.astype(float)),
+            "observed": observed_cells(rows),
+        },
+        nan_to_null=True,
+    )
+    time, end, outcome = pl.col("made"), pl.col("due"), pl.col("observed")
+    is_given = outcome.is_not_null()
+    frame = frame.with_columns(had_outcome=is_given.any().over("name", "expert"))
+    differs = (outcome.drop_nulls().n_unique() > 1) | (end.drop_nulls().n_unique() > 1)
+    opens_again = (pl.col("had_outcome") & (time > time.filter(is_given).max())).any()
+    resolves_again = ((time >= end.min()) & (end > end.min())).any()
+    return (
+        frame.group_by("name")
+        .agg(
+            pl.len(),
+            differs=differs,
+            is_revised=end.drop_nulls().n_unique() < end.count(),
+            is_reused=opens_again | resolves_again,
+            is_unlike=differs | opens_again,
+        )
+        .filter(pl.col("len") > 1)
+    )
+
+
+def find_subjects(draft: Draft) -> None:
+    """Unless it has a name of its own, a round is known by columns such as `store` too."""
+    schema = draft.schema
+    is_named = not all(folded(name) in headings.COUNTING for name in schema.round or ())
+    if schema.key is None and not is_named and schema._columns("round", *TIMES):
+        draft.say(key=_subjects(draft) or None)
+
+
+def _subjects(draft: Draft) -> list[str]:
+    rows, expert = draft.rows(), draft.schema._columns("expert")
+    names = [
+        name
+        for name in draft.free
+        if headings.says_subject(name) and rows.sample(name) and not has_fractions(rows, name)
+    ]
+    if not expert or expert[0] not in rows.columns:
+        return names
+    # A label that goes with the expert, such as a model's team, says nothing of the round.
+    count = rows.frame.n_unique
+    return [
+        name for name in names if not 1 < count([name]) <= count([name, *expert]) == count(expert)
+    ]
+
+
+def find_shared_count(draft: Draft) -> None:
+    """Without dates, a count that several rounds share is their time."""
+    schema, rows = draft.schema, draft.rows(None)
+    names, context = schema._columns("round"), schema._columns("unit", "horizon", "key")
+    if not (names and context) or schema.time is not None or schema._columns(*TIMES):
+        return
+    if not all(folded(name) in headings.COUNTING for name in names):
+        return
+    is_shared = rows.frame.n_unique([*names, *context]) > rows.frame.n_unique(names)
+    if folded(names[0]) == "round" and not (is_shared or schema.horizon):
+        return
+    if (season := rows.find("season")) in draft.free and folded(names[0]) != "year":
+        names = [str(season), *names]
+    counts = [counts_in(rows, name) for name in names]
+    within = rows.frame.select(schema._columns("series", "expert", "unit", "horizon", "key"))
+    steps = pl.DataFrame({"count": counts[0], "within": within.hash_rows()})
+    goes_back = steps.select((pl.col("count").diff().over("within") < 0).any()).item()
+    if not (np.isnan(counts).any() or (goes_back and folded(names[0]) in headings.CALENDAR[1:])):
+        draft.say(round=names, time=names)
+    elif is_shared:
+        question = f"Several rounds share each {quoted(names)}, which does not simply count up."
+        readings = {option("time", *names): "a higher number is always later"}
+        draft.doubt(names, question, readings | {"--time ''": "the rows are in order of time"})
+
+
+def require_distinct_rounds(draft: Draft) -> None:
+    """Say what a repeated key means. If it is an error, look for a column that the key lacks."""
+    schema = draft.schema
+    if schema.repeats == "round" and schema.round:
+        is_timed = bool(schema._columns(*TIMES))
+        draft.say(round=(), key=schema._columns("round", "key") if is_timed else schema.key)
+    elif schema.repeats is None and not {*schema._columns("round", *TIMES)} & draft.in_doubt:
+        is_revised = schema.round and schema.time and schema.time != schema.round
+        is_unkeyed = schema.round == () and not schema._is_long
+        draft.say(repeats="revision" if is_revised else "round" if is_unkeyed else "error")
+    schema = draft.schema
+    if schema.repeats == "revision":
+        _find_times_of_day(draft)
+    if schema.repeats != "error" or not schema._columns("round", *TIMES) or draft.doubts:
+        return
+    # Named rounds are checked again when they are grouped, so their first rows will do.
+    rows = draft.rows(SAMPLE_ROWS if schema.round else None)
+    cell = [*schema._round_key, *_within_a_round(draft)]
+    if not _repeats(rows, cell):
+        return
+    telling = _telling(draft, rows)
+    # Outcomes that differ rule out an expert, and a second time rules out a horizon.
+    ends = rows.frame.select(*cell, observed_cells(rows))
+    ends = ends.drop_nulls(ends.columns[-1])
+    is_timed = len(schema._columns(*TIMES)) > 1 or (schema.delay, schema.day_ahead) != (None, None)
+    known = [
+        name
+        for name in telling
+        if name in draft.free
+        if is_timed or headings.says_id(name) or holds_clock_times(rows, name) or name in rows.keys
+    ]
+    if known and len(ends) and ends.n_unique() > ends.n_unique(cell):
+        added = next(([name] for name in known if not _repeats(rows, [*cell, name])), known)
+        if not _repeats(rows, [*cell, *added]):
+            draft.say(key=[*schema._columns("key"), *added])
+            return
+    if telling or not schema._is_long:
+        _doubt_shared_key(draft, rows, cell, telling)
+
+
+def _doubt_shared_key(draft: Draft, rows: Table, cell: list[str], telling: list[str]) -> None:
+    schema = draft.schema
+    is_again = rows.frame.select(~pl.struct(cell).is_first_distinct()).to_series()
+    question = (
+        f"{rows.place(is_again.arg_true()[0])} has the same {quoted(schema._round_key)} as an "
+        f"earlier row, and {f'differs in {quoted(telling)}' if telling else 'no other label'}."
+    )
+    readings = _readings_of(draft, telling)
+    if not schema._is_long:
+        readings["--repeats round"] = "each row is simply another round"
+    if not telling:
+        readings["--key COLUMN"] = "a column that is not yet there tells them apart"
+    draft.doubt(telling, question, readings)
+    draft.say(repeats=None)
+
+
+def _telling(draft: Draft, rows: Table) -> list[str]:
+    """The columns without a role that tell apart rows with the same key, the best first."""
+    cell = [*draft.schema._round_key, *_within_a_round(draft)]
+    rows = rows.take(rows.frame.select(pl.struct(cell).is_duplicated()).to_series().arg_true())
+    labels = [name for name in draft.unused if name != LINE and not has_fractions(rows, name)]
+    labels.sort(key=lambda name: holds_numbers(rows, name) and not headings.says_label(name))
+    count = rows.frame.n_unique(cell)
+    found = {name: rows.frame.n_unique([*cell, name]) for name in labels[:_MOST_LABELS_TRIED]}
+    telling = [name for name, finer in found.items() if finer > count]
+    plain = [name for name in telling if headings.says_label(name) or not holds_numbers(rows, name)]
+    return sorted(plain or telling, key=lambda name: -found[name])
+
+
+def _readings_of(draft: Draft, telling: list[str]) -> dict[str, str]:
+    if not telling:
+        return {}
+    name, key = telling[0], draft.schema._columns("key")
+    readings = {
+        option("key", *key, name): f"{name!r} says what each round is about",
+        option("series", name): "each of its values should have a learner of its own",
+        option("horizon", name): "it says how far ahead the forecast looks",
+    }
+    return readings | ({} if draft.schema.expert else {option("expert", name): "it names experts"})
+
+
+def _find_times_of_day(draft: Draft) -> None:
+    """Beside dates, they order revisions. Otherwise they may be when a game starts, and mislead."""
+    table, schema = draft.table, draft.schema
+    clocks = [name for name in draft.free if holds_clock_times(table, name)]
+    if len(clocks) == 1 and len(schema.time or ()) == 1 and draft.given.time is None:
+        cell = [*schema._round_key, *_within_a_round(draft), *schema._columns("time")]
+        if table.frame.n_unique(cell) < table.frame.n_unique([*cell, *clocks]):
+            draft.say(time=[*schema._columns("time"), *clocks])
+
+
+def _within_a_round(draft: Draft) -> list[str]:
+    """The columns that tell apart a long table's rows of one round."""
+    return draft.schema._columns("expert", "outcome", "quantile")
+
+
+def _repeats(table: Table, columns: list[str]) -> bool:
+    first = table.frame[columns[0]]
+    is_rising = first.dtype != pl.Categorical and (first[1:] > first[:-1]).all(ignore_nulls=False)
+    return not is_rising and table.frame.n_unique(list(dict.fromkeys(columns))) < len(table)
