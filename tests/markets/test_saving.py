@@ -67,9 +67,8 @@ def test_a_market_with_no_trades_is_saved(tmp_path):
     assert_same(mm.Market.load(tmp_path / "market.json"), mm.Market(3))
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_older_formats_still_loads_and_trades_on(version):
-    loaded, live = mm.Market.load(SAMPLE.with_name(f"market-{version}.json")), traded()
+def test_format_1_still_loads_and_trades_on():
+    loaded, live = mm.Market.load(SAMPLE.with_name("market-1.json")), traded()
     assert loaded.ledger.legs()["shares"].to_list() == pytest.approx(
         live.ledger.legs()["shares"].to_list()
     )
@@ -121,7 +120,23 @@ def body(version):
     return {key: document[key] for key in list(document)[3:]}
 
 
-@pytest.mark.parametrize(("version", "column"), [(2, "shares"), (3, "paid")])
+def test_format_2_is_refused_as_never_released(tmp_path):
+    (tmp_path / "market.json").write_bytes(document_text("market", 2, body(1)))
+    with pytest.raises(mm.MarketmixError, match="format version 2, which no release"):
+        mm.Market.load(tmp_path / "market.json")
+
+
+@pytest.mark.parametrize(("payout", "winner"), [([1, 0, 0], "red"), (None, None)])
+def test_a_market_that_ended_in_format_1_loads_as_it_ended(payout, winner, tmp_path):
+    ended = body(1) | {"settled": True, "payout": payout}
+    (tmp_path / "market.json").write_bytes(document_text("market", 1, ended))
+    loaded, live = mm.Market.load(tmp_path / "market.json"), traded()
+    live.settle(winner) if winner else live.void()
+    assert loaded.profit == pytest.approx(live.profit)
+    assert loaded.account("ann").cash == pytest.approx(live.account("ann").cash)
+
+
+@pytest.mark.parametrize(("version", "column"), [(1, "shares"), (3, "paid")])
 def test_books_that_do_not_balance_are_refused_even_with_a_right_checksum(
     version, column, tmp_path
 ):
@@ -144,7 +159,7 @@ def places(node):
             yield from places(node[key])
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_fuzzed_file_gives_a_clear_error_or_a_sound_market(version, tmp_path):
     chance, path, loaded = random.Random(0), tmp_path / "market.json", []
     for _ in range(600):

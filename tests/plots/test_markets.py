@@ -54,7 +54,7 @@ def test_a_loaded_market_has_its_past_prices(ax, tmp_path):
 
 
 def test_an_older_file_invents_no_prices_from_before_a_change(ax):
-    loaded = mm.Market.load(Path(__file__).parents[1] / "samples" / "market-2.json")
+    loaded = mm.Market.load(Path(__file__).parents[1] / "samples" / "market-1.json")
     np.testing.assert_allclose(drawn_prices(loaded.plot_prices(ax)), [loaded.prices])
 
 
