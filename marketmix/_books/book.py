@@ -15,6 +15,7 @@ BUNDLE, FIRST_EVENT = -1, -2
 # A trade in an outcome or an event is one entry. A bundle has one for each leg, and the first
 # carries the money. Each resting order that a trade fills has an entry in that trade.
 ENTRY_COLUMNS = ("trade", "account", "outcome", "shares", "cost", "paid", "order")
+TRADE, ACCOUNT, OUTCOME, SHARES, COST, PAID, ORDER = range(len(ENTRY_COLUMNS))
 LIQUIDITY = -1  # in place of an order: the entry adds or removes liquidity
 # The arrays with an entry or a row for each account. `cash` says how many there are, so it is last.
 ACCOUNT_FIELDS = (

@@ -1,15 +1,16 @@
-"""Who holds each account in a maker's books."""
+"""Who owns what: each trader's account, and each provider's stake in the maker."""
 
 import math
 import reprlib
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._books.book import ACCOUNT_FIELDS, Book
-from marketmix._contracts.labels import plain_label
+from marketmix._contracts.amounts import scale
+from marketmix._contracts.labels import labels, plain_label
 from marketmix._errors import MarketmixError
 from marketmix._interrupts import uninterrupted
 
@@ -43,12 +44,19 @@ class Account(NamedTuple):
 
 
 class Accounts:
-    """The accounts past those in `numbers` are blank, and have no budget."""
+    """Maps traders' names to the rows of a book.
+
+    There is always a blank row after the last trader's. It has no budget and no holdings, and
+    quotes for unknown traders use it.
+    """
 
     def __init__(self, book: Book) -> None:
         self.book = book
         self.numbers: dict[Hashable, int] = {}
         book.credit[:] = math.inf
+
+    def __contains__(self, trader: Hashable) -> bool:
+        return self.number(trader) < len(self.numbers)
 
     def number(self, trader: Hashable) -> int:
         """A trader's account, or the blank one if they have none."""
@@ -58,27 +66,101 @@ class Accounts:
             raise MarketmixError(f"A trader needs a name, not {reprlib.repr(trader)}.") from None
 
     def enrol(self, trader: Hashable, deposit: float | None = None) -> None:
-        """Give the blank account to a trader."""
+        """Give the blank account to a trader. Without a deposit, they have no budget."""
         book, account = self.book, len(self.numbers)
         if account + 1 == len(book.cash):
-            for name in ACCOUNT_FIELDS:
-                held = getattr(book, name)[: account + 1]
-                grown = np.zeros((2 * len(held), *held.shape[1:]), held.dtype)
-                np.copyto(grown[: len(held)], held, where=held != 0)  # untouched zeros take no room
-                if name == "credit":
-                    grown[len(held) :] = math.inf
-                setattr(book, name, grown)
-        budget = (
-            []
-            if deposit is None
-            else [(book.cash, deposit), (book.deposits, deposit), (book.credit, 0.0)]
-        )
-        uninterrupted(
-            *((column.__setitem__, account, value) for column, value in budget),
-            (self.numbers.__setitem__, plain_label(trader), account),
-        )
+            self._double(account + 1)
+        writes: list[tuple[Any, ...]] = []
+        if deposit is not None:
+            writes.append((book.cash.__setitem__, account, deposit))
+            writes.append((book.deposits.__setitem__, account, deposit))
+            writes.append((book.credit.__setitem__, account, 0.0))
+        writes.append((self.numbers.__setitem__, plain_label(trader), account))
+        uninterrupted(*writes)
 
-    def statement(self, number: int) -> Account:
-        book = self.book
+    def statement(self, trader: Hashable) -> Account:
+        book, number = self.book, self.numbers[trader]
         deposit = book.deposits.item(number) if book.credit[number] == 0 else None
         return Account(book.cash.item(number), book.positions[number].copy(), deposit)
+
+    def _double(self, rows: int) -> None:
+        """Add as many blank rows as the book has."""
+        for name in ACCOUNT_FIELDS:
+            held = getattr(self.book, name)[:rows]
+            grown = np.zeros((2 * rows, *held.shape[1:]), held.dtype)
+            np.copyto(grown[:rows], held, where=held != 0)  # pages never written take no memory
+            if name == "credit":
+                grown[rows:] = math.inf
+            setattr(self.book, name, grown)
+
+
+class MakerAccount(NamedTuple):
+    """The maker's books at one moment, as `Market.maker` returns them.
+
+    Attributes
+    ----------
+    cash
+        The deposit, plus what accounts have paid, less what has been paid out.
+    position
+        Minus the shares of each outcome that accounts hold.
+    deposit
+        What the opening providers put in, which is the worst-case loss.
+    stakes
+        The share of the maker that each provider owns.
+    reserves
+        What the maker would have left if each outcome won, fees aside. It is all that it can lose.
+    profits
+        What each provider would gain if each outcome won, fees included, had they kept any shares
+        that they were paid. Once the market is settled, all are the same.
+
+    Examples
+    --------
+    The maker starts with 25, and sells 20 shares for 11.
+
+    >>> import marketmix as mm
+    >>> market = mm.Market(["yes", "no"], "quadratic", liquidity=100)
+    >>> fill = market.buy("yes", 20)
+    >>> market.maker.reserves
+    array([16., 36.])
+    """
+
+    cash: float
+    position: Floats
+    deposit: float
+    stakes: dict[Hashable, float]
+    reserves: Floats
+    profits: dict[Hashable, Floats]
+
+
+class Stake(NamedTuple):
+    """A part of the liquidity b, which owns that part of every reserve."""
+
+    provider: Hashable
+    is_opening: bool  # funded from outside the books, and not from the provider's account
+    liquidity: float
+    fees: float  # earned, and not yet paid
+    returned: Floats  # on each outcome, what the provider has taken out less what they have put in
+
+
+def opening_stakes(providers: Any, liquidity: float, reserves: Floats) -> tuple[Stake, ...]:
+    """The stakes that `providers` describes. Without any, one nameless provider owns all."""
+    providers = {None: 1.0} if providers is None else providers
+    if not hasattr(providers, "items"):
+        raise MarketmixError("Give the providers as a mapping from each name to its stake.")
+    given = dict(providers.items())
+    sizes = np.array([scale(size, f"The stake of {name!r}") for name, size in given.items()])
+    names = labels("providers", list(given))
+    fractions = (sizes / sizes.sum()).tolist()
+    return tuple(
+        Stake(name, True, fraction * liquidity, fees=0.0, returned=-fraction * reserves)
+        for name, fraction in zip(names, fractions, strict=True)
+    )
+
+
+def with_fees(stakes: tuple[Stake, ...], held: float) -> tuple[Stake, ...]:
+    """The stakes, with the part of the `held` fees that none has yet shared among them by size."""
+    unshared = held - sum(stake.fees for stake in stakes)
+    total = sum(stake.liquidity for stake in stakes) or 1.0
+    return tuple(
+        stake._replace(fees=stake.fees + unshared * (stake.liquidity / total)) for stake in stakes
+    )

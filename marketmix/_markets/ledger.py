@@ -1,31 +1,127 @@
-"""`Ledger`: a market's trades, as users see them."""
+"""A market's record of trades: the `Journal` that stores it, and the `Ledger` that users read."""
 
 import copy
-from collections.abc import Callable, Hashable
-from typing import Any, Protocol, Self
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from marketmix._arrays import Array, Integers, Matrix
-from marketmix._books.book import FIRST_EVENT
-from marketmix._markets.entries import Entries, Security
-from marketmix._markets.outcomes import Outcomes
+from marketmix._arrays import Array, Floats, Integers, Matrix
+from marketmix._books.book import (
+    ACCOUNT,
+    COST,
+    ENTRY_COLUMNS,
+    FIRST_EVENT,
+    ORDER,
+    OUTCOME,
+    PAID,
+    SHARES,
+    TRADE,
+    Book,
+)
+from marketmix._markets.outcomes import Event, Outcomes
 from marketmix._report.result import Result, as_frame
 from marketmix._report.sections import Section, TextTable
 from marketmix._report.text import counted, figure
 
+# An event, and the condition on which it is traded, if any.
+Security = tuple[Event, Event | None]
+
+_FIRST_ROWS = 64
+_LEGS_PER_BLOCK = 1_000_000
 _ROWS_SHOWN = 20
 _KINDS = np.array(["trade", "order", "liquidity"], object)  # by the sign of an entry's order
 
 
-class Bookkeeper(Protocol):
-    """Whatever a ledger is a view of."""
+class Era(NamedTuple):
+    """The maker just after its liquidity or outcomes changed, from which prices can be replayed."""
+
+    trades: int  # how many came before
+    outcomes: Outcomes
+    shares: Floats
+    liquidity: float
+
+
+class Journal:
+    """The entries that a book writes, with the traders, events and eras that they refer to."""
+
+    def __init__(self, book: Book, traders: Collection[Hashable], opening: Era) -> None:
+        self.book = book
+        self.traders = traders  # in the order of their accounts; a market goes on adding to it
+        self.events: dict[Security, int] = {}  # the number that stands for each in an entry
+        self.eras: tuple[Era, ...] = (opening,)
+        book.keeps_entries = True
+
+    def number(self, security: Security) -> int:
+        """An event's number, or the next free one."""
+        return self.events.get(security, FIRST_EVENT - len(self.events))
+
+    def begin(self, era: Era) -> None:
+        """Start an era. It replaces the last if that had no trades, unless that is the opening."""
+        is_last_idle = len(self.eras) > 1 and self.eras[-1].trades == era.trades
+        kept = self.eras[:-1] if is_last_idle else self.eras
+        self.eras = (*kept, era)
+
+    def make_room(self, rows: int) -> None:
+        """Make sure that this many more entries fit."""
+        book, needed = self.book, self.book.entry_count + rows
+        if needed > len(book.entries):
+            grown = np.empty((max(2 * len(book.entries), _FIRST_ROWS, needed), len(ENTRY_COLUMNS)))
+            grown[: book.entry_count] = self.entries()
+            book.entries = grown
+
+    def entries(self) -> Matrix:
+        """A view of the entries so far, with the columns of ENTRY_COLUMNS."""
+        return self.book.entries[: self.book.entry_count]
+
+    def by_era(self, entries: Matrix) -> list[tuple[Era, Matrix]]:
+        """Each era with its part of some entries. Any from before the first count as its own."""
+        starts = np.searchsorted(entries[:, TRADE], [era.trades for era in self.eras[1:]])
+        return list(zip(self.eras, np.split(entries, starts), strict=True))
+
+    def legs(self, outcomes: Outcomes, entries: Matrix) -> Iterator[Matrix]:
+        """Entries with a row for each outcome of an event, in blocks that split no trade."""
+        is_event = entries[:, OUTCOME] <= FIRST_EVENT
+        most_legs = np.cumsum(np.where(is_event, outcomes.width, 1))
+        cuts = np.flatnonzero(np.diff(most_legs // _LEGS_PER_BLOCK)) + 1
+        trade_starts = np.searchsorted(entries[:, TRADE], entries[cuts, TRADE])
+        securities = list(self.events)
+        for block in np.split(entries, np.unique(trade_starts)):
+            yield _expand_events(block, outcomes, securities)
+
+
+def _expand_events(entries: Matrix, outcomes: Outcomes, securities: list[Security]) -> Matrix:
+    """Replace each event's entry with the entries that the same trade would have as a bundle."""
+    rows = np.flatnonzero(entries[:, OUTCOME] <= FIRST_EVENT)
+    numbers = entries[rows, OUTCOME].astype(np.int64).tolist()
+    members = {each: _members(outcomes, securities[FIRST_EVENT - each]) for each in set(numbers)}
+    counts = np.ones(len(entries), np.int64)
+    counts[rows] = [sum(map(len, members[number])) for number in numbers]
+    legs = np.repeat(entries, counts, axis=0)
+    firsts = counts.cumsum() - counts
+    for first, number, cost in zip(firsts[rows], numbers, entries[rows, COST], strict=True):
+        held, refunded = members[number]
+        own = legs[first : first + len(held) + len(refunded)]
+        own[:, OUTCOME] = np.append(held, refunded)
+        own[len(held) :, SHARES] = cost  # the refund
+        own[1:, COST : PAID + 1] = 0.0  # the first leg carries the money
+    return legs
+
+
+def _members(outcomes: Outcomes, security: Security) -> tuple[Integers, Integers]:
+    """The outcomes on which a security pays, and those on which it is refunded."""
+    event, condition = security
+    in_condition = np.ones(outcomes.width, bool) if condition is None else outcomes.mask(condition)
+    return np.flatnonzero(outcomes.mask(event) & in_condition), np.flatnonzero(~in_condition)
+
+
+class JournalOwner(Protocol):
+    """A `Market`, or the record of a simulated one."""
 
     _lock: Any
-    _entries: Entries
 
     @property
-    def _traders(self) -> tuple[Hashable, ...]: ...
+    def _journal(self) -> Journal: ...
 
 
 class Ledger(Result):
@@ -44,12 +140,12 @@ class Ledger(Result):
     [('ann', 'red or blue', 10.0)]
     """
 
-    def __init__(self, keeper: Bookkeeper) -> None:
-        self._keeper = keeper
+    def __init__(self, owner: JournalOwner) -> None:
+        self._owner = owner
 
     def __len__(self) -> int:
-        with self._keeper._lock:
-            return self._keeper._entries.book.trade_count
+        with self._owner._lock:
+            return self._owner._journal.book.trade_count
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
@@ -62,37 +158,36 @@ class Ledger(Result):
         library
             "polars" or "pandas".
         """
-        with self._keeper._lock:
-            entries = self._keeper._entries
-            eras = entries.by_era(entries.table())
-            blocks = [block for era, rows in eras for block in entries.legs(era.outcomes, rows)]
-            columns = self._rows(np.concatenate(blocks))
-        return as_frame({name: each for name, each in columns.items() if name != "event"}, library)
+        journal = self._owner._journal
+        with self._owner._lock:
+            eras = journal.by_era(journal.entries())
+            blocks = [block for era, rows in eras for block in journal.legs(era.outcomes, rows)]
+            columns = _labelled(journal, np.concatenate(blocks))
+        del columns["event"]
+        return as_frame(columns, library)
 
     def to_json(self) -> dict[str, Any]:
         """The columns of `to_frame`, as plain data."""
         return self._columns()
 
     def _columns(self) -> dict[str, Array]:
-        with self._keeper._lock:
-            return self._rows(self._keeper._entries.table())
+        journal = self._owner._journal
+        with self._owner._lock:
+            return _labelled(journal, journal.entries())
 
     def _sections(self) -> list[Section]:
-        with self._keeper._lock:
-            entries, traders = self._keeper._entries.table(), len(self._keeper._traders)
-            columns, trades = self._rows(entries[-_ROWS_SHOWN:]), len(self)
-        rows = [
-            [
-                str(trade),
-                "" if trader is None else str(trader),
-                event or ("" if outcome is None else str(outcome)),
-                f"order {order}" if order else kind,
-                *map(figure, money),
-            ]
-            for trade, trader, outcome, *money, event, kind, order in zip(
-                *columns.values(), strict=True
-            )
-        ]
+        journal = self._owner._journal
+        with self._owner._lock:
+            entries, trades, traders = journal.entries(), len(self), len(journal.traders)
+            columns = _labelled(journal, entries[-_ROWS_SHOWN:])
+        rows = []
+        for trade, trader, outcome, *money, event, kind, order in zip(
+            *columns.values(), strict=True
+        ):
+            who = "" if trader is None else str(trader)
+            what = event or ("" if outcome is None else str(outcome))
+            how = f"order {order}" if order else kind
+            rows.append([str(trade), who, what, how, *map(figure, money)])
         hidden = len(entries) - len(rows)
         notes = [f"{counted(hidden, 'earlier row')} not shown: use to_frame()."] if hidden else []
         header = ["Trade", "Trader", "Outcome", "Kind", "Shares", "Cost", "Fee", "Paid"]
@@ -101,28 +196,39 @@ class Ledger(Result):
             TextTable(header, rows, notes=notes, text_columns=4),
         ]
 
-    def _rows(self, entries: Matrix) -> dict[str, Array]:
-        trade, account, order = entries[:, [0, 1, 6]].T.astype(np.int64)
-        shares, cost, paid = entries[:, 3:6].T.copy()
-        securities, outcomes, events = list(self._keeper._entries.events), [], []
-        for era, rows in self._keeper._entries.by_era(entries):
-            named = rows[:, 2].astype(np.int64)
-            outcomes.append(_looked_up(named, era.outcomes.decode))
-            events.append(
-                _looked_up(FIRST_EVENT - named, lambda at: _name(era.outcomes, securities[at]))  # noqa: B023
-            )
-        return {
-            "trade": trade,
-            "trader": np.fromiter(self._keeper._traders, object)[account],
-            "outcome": np.concatenate(outcomes),
-            "shares": shares,
-            "cost": cost,
-            "fee": paid - cost,
-            "paid": paid,
-            "event": np.concatenate(events),
-            "kind": _KINDS[np.sign(order)],
-            "order": np.where(order > 0, order, None),
-        }
+
+def _labelled(journal: Journal, entries: Matrix) -> dict[str, Array]:
+    """A ledger's columns for some entries, with names in place of numbers."""
+    trade, account, order = entries[:, [TRADE, ACCOUNT, ORDER]].T.astype(np.int64)
+    shares, cost, paid = entries[:, SHARES : PAID + 1].T.copy()
+    securities = list(journal.events)
+    outcomes, events = [], []
+    for era, rows in journal.by_era(entries):
+        numbers = rows[:, OUTCOME].astype(np.int64)
+        outcomes.append(_looked_up(numbers, era.outcomes.decode))
+        events.append(_event_names(era.outcomes, securities, numbers))
+    return {
+        "trade": trade,
+        "trader": np.fromiter(journal.traders, object)[account],
+        "outcome": np.concatenate(outcomes),
+        "shares": shares,
+        "cost": cost,
+        "fee": paid - cost,
+        "paid": paid,
+        "event": np.concatenate(events),
+        "kind": _KINDS[np.sign(order)],
+        "order": np.where(order > 0, order, None),
+    }
+
+
+def _event_names(outcomes: Outcomes, securities: list[Security], numbers: Integers) -> Array:
+    """The name of each entry's event, or None if the entry is not for one."""
+
+    def name(position: int) -> str:
+        event, condition = securities[position]
+        return outcomes.name(event) + (f", given {outcomes.name(condition)}" if condition else "")
+
+    return _looked_up(FIRST_EVENT - numbers, name)
 
 
 def _looked_up(positions: Integers, find: Callable[[int], Any]) -> Array:
@@ -132,8 +238,3 @@ def _looked_up(positions: Integers, find: Callable[[int], Any]) -> Array:
     for position in np.flatnonzero(np.bincount(positions)[1:]).tolist():
         found[position + 1] = find(position)
     return found[positions]
-
-
-def _name(outcomes: Outcomes, security: Security) -> str:
-    event, condition = security
-    return outcomes.name(event) + (f", given {outcomes.name(condition)}" if condition else "")

@@ -1,4 +1,4 @@
-"""A market as a saved document: its balances, its orders and its ledger."""
+"""A market as a saved record, and the checks that one must pass to be loaded."""
 
 import base64
 import math
@@ -7,220 +7,295 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array
-from marketmix._books.book import ENTRY_COLUMNS, FIRST_EVENT, LIQUIDITY, Book
+from marketmix._books.book import (
+    ACCOUNT,
+    BUNDLE,
+    ENTRY_COLUMNS,
+    FIRST_EVENT,
+    LIQUIDITY,
+    OUTCOME,
+    PAID,
+    SHARES,
+    Book,
+)
 from marketmix._books.placing import requeue_from
 from marketmix._books.queues import STATED
 from marketmix._contracts.amounts import distribution, per_outcome, positive, scale
 from marketmix._contracts.labels import pack_label, unpack_label
 from marketmix._contracts.space import LARGEST_VALUE
-from marketmix._convex.pricer import restart
+from marketmix._convex.pricer import Pricer, restart
 from marketmix._errors import MarketmixError
+from marketmix._markets import settlement
+from marketmix._markets.accounts import Stake
 from marketmix._markets.buckets import Buckets
-from marketmix._markets.entries import Era
+from marketmix._markets.ledger import Era
 from marketmix._markets.opening import Maker, exposures, outcomes_of, pricer_at
-from marketmix._markets.outcomes import Outcomes
-from marketmix._markets.stakes import Stake
+from marketmix._markets.outcomes import Event, Outcomes
 from marketmix._markets.state import MarketState
 from marketmix._plugins import resolve
 
+Record = dict[str, Any]
+
 VERSION = 3
 # A longer array is saved as its bytes, which take a tenth of the time that decimals do.
-_LONGEST_SPELT = 1000
+_LONGEST_LIST = 1000
 # The share of the turnover by which books may miss. A derived entropy's costs have 7 digits.
 _BALANCE_TOLERANCE = 1e-6
-_COUNTS = ("trade", "account", "outcome", "order")
+_INTEGER_COLUMNS = ("trade", "account", "outcome", "order")
+_MAKER_FIELDS = ("takings", "residue", "fees")
 
 
-def to_record(market: MarketState) -> dict[str, Any]:
-    book, pricer, eras = market._book, market._pricer, market._entries.eras
-    traders, orders = len(market._traders), book.orders
-    entries = dict(zip(ENTRY_COLUMNS, market._entries.table().T, strict=True))
-    entries |= {name: _narrowed(entries[name]) for name in _COUNTS}
+# Writing
+
+
+def to_record(state: MarketState) -> Record:
+    book, pricer, orders = state.book, state.pricer, state.book.orders
+    traders = len(state.accounts.numbers)
+    entries = dict(zip(ENTRY_COLUMNS, state.journal.entries().T, strict=True))
+    entries |= {name: _narrowed(entries[name]) for name in _INTEGER_COLUMNS}
     return {
-        "outcomes": market._outcomes.to_record(),
-        "entropy": repr(market.entropy),
+        "outcomes": state.outcomes.to_record(),
+        "entropy": repr(state.maker),
         "liquidity": pricer.liquidity,
-        "liquidity_changed": market.liquidity_changed,
-        "fee": market.fee,
-        "tick": market.tick,
-        **{name: _packed(getattr(pricer, name)) for name in ("base", "sold", "residue")},
-        "opening_shares": _packed(market.opening_shares),
-        "worst_case_losses": _packed(market._worst_cases),
-        "maker": {name: getattr(book.maker, name) for name in ("takings", "residue", "fees")},
-        "stakes": [
-            each._replace(
-                provider=pack_label(each.provider), returned=_packed(each.returned)
-            )._asdict()
-            for each in market._stakes
-        ],
-        "traders": [pack_label(trader) for trader in market._traders],
+        "liquidity_changed": state.liquidity_changed,
+        "fee": book.fee,
+        "tick": book.tick or None,
+        "base": _packed(pricer.base),
+        "sold": _packed(pricer.sold),
+        "residue": _packed(pricer.residue),
+        "opening_shares": _packed(state.opening_shares),
+        "worst_case_losses": _packed(state.worst_cases),
+        "maker": {name: getattr(book.maker, name) for name in _MAKER_FIELDS},
+        "stakes": [_stake_record(stake) for stake in state.stakes],
+        "traders": [pack_label(trader) for trader in state.accounts.numbers],
         "deposits": np.where(book.credit == 0, book.deposits, np.nan)[:traders],
         "cash": _packed(book.cash[:traders]),
         "positions": _packed(book.positions[:traders].ravel()),
         "orders": {name: _packed(getattr(orders, name)[1 : orders.placed + 1]) for name in STATED},
-        "events": [pack_label(security) for security in market._entries.events],
+        "events": [pack_label(security) for security in state.journal.events],
         "entries": {name: _packed(column) for name, column in entries.items()},
-        "eras": [
-            {"trades": era.trades, "shares": _packed(era.shares), "liquidity": era.liquidity}
-            | ({} if era.outcomes is market._outcomes else {"outcomes": era.outcomes.to_record()})
-            for era in eras
-        ],
-        "settled": market.is_settled,
-        "payout": None if market._payout is None else _packed(market._payout),
+        "eras": [_era_record(era, state.outcomes) for era in state.journal.eras],
+        "settled": state.is_settled,
+        "payout": None if state.payout is None else _packed(state.payout),
     }
 
 
-def restore(market: MarketState, body: dict[str, Any]) -> None:
-    """Make a blank market the saved one, and check that its books balance."""
-    outcomes = _outcomes(body["outcomes"])
-    maker: Maker = resolve(body["entropy"], "entropy", "maker")
-
-    def vector(saved: Any, what: str, known: Outcomes = outcomes) -> Array:
-        return per_outcome(_unpacked(saved), what, known, may_retire=what == "shares")
-
-    base, sold = vector(body["base"], "shares"), vector(body["sold"], "shares sold")
-    _require(base.max() > -math.inf, "shares")
-    pricer = pricer_at(maker, scale(body["liquidity"], "liquidity"), base + sold)
-    pricer.base[:], pricer.sold[:], pricer.residue[:] = (
-        base,
-        sold,
-        vector(body["residue"], "residue"),
-    )
-    restart(pricer)
-    tick = 0.0 if body["tick"] is None else scale(body["tick"], "tick")
-    book = Book(pricer, positive(body["fee"], "fee", below=1, zero=True), tick, accounts=2)
-    MarketState.__init__(market, outcomes, maker, book, None)
-    market._liquidity_changed, market._is_settled = (
-        bool(body["liquidity_changed"]),
-        bool(body["settled"]),
-    )
-    market._worst_cases = vector(body["worst_case_losses"], "worst cases")
-    market._opening_shares = vector(body["opening_shares"], "shares")
-    if body["payout"] is not None:
-        distribution(payout := vector(body["payout"], "payouts"), "payouts", outcomes)
-        market._payout = payout
-    for name in ("takings", "residue", "fees"):
-        setattr(book.maker, name, _finite(body["maker"][name]))
-    market._stakes = tuple(
-        Stake(
-            unpack_label(each["provider"]),
-            bool(each["is_opening"]),
-            positive(each["liquidity"], "A stake", zero=True),
-            float(_finite(each["fees"])),
-            vector(each["returned"], "returns"),
-        )
-        for each in body["stakes"]
-    )
-    book.is_closed = market.is_settled or not market.liquidity
-    eras = []
-    for era in body["eras"]:
-        known = _outcomes(era["outcomes"]) if "outcomes" in era else outcomes
-        shares, liquidity = vector(era["shares"], "shares", known), era["liquidity"]
-        eras.append(Era(int(era["trades"]), known, shares, scale(liquidity, "liquidity")))
-    market._entries.eras = tuple(eras)
-    _restore_accounts(market, body)
-    _restore_entries(market, body)
-    _restore_orders(market, body["orders"])
-    _require_balance(market)
+def _stake_record(stake: Stake) -> Record:
+    packed = {"provider": pack_label(stake.provider), "returned": _packed(stake.returned)}
+    return stake._asdict() | packed
 
 
-def _restore_accounts(market: MarketState, body: dict[str, Any]) -> None:
-    accounts, book = market._accounts, market._book
-    for packed, deposit in zip(body["traders"], body["deposits"], strict=True):
-        _require((trader := unpack_label(packed)) not in accounts.numbers, "traders")
-        accounts.enrol(trader, None if deposit is None else positive(deposit, "cash", zero=True))
-    count, width = len(accounts.numbers), market._outcomes.width
-    book.cash[:count] = _finite(body["cash"]).reshape(count)
-    book.positions[:count] = _finite(body["positions"]).reshape(count, width)
-    book.shortest[:] = book.positions.min(1)
+def _era_record(era: Era, current: Outcomes) -> Record:
+    record = {"trades": era.trades, "shares": _packed(era.shares), "liquidity": era.liquidity}
+    if era.outcomes is not current:
+        record["outcomes"] = era.outcomes.to_record()
+    return record
 
 
-def _restore_entries(market: MarketState, body: dict[str, Any]) -> None:
-    entries, book, outcomes = market._entries, market._book, market._outcomes
-    for packed in body["events"]:
-        security: Any = unpack_label(packed)
-        event, condition = security
-        for each in filter(None, (event, condition)):
-            spans, _ = outcomes.spans(each), outcomes.name(each)  # which fail if it is misshapen
-            is_rising = (np.diff(spans, prepend=-1, append=outcomes.width + 1) > 0).all()
-            _require(event and spans.ndim == 1 and is_rising and len(spans) % 2 == 0, "events")
-        _require(event and security not in entries.events, "events")
-        entries.events[security] = entries.number(security)
-    columns = [_finite(body["entries"][name]) for name in ENTRY_COLUMNS]
-    trade, account, outcome, *_, order = columns
-    _require(_are_whole(np.diff(trade, prepend=-1), 0, 1) and (trade >= 0).all(), "trades")
-    _require(_are_whole(account, 0, len(market._traders) - 1), "accounts")
-    _require(_are_whole(order, LIQUIDITY, len(_unpacked(body["orders"]["shares"]))), "orders")
-    book.entries = np.ascontiguousarray(np.stack(columns, 1), float)
-    book.entry_count, book.trade_count = len(trade), int(trade[-1]) + 1 if len(trade) else 0
-    starts = np.array([era.trades for era in entries.eras])
-    _require(
-        len(starts) and _are_whole(np.diff([0, *starts, book.trade_count]), 0, math.inf), "eras"
-    )
-    for era, rows in entries.by_era(book.entries):
-        least, width = FIRST_EVENT + 1 - len(entries.events), era.outcomes.width
-        _require(width <= outcomes.width and _are_whole(rows[:, 2], least, width - 1), "outcomes")
-    _require(((outcome != -1) | (order == LIQUIDITY) | (columns[3] == 0)).all(), "outcomes")
-
-
-def _restore_orders(market: MarketState, saved: dict[str, Any]) -> None:
-    stated = {name: _finite(saved[name]) for name in STATED}
-    is_resting = stated["is_resting"] != 0
-    _require(_are_whole(stated["accounts"], 0, len(market._traders) - 1), "orders")
-    _require(_are_whole(stated["outcomes"], 0, market._outcomes.width - 1), "orders")
-    _require(_are_whole(stated["is_resting"], 0, int(not market.is_settled)), "orders")
-    _require(((stated["limits"] > 0) & (stated["limits"] < 1)).all(), "orders")
-    left = stated["remaining"]
-    _require(
-        ((left >= 0) & (left <= np.abs(stated["shares"]))).all() and left[is_resting].all(),
-        "orders",
-    )
-    requeue_from(market._book, stated)
-
-
-def _require_balance(market: MarketState) -> None:
-    book, is_live, outstanding = market._book, market._is_live, market.outstanding
-    account, _, shares, _, paid = market._entries.table().T[1:6]
-    slack = _BALANCE_TOLERANCE * (
-        market._pricer.liquidity + np.abs(shares).sum() + np.abs(paid).sum()
-    )
-    owned = sum(each.liquidity for each in market._stakes)
-    _require(math.isclose(owned, market.liquidity) and market._stakes[0].is_opening, "stakes")
-    _require(abs((book.cash - book.deposits).sum() + market.cash) <= slack, "payments")
-    pledged = book.bid_stakes[:, None] + book.pledges[:, is_live] if book.orders.count else 0.0
-    least = (book.positions[:, is_live] - pledged).min(1)
-    _require((book.cash + book.credit + least >= -slack).all(), "budgets")
-    if market.is_settled:
-        return
-    spent = np.bincount(account.astype(np.int64), paid, len(book.cash))
-    _require((np.abs(book.deposits - spent - book.cash) <= slack).all(), "payments")
-    _require((np.abs(book.positions.sum(0) - outstanding) <= slack).all(), "shares")
-    _require(not market._pricer.never_short or (market.shares >= -slack).all(), "shares")
-    reserves = exposures(market.entropy, market._pricer) * bool(market.liquidity)
-    worst = outstanding - (market.cash - market.fees) + reserves
-    _require((np.abs(worst - market._worst_cases)[is_live] <= slack).all(), "costs")
-
-
-def _outcomes(saved: dict[str, Any]) -> Outcomes:
-    ((kind, packed),) = saved.items()
-    if kind == "edges":
-        return Buckets(np.array(packed, float))
-    given: Any = unpack_label(packed)
-    return outcomes_of({"labels": list, "variables": dict}[kind](given))
-
-
-def _narrowed(counts: Array) -> Array:
-    return counts.astype(np.min_scalar_type(-int(np.abs(counts).max(initial=0)) - 1))
+def _narrowed(integers: Array) -> Array:
+    """In the smallest signed type that holds them."""
+    largest = int(np.abs(integers).max(initial=0))
+    return integers.astype(np.min_scalar_type(-largest - 1))
 
 
 def _packed(array: Array) -> Any:
-    if len(array) <= _LONGEST_SPELT:
+    if len(array) <= _LONGEST_LIST:
         return array
     little_endian = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     return {
         "type": little_endian.dtype.str,
         "base64": base64.b64encode(little_endian.data).decode(),
     }
+
+
+# Reading. Compiled code checks no bounds, so every number that it uses as an index is checked here.
+
+
+def from_record(saved: Record) -> MarketState:
+    """The market in a record of any released format. It is refused unless its books balance."""
+    if saved["version"] == 2:
+        raise MarketmixError(
+            "it has format version 2, which no release of marketmix wrote. Only versions 1 and 3 "
+            "can be read."
+        )
+    if saved["version"] == 1:
+        state = _read_state(_format_1_as_3(saved))
+        if saved["settled"] and saved["payout"] is None:
+            settlement.void(state)
+        elif saved["settled"]:
+            settlement.settle(state, saved["payout"])
+        return state
+    return _read_state(saved)
+
+
+def _read_state(saved: Record) -> MarketState:
+    outcomes = _read_outcomes(saved["outcomes"])
+    maker: Maker = resolve(saved["entropy"], "entropy", "maker")
+    pricer = _read_pricer(saved, maker, outcomes)
+    tick = 0.0 if saved["tick"] is None else scale(saved["tick"], "tick")
+    book = Book(pricer, positive(saved["fee"], "fee", below=1, zero=True), tick, accounts=2)
+    state = MarketState(outcomes, maker, book, providers=None)
+    state.liquidity_changed = bool(saved["liquidity_changed"])
+    state.is_settled = bool(saved["settled"])
+    state.worst_cases = _vector(saved["worst_case_losses"], "worst cases", outcomes)
+    state.opening_shares = _shares(saved["opening_shares"], outcomes)
+    if saved["payout"] is not None:
+        state.payout = _vector(saved["payout"], "payouts", outcomes)
+        distribution(state.payout, "payouts", outcomes)  # refuses one that does not sum to 1
+    for name in _MAKER_FIELDS:
+        setattr(book.maker, name, _finite(saved["maker"][name]))
+    state.stakes = tuple(_read_stake(stake, outcomes) for stake in saved["stakes"])
+    book.is_closed = state.is_settled or not state.liquidity
+    state.journal.eras = tuple(_read_era(era, outcomes) for era in saved["eras"])
+    _restore_accounts(state, saved)
+    _restore_events(state, saved["events"])
+    _restore_entries(state, saved)
+    _restore_orders(state, saved["orders"])
+    _require_balance(state)
+    return state
+
+
+def _read_outcomes(saved: Record) -> Outcomes:
+    ((kind, packed),) = saved.items()
+    if kind == "edges":
+        return Buckets(np.array(packed, float))
+    given: Any = unpack_label(packed)
+    container = {"labels": list, "variables": dict}[kind]
+    return outcomes_of(container(given))
+
+
+def _read_pricer(saved: Record, maker: Maker, outcomes: Outcomes) -> Pricer:
+    base = _shares(saved["base"], outcomes)
+    sold = _vector(saved["sold"], "shares sold", outcomes)
+    _require(base.max() > -math.inf, "shares")
+    pricer = pricer_at(maker, scale(saved["liquidity"], "liquidity"), base + sold)
+    pricer.base[:] = base
+    pricer.sold[:] = sold
+    pricer.residue[:] = _vector(saved["residue"], "residue", outcomes)
+    restart(pricer)
+    return pricer
+
+
+def _read_stake(saved: Record, outcomes: Outcomes) -> Stake:
+    return Stake(
+        unpack_label(saved["provider"]),
+        bool(saved["is_opening"]),
+        positive(saved["liquidity"], "A stake", zero=True),
+        float(_finite(saved["fees"])),
+        _vector(saved["returned"], "returns", outcomes),
+    )
+
+
+def _read_era(saved: Record, current: Outcomes) -> Era:
+    outcomes = _read_outcomes(saved["outcomes"]) if "outcomes" in saved else current
+    shares = _shares(saved["shares"], outcomes)
+    return Era(int(saved["trades"]), outcomes, shares, scale(saved["liquidity"], "liquidity"))
+
+
+def _restore_accounts(state: MarketState, saved: Record) -> None:
+    accounts, book = state.accounts, state.book
+    for packed, deposit in zip(saved["traders"], saved["deposits"], strict=True):
+        trader = unpack_label(packed)
+        _require(trader not in accounts.numbers, "traders")
+        accounts.enrol(trader, None if deposit is None else positive(deposit, "cash", zero=True))
+    count = len(accounts.numbers)
+    book.cash[:count] = _finite(saved["cash"]).reshape(count)
+    book.positions[:count] = _finite(saved["positions"]).reshape(count, state.outcomes.width)
+    book.shortest[:] = book.positions.min(1)
+
+
+def _restore_events(state: MarketState, saved: list[Any]) -> None:
+    journal = state.journal
+    for packed in saved:
+        security: Any = unpack_label(packed)
+        event, condition = security
+        _require(event, "events")
+        _require_event(state.outcomes, event)
+        if condition:
+            _require_event(state.outcomes, condition)
+        _require(security not in journal.events, "events")
+        journal.events[security] = journal.number(security)
+
+
+def _require_event(outcomes: Outcomes, event: Event) -> None:
+    """Its spans must be pairs of rising positions among the outcomes."""
+    spans = outcomes.spans(event)
+    outcomes.name(event)  # raises if the event is misshapen
+    is_rising = (np.diff(spans, prepend=-1, append=outcomes.width + 1) > 0).all()
+    _require(spans.ndim == 1 and is_rising and len(spans) % 2 == 0, "events")
+
+
+def _restore_entries(state: MarketState, saved: Record) -> None:
+    journal, book = state.journal, state.book
+    columns = [_finite(saved["entries"][name]) for name in ENTRY_COLUMNS]
+    trade, account, outcome, shares, _, _, order = columns
+    _require(_are_whole(np.diff(trade, prepend=-1), 0, 1) and (trade >= 0).all(), "trades")
+    _require(_are_whole(account, 0, len(state.accounts.numbers) - 1), "accounts")
+    _require(_are_whole(order, LIQUIDITY, len(_unpacked(saved["orders"]["shares"]))), "orders")
+    book.entries = np.ascontiguousarray(np.stack(columns, 1), float)
+    book.entry_count = len(trade)
+    book.trade_count = int(trade[-1]) + 1 if len(trade) else 0
+
+    era_starts = [era.trades for era in journal.eras]
+    era_lengths = np.diff([0, *era_starts, book.trade_count])
+    _require(era_starts and _are_whole(era_lengths, 0, math.inf), "eras")
+    last_event = FIRST_EVENT + 1 - len(journal.events)
+    for era, rows in journal.by_era(book.entries):
+        _require(era.outcomes.width <= state.outcomes.width, "outcomes")
+        _require(_are_whole(rows[:, OUTCOME], last_event, era.outcomes.width - 1), "outcomes")
+    # An entry that names no outcome is a payment alone.
+    _require(((outcome != BUNDLE) | (order == LIQUIDITY) | (shares == 0)).all(), "outcomes")
+
+
+def _restore_orders(state: MarketState, saved: Record) -> None:
+    stated = {name: _finite(saved[name]) for name in STATED}
+    limits, remaining = stated["limits"], stated["remaining"]
+    _require(_are_whole(stated["accounts"], 0, len(state.accounts.numbers) - 1), "orders")
+    _require(_are_whole(stated["outcomes"], 0, state.outcomes.width - 1), "orders")
+    _require(_are_whole(stated["is_resting"], 0, 0 if state.is_settled else 1), "orders")
+    _require(((limits > 0) & (limits < 1)).all(), "orders")
+    _require(((remaining >= 0) & (remaining <= np.abs(stated["shares"]))).all(), "orders")
+    _require(remaining[stated["is_resting"] != 0].all(), "orders")
+    requeue_from(state.book, stated)
+
+
+def _require_balance(state: MarketState) -> None:
+    book, is_live, entries = state.book, state.is_live, state.journal.entries()
+    paid = entries[:, PAID]
+    turnover = state.pricer.liquidity + np.abs(entries[:, SHARES]).sum() + np.abs(paid).sum()
+    slack = _BALANCE_TOLERANCE * turnover
+
+    # The stakes make up the liquidity, and the maker holds what the accounts have lost.
+    owned = sum(stake.liquidity for stake in state.stakes)
+    _require(math.isclose(owned, state.liquidity) and state.stakes[0].is_opening, "stakes")
+    _require(abs((book.cash - book.deposits).sum() + state.cash) <= slack, "payments")
+
+    # Each budget holds in every outcome, whichever resting orders are filled.
+    pledged = book.bid_stakes[:, None] + book.pledges[:, is_live] if book.orders.count else 0.0
+    least = (book.positions[:, is_live] - pledged).min(1)
+    _require((book.cash + book.credit + least >= -slack).all(), "budgets")
+    if state.is_settled:
+        return
+
+    # Cash follows from the entries, and the accounts hold the shares that the maker sold.
+    spent = np.bincount(entries[:, ACCOUNT].astype(np.int64), paid, len(book.cash))
+    _require((np.abs(book.deposits - spent - book.cash) <= slack).all(), "payments")
+    _require((np.abs(book.positions.sum(0) - state.outstanding) <= slack).all(), "shares")
+    _require(not state.pricer.never_short or (state.shares >= -slack).all(), "shares")
+
+    # The worst case is what the maker has lost so far, plus what it still can.
+    reserves = exposures(state.maker, state.pricer) * bool(state.liquidity)
+    worst = state.outstanding - (state.cash - book.maker.fees) + reserves
+    _require((np.abs(worst - state.worst_cases)[is_live] <= slack).all(), "costs")
+
+
+def _vector(saved: Any, what: str, outcomes: Outcomes) -> Array:
+    return per_outcome(_unpacked(saved), what, outcomes)
+
+
+def _shares(saved: Any, outcomes: Outcomes) -> Array:
+    """A vector q, in which minus infinity marks a retired outcome."""
+    return per_outcome(_unpacked(saved), "shares", outcomes, may_retire=True)
 
 
 def _unpacked(saved: Any) -> Array:
@@ -244,3 +319,53 @@ def _are_whole(numbers: Array, least: float, most: float) -> bool:
 def _require(holds: Any, what: str) -> None:
     if not holds:
         raise MarketmixError(f"its books do not balance: the {what} in its ledger are wrong.")
+
+
+def _format_1_as_3(saved: Record) -> Record:
+    """A record of format 1, in format 3 and not yet settled.
+
+    Format 1 stored no balances, so they are summed from its ledger. It had no events, resting
+    orders or named providers.
+    """
+    entries, width, liquidity = saved["entries"], len(saved["outcomes"]), saved["liquidity"]
+    account, outcome = (np.array(entries[name], np.int64) for name in ("account", "outcome"))
+    shares, cost, paid = (np.array(entries[name], float) for name in ("shares", "cost", "paid"))
+    if (outcome < 0).any() or (account < 0).any():
+        raise MarketmixError("its books do not balance: its ledger names what it does not have.")
+
+    positions = np.zeros((len(saved["traders"]), width))
+    np.add.at(positions, (account, outcome), shares)
+    sold = positions.sum(0)
+    cash = np.array([deposit or 0.0 for deposit in saved["deposits"]], float)
+    np.subtract.at(cash, account, paid)
+
+    base = np.array(saved["base_shares"], float)
+    era = {"trades": 0, "shares": base, "liquidity": liquidity}
+    if saved["liquidity_changed"] or (base != np.array(saved["opening_shares"], float)).any():
+        # The file does not say when the maker changed, so its price history starts now.
+        trades = entries["trade"][-1] + 1 if entries["trade"] else 0
+        era = {"trades": trades, "shares": base + sold, "liquidity": liquidity}
+
+    stake = {
+        "provider": None,
+        "is_opening": True,
+        "liquidity": liquidity,
+        "fees": 0.0,
+        "returned": -np.array(saved["worst_case_losses"], float),
+    }
+    return saved | {
+        "outcomes": {"labels": saved["outcomes"]},
+        "base": base,
+        "sold": sold,
+        "residue": np.zeros(width),
+        "maker": {"takings": paid.sum(), "residue": 0.0, "fees": (paid - cost).sum()},
+        "stakes": [stake],
+        "cash": cash,
+        "positions": positions.ravel(),
+        "orders": {name: [] for name in STATED},
+        "events": [],
+        "entries": entries | {"order": np.zeros(len(account))},
+        "eras": [era],
+        "settled": False,
+        "payout": None,
+    }

@@ -10,8 +10,7 @@ from marketmix._arrays import Floats
 from marketmix._compiled import unchecked
 from marketmix._convex.pricer import refresh
 from marketmix._locking import Synchronised
-from marketmix._markets.entries import Entries, Era
-from marketmix._markets.ledger import Ledger
+from marketmix._markets.ledger import Era, Journal, Ledger
 from marketmix._markets.outcomes import Outcomes
 from marketmix._read_only import ReadOnly
 from marketmix._report.plots import captions, simulations
@@ -93,11 +92,11 @@ class Trace(ReadOnly, Result):
         return [f"One market made by {self.maker}, over {turns}.", *self.ledger._sections()]
 
 
-class _Record(Synchronised):
-    """What a ledger needs of a simulated market."""
+class _SimulatedMarket(Synchronised):
+    """Owns a simulated market's journal, as a `Market` owns its own, for a `Ledger` to read."""
 
-    def __init__(self, entries: Entries, traders: tuple[Hashable, ...]) -> None:
-        self._entries, self._traders = entries, traders
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
 
 
 def trace_of(scenario: Scenario, world: World, setting: Setting, market: int) -> Trace:
@@ -116,16 +115,17 @@ def _played(scenario: Scenario, world: World, setting: Setting, market: int, roo
     state, outcomes = set_up(scenario, world, setting), world.space.outcomes
     require_room("turns × traders × outcomes", scenario.turns, len(state.deposits), len(outcomes))
     book, path = state.open_market.book, []
-    entries = Entries(book, Era(0, Outcomes(outcomes), state.opening, book.pricer.liquidity))
+    opening = Era(0, Outcomes(outcomes), state.opening, book.pricer.liquidity)
+    journal = Journal(book, _names(scenario, world), opening)
     book.keeps_entries = False  # a compiled trader cannot stop to make room, and would trade less
     for _ in _turns(state, market):
         if book.entry_count > len(book.entries):
             return _played(scenario, world, setting, market, 2 * book.entry_count)
-        entries.make_room(room)
+        journal.make_room(room)
         refresh(book.pricer)
         path.append((book.pricer.prices.copy(), state.news.truth.copy()))
     prices, truth = np.array(path).swapaxes(0, 1)
-    ledger = Ledger(_Record(entries, _names(scenario, world)))
+    ledger = Ledger(_SimulatedMarket(journal))
     return Trace(repr(setting.maker), outcomes, prices, truth, ledger)
 
 

@@ -1,7 +1,5 @@
 """A learner is a market with a security for each expert: q = v/η, at liquidity 1/η."""
 
-from typing import Any
-
 import numpy as np
 
 from marketmix._arrays import Floats
@@ -32,8 +30,8 @@ class LearnersMarket(Market):
     _slices: int
     _regret: Floats | None  # of all the slices; None if the learner's bound was not on just that
 
-    def _require_tradable(self, is_live: Any) -> None:
-        """It follows its learner, even where an infinite loss leaves the maker no liquidity."""
+    # It follows its learner, even where an infinite loss leaves the maker no liquidity.
+    _requires_curvature = False
 
     def _holds_only_history(self) -> bool:
         """Whether the shares sold are still the learner's regret."""

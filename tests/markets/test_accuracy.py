@@ -190,9 +190,9 @@ def test_a_tiny_cost_after_a_long_climb_keeps_nine_digits():
 
 def test_constant_time_lmsr_trades_match_the_general_form(monkeypatch):
     fast = mm.Market(5, liquidity=3)
-    monkeypatch.setattr(type(fast._pricer.potential), "shortcuts", None)
+    monkeypatch.setattr(type(fast._book.pricer.potential), "shortcuts", None)
     general = mm.Market(5, liquidity=3)
-    assert (type(general._pricer), type(fast._pricer) is Pricer) == (Pricer, False)
+    assert (type(general._book.pricer), type(fast._book.pricer) is Pricer) == (Pricer, False)
     random = np.random.default_rng(0)
     for _ in range(500):
         outcome, size = int(random.integers(5)), 10 ** random.uniform(-9, 2.5)

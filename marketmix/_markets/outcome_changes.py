@@ -1,0 +1,113 @@
+"""Retiring and splitting the outcomes of an open market."""
+
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from marketmix._arrays import Array, Floats, Integers
+from marketmix._books.placing import fill_crossed, requeue_from
+from marketmix._books.posting import withdraw
+from marketmix._books.queues import STATED
+from marketmix._contracts.amounts import distribution
+from marketmix._contracts.labels import labels
+from marketmix._convex.pricer import Pricer, bundle_cost, restart
+from marketmix._errors import MarketmixError
+from marketmix._markets import execution, funding
+from marketmix._markets.opening import entropy_only, pricer_at, require_curved, require_prices
+from marketmix._markets.outcomes import Outcomes
+from marketmix._markets.state import MarketState
+
+
+def retire(state: MarketState, outcome: Any, requires_curvature: bool) -> float:
+    """Set q to minus infinity on an outcome or event. Returns the change in C(q)."""
+    state.require_open()
+    entropy_only(state.maker, "retired outcomes")
+    is_retired = state.outcomes.mask(state.outcomes.event(outcome))
+    stays_live = state.is_live & ~is_retired
+    if not stays_live.any():
+        raise MarketmixError("Some outcome must be able to win. To call it off, use void().")
+    if requires_curvature:
+        require_curved(state.maker, stays_live)
+    change = bundle_cost(state.pricer, np.where(is_retired, -math.inf, 0.0))
+    with state.transaction():
+        reserves_before = np.where(is_retired, 0.0, state.unit_reserves)
+        _cancel_orders(state, is_retired)
+        state.pricer.base[is_retired] = -math.inf
+        restart(state.pricer)
+        funding.adjust_stakes(state, reserves_before)
+        _fill_crossed_orders(state)
+    return change
+
+
+def split(state: MarketState, outcome: Any, parts: Any) -> None:
+    """Divide an outcome. One part takes its place in the list, and the others go at the end."""
+    state.require_open()
+    entropy, old = entropy_only(state.maker, "new outcomes"), state.outcomes
+    if type(old) is not Outcomes:
+        raise MarketmixError("Only an outcome in a plain list can be split.")
+    at = old.encode(outcome)
+    execution.require_live(state, execution.Request(at, None, outcome, None))
+    if not hasattr(parts, "keys") or len(parts) < 2:
+        raise MarketmixError(
+            f"Map two or more labels to their shares of 1, not {reprlib.repr(parts)}."
+        )
+    first, *added = sorted(dict(parts), key=lambda label: label != outcome)  # its own label first
+    new = Outcomes(labels("outcomes", [*old.labels[:at], first, *old.labels[at + 1 :], *added]))
+    sources = np.append(np.arange(old.width), np.full(len(added), at))  # each one's old position
+    is_part = sources == at
+
+    prices, liquidity = state.prices[sources], state.pricer.liquidity
+    prices[is_part] *= distribution(parts, "shares of the price", Outcomes((first, *added)))
+    # Prices do not determine q where one is 0, so q moves by the change in the gradient.
+    with np.errstate(all="ignore"):
+        change = entropy.gradient(prices) - entropy.gradient(state.prices)[sources]
+    if not np.isfinite(change[is_part]).all():
+        raise MarketmixError(
+            f"A part of {outcome!r} would have price 0, so the maker could lose without limit."
+        )
+    change[~np.isfinite(change)] = 0.0
+    shares: Floats = funding.centred_shares(state)[sources] + liquidity * change
+    pricer = pricer_at(entropy, liquidity, shares.copy())
+    require_prices(entropy, new, pricer, prices)
+
+    with state.transaction():
+        reserves_before = state.unit_reserves[sources]
+        _cancel_orders(state, np.arange(old.width) == at)
+        _widen(state, new, pricer, sources)
+        funding.set_shares(state, shares, liquidity)
+        state.journal.begin(state.current_era())
+        funding.adjust_stakes(state, reserves_before)
+        _fill_crossed_orders(state)
+
+
+def _cancel_orders(state: MarketState, is_chosen: Array) -> None:
+    """Cancel the resting orders on a mask of outcomes."""
+    orders = state.book.orders
+    for order in np.flatnonzero(orders.is_resting & is_chosen[orders.outcomes]).tolist():
+        withdraw(state.book, order)
+
+
+def _fill_crossed_orders(state: MarketState) -> None:
+    """Fill the resting orders that the new prices have reached."""
+    book = state.book
+    if book.orders.count and not book.is_closed:
+        state.journal.make_room(book.orders.count + 2)
+        fill_crossed(book)
+
+
+def _widen(state: MarketState, outcomes: Outcomes, pricer: Pricer, sources: Integers) -> None:
+    """Move to more outcomes. Each takes the holdings of the old one that `sources` names."""
+    book = state.book
+    pricer.sold[:] = book.pricer.sold[sources]
+    pricer.residue[:] = book.pricer.residue[sources]
+    positions = book.positions[:, sources]
+    orders = {name: getattr(book.orders, name)[1 : book.orders.placed + 1] for name in STATED}
+    book.fit_to(pricer)
+    book.positions[:] = positions
+    requeue_from(book, orders)
+    state.outcomes = outcomes
+    state.worst_cases = state.worst_cases[sources]
+    state.opening_shares = state.opening_shares[sources]
+    state.stakes = tuple(stake._replace(returned=stake.returned[sources]) for stake in state.stakes)
