@@ -5,8 +5,16 @@ import math
 import numpy as np
 
 from marketmix._books.book import BUNDLE, Book
-from marketmix._books.crossing import before_fee, cost_with_fills, visit_fills
-from marketmix._books.posting import NEGLIGIBLE, credited, hand_in_sets, post_request, spare
+from marketmix._books.posting import (
+    NEGLIGIBLE,
+    before_fee,
+    cost_with_fills,
+    credited,
+    hand_in_sets,
+    least_worth,
+    post_request,
+    visit_fills,
+)
 from marketmix._books.queues import NO_ORDER
 from marketmix._compiled import kernel, window
 from marketmix._convex.bundle import hold_outcome, resize, spread
@@ -127,7 +135,7 @@ def complete(
         return TOO_LARGE, paid
     staked = book.bid_stakes[account] + book.offer_stakes[account]
     if cash + shortest - staked + book.credit[account] < 0:
-        least, shortest = spare(book, account, cash)
+        least, shortest = least_worth(book, account, cash)
         if -least > min(_CLEARING_TOLERANCE * max(abs(paid), staked), slack):
             return OVER_BUDGET, paid
         if cash + shortest < 0:

@@ -57,7 +57,7 @@ def kelly_bet(
     # The slope if prices move as the LMSR's do, which is close enough to start from.
     slope = total * price * (1 - price) * (1 + stake / pricer.liquidity)
     guess = affordable = 0.0
-    low, high = _ruinous(wealth, outcome, price)
+    low, high = _ruinous_trades(wealth, outcome, price)
     for step in range(MOST_STEPS):
         previous, previous_excess = guess, excess
         guess, low, high = next_guess(guess, excess, slope, low, high, step)
@@ -103,7 +103,7 @@ def _is_written_off(pricer: Pricer, belief: Vector, outcome: int) -> bool:
 
 
 @kernel(inline=True)
-def _ruinous(wealth: Vector, outcome: int, price: float) -> tuple[float, float]:
+def _ruinous_trades(wealth: Vector, outcome: int, price: float) -> tuple[float, float]:
     """The sale and the purchase that would cost all of some outcome's wealth at a fixed price."""
     spare = math.inf
     for index in range(len(wealth)):

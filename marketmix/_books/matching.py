@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from marketmix._arrays import Integers, Vector
-from marketmix._books.queues import BIDS, NO_ORDER, OFFERS, Queues, behind
+from marketmix._books.queues import BIDS, NO_ORDER, OFFERS, Queues, next_in_queue
 from marketmix._compiled import Struct, kernel
 from marketmix._convex.pricer import Pricer, markup, refresh, restart
 from marketmix._convex.roots import MOST_STEPS, next_guess, secant
@@ -38,7 +38,7 @@ _MOST_PASSES = 10_000  # besides those that finish an order
 
 
 class Matcher(Struct):
-    """A trial, which changes neither the orders nor the maker."""
+    """Works out the fills on a copy of the maker, and changes neither it nor the orders."""
 
     orders: Queues
     pricer: Pricer
@@ -105,7 +105,8 @@ class Matcher(Struct):
             for nth in range(orders.listed_count):
                 outcome = orders.listed[nth]
                 alone = _move_alone(self, outcome, 1.0) or _move_alone(self, outcome, -1.0)
-                self.has_moved[outcome], moved = alone > 0, max(moved, alone)
+                self.has_moved[outcome] = alone > 0
+                moved = max(moved, alone)
             if orders.listed_count > 1:
                 moved = max(max(moved, _move_together(self, 1.0)), _move_together(self, -1.0))
             size = max(largest(trial.sold), -smallest(trial.sold))
@@ -135,7 +136,7 @@ def _start(matcher: Matcher, bundle: Vector, incoming: int) -> None:
     for index in range(len(bundle)):
         trial.base[index] = matcher.origin[index] = pricer.point[index] * pricer.liquidity + sets
         trial.sold[index], matcher.is_moving[index] = bundle[index], False
-    _route(matcher)
+    _add_complete_sets(matcher)
     restart(trial)
     for nth in range(2 * orders.listed_count):
         queue = 2 * orders.listed[nth // 2] + nth % 2
@@ -175,7 +176,7 @@ def _take(matcher: Matcher, queue: int, shares: float) -> None:
         matcher.taken[queue] = left if left > dust else 0.0
     elif shares >= _unfilled(matcher, queue) - dust:
         orders.previous[order], matcher.finished[queue] = matcher.finished[queue], order
-        matcher.current[queue], matcher.taken[queue] = behind(orders, order), 0.0
+        matcher.current[queue], matcher.taken[queue] = next_in_queue(orders, order), 0.0
     else:
         matcher.taken[queue] += shares
 
@@ -202,7 +203,7 @@ def _next_step(matcher: Matcher, outcome: int, sign: float) -> tuple[int, float,
 
 
 @kernel(inline=True)
-def _fills(queue: int, sign: float) -> bool:
+def _is_fill(queue: int, sign: float) -> bool:
     """Whether a step in this queue fills an order, and does not take a fill back."""
     return (queue % 2 == BIDS) == (sign > 0)
 
@@ -237,7 +238,7 @@ def _move_together(matcher: Matcher, sign: float) -> float:
         if shares and (matcher.has_moved[outcome] or is_held):
             matcher.moving[count] = queue
             count, total, most = count + 1, total + price, min(most, shares)
-            all_fill &= _fills(queue, sign)
+            all_fill &= _is_fill(queue, sign)
     return _advance(matcher, count, sign, total, most, all_fill) if count > 1 else 0.0
 
 
@@ -270,7 +271,7 @@ def _advance(
             break
     for nth in range(count):
         queue = matcher.moving[nth]
-        _take(matcher, queue, shares if _fills(queue, sign) else -shares)
+        _take(matcher, queue, shares if _is_fill(queue, sign) else -shares)
     return shares
 
 
@@ -283,14 +284,14 @@ def _price_after(matcher: Matcher, count: int, sign: float, shares: float) -> fl
             outcome = matcher.moving[nth] // 2
             trial.sold[outcome] += sign * shares
             trial.note_change(outcome, outcome + 1)
-        _route(matcher)
+        _add_complete_sets(matcher)
     for nth in range(count):
         total += trial.price(matcher.moving[nth] // 2)
     return total - markup(trial) if _trades_sets(matcher, count, sign) else total
 
 
 @kernel
-def _route(matcher: Matcher) -> None:
+def _add_complete_sets(matcher: Matcher) -> None:
     """For a maker that is never short, add the complete sets that make no sale negative."""
     trial = matcher.trial
     if trial.never_short:

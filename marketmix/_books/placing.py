@@ -5,11 +5,10 @@ from collections.abc import Mapping
 
 from marketmix._arrays import Array
 from marketmix._books.book import BUNDLE, Book
-from marketmix._books.crossing import cost_with_fills, filled_of
 from marketmix._books.fill import CLOSED, FILLED, OVER_BUDGET, complete, payment, rounding_margin
 from marketmix._books.matching import PRICE_TOLERANCE, best_prices
-from marketmix._books.posting import NEGLIGIBLE, rest, spare
-from marketmix._books.queues import BIDS, NO_ORDER, describe
+from marketmix._books.posting import NEGLIGIBLE, cost_with_fills, least_worth, rest, shares_filled
+from marketmix._books.queues import BIDS, NO_ORDER, write_order
 from marketmix._compiled import kernel
 from marketmix._convex.bundle import hold_outcome, resize
 from marketmix._convex.pricer import markup
@@ -26,12 +25,12 @@ def place_order(
     if book.is_closed:
         return CLOSED, 0.0, 0.0
     orders, request, traded, cost = book.orders, book.request, 0.0, 0.0
-    describe(orders, order, account, outcome, shares, limit, book.fee)
+    write_order(orders, order, account, outcome, shares, limit, book.fee)
     if rests and not _is_covered(book, order):
         return OVER_BUDGET, 0.0, 0.0
     if _may_trade(book, order):
         book.matcher.match(book.pricer.nothing, order)
-        traded = math.copysign(filled_of(book, order), shares)
+        traded = math.copysign(shares_filled(book, order), shares)
     if traded:
         book.turnover = abs(traded)
         hold_outcome(request, outcome)
@@ -88,21 +87,11 @@ def _requeue(book: Book) -> None:
     orders = book.orders
     for order in range(1, orders.placed + 1):
         if orders.is_resting[order]:
-            account, outcome, left = (
-                orders.accounts[order],
-                orders.outcomes[order],
-                orders.remaining[order],
-            )
-            describe(
-                orders,
-                order,
-                account,
-                outcome,
-                orders.shares[order],
-                orders.limits[order],
-                book.fee,
-            )
-            orders.remaining[order] = left
+            account, outcome = orders.accounts[order], orders.outcomes[order]
+            shares, limit = orders.shares[order], orders.limits[order]
+            remaining = orders.remaining[order]
+            write_order(orders, order, account, outcome, shares, limit, book.fee)
+            orders.remaining[order] = remaining
             rest(book, order)
 
 
@@ -118,7 +107,7 @@ def _is_covered(book: Book, order: int) -> bool:
     # The worst that the order can do is to lose its stake wherever it loses at all.
     hold_outcome(request, orders.outcomes[order])
     resize(request, math.copysign(stake, shares))
-    least = spare(book, account, cash - stake if shares > 0 else cash)[0]
+    least = least_worth(book, account, cash - stake if shares > 0 else cash)[0]
     return -least <= NEGLIGIBLE * min(staked, book.pricer.liquidity)
 
 

@@ -1,15 +1,27 @@
-"""Writes a trade into the books: the accounts, the maker's side, the orders and the entries."""
+"""Writes a trade into the books: the taker's request, and the resting orders that it fills."""
 
 import math
 
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._books.book import BUNDLE, FIRST_EVENT, Book
+from marketmix._books.book import (
+    ACCOUNT,
+    BUNDLE,
+    COST,
+    FIRST_EVENT,
+    ORDER,
+    OUTCOME,
+    PAID,
+    SHARES,
+    TRADE,
+    Book,
+)
 from marketmix._books.queues import NO_ORDER, dequeue, enqueue
 from marketmix._compiled import kernel, window
 from marketmix._convex.bundle import spread
-from marketmix._convex.pricer import Pricer, add_exactly, restart
+from marketmix._convex.pricer import Pricer, add_exactly, cost_with_sets, restart
+from marketmix._convex.vectors import smallest
 
 # A trade may gain this part of the liquidity from rounding. Anything more goes against the trader.
 NEGLIGIBLE = 1e-11
@@ -71,8 +83,8 @@ def record(
 ) -> None:
     if book.entry_count < len(book.entries):
         entry = book.entries[book.entry_count]
-        entry[0], entry[1], entry[2], entry[3] = book.trade_count, account, security, shares
-        entry[4], entry[5], entry[6] = cost, paid, order
+        entry[TRADE], entry[ACCOUNT], entry[OUTCOME] = book.trade_count, account, security
+        entry[SHARES], entry[COST], entry[PAID], entry[ORDER] = shares, cost, paid, order
     book.entry_count += 1
 
 
@@ -87,10 +99,11 @@ def hand_in_sets(pricer: Pricer, sets: float) -> None:
 
 
 @kernel
-def spare(book: Book, account: int, cash: float) -> tuple[float, float]:
-    """After the request, with this cash: the least that an account is worth, and its shortest.
+def least_worth(book: Book, account: int, cash: float) -> tuple[float, float]:
+    """The least that an account could be worth after the request, and its smallest position.
 
-    Its worth is in the outcome that is worst for it, if just the wrong orders of its own fill.
+    `cash` is its balance after paying. The least is over the live outcomes, and supposes that those
+    of its resting orders that lose in each are filled.
     """
     legs, position = spread(book.request, book.legs), book.positions[account]
     slack, least, shortest = NEGLIGIBLE * book.pricer.liquidity, math.inf, math.inf
@@ -165,3 +178,91 @@ def pay_out(book: Book, payout: Vector) -> None:
         book.cash[account], book.shortest[account] = max(cash, 0.0 - book.credit[account]), 0.0
         collect(book, -sets, -sets)
         collect(book, -worth, -worth)
+
+
+@kernel(inline=True)
+def before_fee(paid: float, fee: float) -> float:
+    return paid * (1 - fee) if paid > 0 else paid / (1 - fee)
+
+
+@kernel(inline=True)
+def sets_handed_in(least_own: float, least_net: float) -> float:
+    """How many complete sets a trade hands in to a maker that is never short.
+
+    They are the taker's own, and as many as cover the largest net sale. The arguments are the
+    fewest shares of any outcome in the taker's bundle, and in that bundle with the orders' fills.
+    """
+    return max(least_own, 0.0) - least_net
+
+
+@kernel
+def shares_filled(book: Book, order: int) -> float:
+    """How many shares of the incoming order the matcher filled."""
+    matcher, queue = book.matcher, book.orders.queues[order]
+    is_partial = matcher.current[queue] == order
+    return float(matcher.taken[queue] if is_partial else book.orders.remaining[order])
+
+
+@kernel
+def cost_with_fills(book: Book, alone: float) -> float:
+    """What the request costs once the orders pay their part; `alone` if none is filled."""
+    pricer = book.pricer
+    least_own = smallest(spread(book.request, book.net))
+    orders_pay = visit_fills(book, False)
+    if book.fill_count == 0 and not math.isnan(alone):
+        return alone
+    book.sets = sets_handed_in(least_own, smallest(book.net)) if pricer.never_short else 0.0
+    return cost_with_sets(pricer, book.net, book.sets) - orders_pay
+
+
+@kernel
+def visit_fills(book: Book, posts: bool) -> float:
+    """Post the resting orders' fills, or else add them to `net`. Returns their cost."""
+    orders, matcher, total = book.orders, book.matcher, 0.0
+    book.fill_count = 0
+    for nth in range(2 * orders.listed_count):
+        queue = 2 * orders.listed[nth // 2] + nth % 2
+        # The fills are linked from last to first, and a ledger reads better the other way.
+        order, first = matcher.finished[queue], NO_ORDER
+        while order != NO_ORDER:
+            if order != matcher.incoming:
+                first = order
+            order = orders.previous[order]
+        while first != NO_ORDER and first != matcher.current[queue]:
+            following = orders.left[first]
+            total += _visit_fill(book, first, orders.remaining[first], posts)
+            first = following
+        if matcher.taken[queue] and matcher.current[queue] != matcher.incoming:
+            total += _visit_fill(book, matcher.current[queue], matcher.taken[queue], posts)
+    return total
+
+
+@kernel
+def _visit_fill(book: Book, order: int, filled: float, posts: bool) -> float:
+    """Post one order's fill, or else add it to `net`. Returns its cost before fees."""
+    orders, slack = book.orders, NEGLIGIBLE * book.pricer.liquidity
+    account, outcome = orders.accounts[order], orders.outcomes[order]
+    shares = math.copysign(filled, orders.shares[order])
+    paid = shares * orders.limits[order]
+    cost = before_fee(paid, book.fee)
+    book.fill_count += 1
+    if not posts:
+        book.net[outcome] += shares
+        book.turnover += filled
+        return cost
+    if filled == orders.remaining[order]:
+        withdraw(book, order)
+    else:
+        pledge(book, order, -filled)
+    orders.remaining[order] -= filled
+    post(book, account, outcome, outcome + 1, shares)
+    position, cash = book.positions[account], credited(book.cash[account], -paid, slack)
+    book.shortest[account] = min(book.shortest[account], position[outcome])
+    if cash + book.shortest[account] + book.credit[account] < 0:
+        book.shortest[account] = smallest(position)
+        if 0 < -(cash + book.shortest[account]) <= slack:  # the order was covered but for rounding
+            cash = 0.0 - book.shortest[account]
+    book.cash[account] = cash
+    collect(book, cost, paid)
+    record(book, account, outcome, shares, cost, paid, order)
+    return cost

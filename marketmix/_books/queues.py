@@ -18,9 +18,9 @@ _DERIVED = ("queues", "prices", "times", "left", "right", "parents", "previous")
 
 
 class Queues(Struct):
-    """With two outcomes, a bid for the second is queued as an offer of the first, and so on."""
+    """Every order that has been placed, and a queue of bids and one of offers for each outcome."""
 
-    is_folded: bool
+    is_folded: bool  # with two outcomes, a bid for the second is queued as an offer of the first
     count: int  # how many orders rest
     clock: int
     placed: int  # the highest number in use
@@ -61,7 +61,7 @@ class Queues(Struct):
 
 
 @kernel
-def describe(
+def write_order(
     orders: Queues, order: int, account: int, outcome: int, shares: float, limit: float, fee: float
 ) -> None:
     """Fill in an order that is not resting, and note that its outcome has orders."""
@@ -102,7 +102,7 @@ def dequeue(orders: Queues, order: int) -> None:
 
 
 @kernel
-def behind(orders: Queues, order: int) -> int:
+def next_in_queue(orders: Queues, order: int) -> int:
     """The next order in the queue, given that this one was reached from its head."""
     if orders.right[order] != NO_ORDER:
         orders.left[order] = _merge(orders, orders.left[order], orders.right[order], order)

@@ -4,8 +4,7 @@ import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix
 from marketmix._books.book import LIQUIDITY, ORDER, OUTCOME, SHARES, TRADE
-from marketmix._books.crossing import sets_handed_in
-from marketmix._books.posting import hand_in_sets
+from marketmix._books.posting import hand_in_sets, sets_handed_in
 from marketmix._books.queues import NO_ORDER
 from marketmix._compiled import kernel
 from marketmix._compiled.stretches import stretches
