@@ -85,7 +85,7 @@ def play(runs: Runs, steps: int) -> None:
 
 
 @kernel(inline=True)
-def _attendance(runs: Runs, market: int) -> tuple[int, int]:
+def _claims_of(runs: Runs, market: int) -> tuple[int, int]:
     """Where a market's claims start, and how many traders it has."""
     first, last = runs.offsets[market], runs.offsets[market + 1]
     return first + market * runs.always_present, last - first + runs.always_present
@@ -102,7 +102,7 @@ def _account(runs: Runs, market: int, nth: int) -> int:
 @kernel
 def _open(runs: Runs, market: int) -> None:
     open_market, book = runs.open_market, runs.open_market.book
-    runs.trading, runs.turn, runs.present = market, 0, _attendance(runs, market)[1]
+    runs.trading, runs.turn, runs.present = market, 0, _claims_of(runs, market)[1]
     runs.market_seed = scramble(runs.seeds[runs.run] + market)
     open_market.evidence = open_market.volume = open_market.slippage = 0.0
     book.maker.takings = book.maker.residue = book.maker.fees = 0.0
@@ -136,9 +136,9 @@ def _take_turn(runs: Runs) -> None:
     strategy, truth = runs.strategies[queue[place]], runs.news.truth
     progress = (runs.turn + 1) / (runs.turns * present)
     if is_due(runs.news, progress):
-        _break_news(runs, progress)
+        _apply_news(runs, progress)
     if strategy.signals and runs.truth_stride:  # a table's only truth is its outcome
-        _inform(strategy, truth)
+        _draw_signals(strategy, truth)
     if strategy.sees_truth and runs.truth_stride:
         for index in range(len(truth)):
             strategy.belief[index] = truth[index]
@@ -147,7 +147,7 @@ def _take_turn(runs: Runs) -> None:
     open_market.evidence += strategy.signals
     runs.turn += 1
     if not math.isnan(runs.recovered_error):
-        _await_recovery(runs)
+        _track_recovery(runs)
     if place + 1 == present:
         stages = runs.squared_errors.shape[1]
         stage = passes * stages // runs.turns
@@ -158,7 +158,7 @@ def _take_turn(runs: Runs) -> None:
 
 
 @kernel
-def _break_news(runs: Runs, progress: float) -> None:
+def _apply_news(runs: Runs, progress: float) -> None:
     open_market, news, sold = runs.open_market, runs.news, runs.open_market.book.pricer.sold
     before = math.sqrt(_squared_error(open_market, news.truth)) if news.shocks else 0.0
     runs.revaluation -= dot(news.truth, sold)
@@ -171,7 +171,7 @@ def _break_news(runs: Runs, progress: float) -> None:
 
 
 @kernel
-def _await_recovery(runs: Runs) -> None:
+def _track_recovery(runs: Runs) -> None:
     tally = runs.tallies[runs.run]
     tally[_WAITING] += 1 / runs.present
     if _squared_error(runs.open_market, runs.news.truth) <= runs.recovered_error**2:
@@ -180,7 +180,7 @@ def _await_recovery(runs: Runs) -> None:
 
 
 @kernel(inline=True)
-def _inform(strategy: Strategy, truth: Vector) -> None:
+def _draw_signals(strategy: Strategy, truth: Vector) -> None:
     """Draw private signals from the truth, and update a Dirichlet belief on them."""
     signal, belief, signals = strategy.signal, strategy.belief, strategy.signals
     for index in range(len(signal)):
@@ -211,7 +211,7 @@ def _squared_error(open_market: OpenMarket, truth: Vector) -> float:
 def _close(runs: Runs, winner: int) -> None:
     """Free the cash that each trader has whatever happens. The rest waits for the outcome."""
     open_market, book = runs.open_market, runs.open_market.book
-    first = _attendance(runs, runs.trading)[0]
+    first = _claims_of(runs, runs.trading)[0]
     withdraw_all(book)
     for nth in range(runs.present):
         account = _account(runs, runs.trading, nth)
@@ -235,7 +235,7 @@ def _close(runs: Runs, winner: int) -> None:
 
 @kernel
 def _pay_claims(runs: Runs, market: int) -> None:
-    first, present = _attendance(runs, market)
+    first, present = _claims_of(runs, market)
     for nth in range(present):
         runs.open_market.book.cash[_account(runs, market, nth)] += runs.claims[first + nth]
 

@@ -13,10 +13,16 @@ from marketmix._report.plots.canvas import Axes
 from marketmix._report.result import Result
 from marketmix._report.sections import Chart, Section
 from marketmix._simulation import summary
-from marketmix._simulation.measures import MEASURES, MakerResult, estimate
-from marketmix._simulation.playing import settings_of
+from marketmix._simulation.measures import (
+    MEASURES,
+    MakerResult,
+    Sweep,
+    break_even_fee,
+    estimate,
+    expected_profit,
+)
+from marketmix._simulation.runs import settings_of
 from marketmix._simulation.scenario import Scenario, whole
-from marketmix._simulation.sweep import Sweep, break_even_fee, expected_profit
 from marketmix._simulation.trace import Trace, trace_of
 from marketmix._simulation.world import World
 
@@ -148,7 +154,7 @@ class Simulation(Result):
 
     def to_json(self) -> dict[str, Any]:
         scenario, world, cheapest = self.scenario, self._world, self.cheapest
-        results = [self._row(result) | self._gains(result) for result in self.results]
+        results = [self._row(result) | self._trader_profits(result) for result in self.results]
         return {
             "title": scenario.title,
             "runs": len(world.seeds),
@@ -192,7 +198,7 @@ class Simulation(Result):
                 row[name], row[f"{name}_se"] = estimate(getattr(result, name))
         return row
 
-    def _gains(self, result: MakerResult) -> dict[str, Any]:
+    def _trader_profits(self, result: MakerResult) -> dict[str, Any]:
         if log := self._world.log:
             by_winner = np.asarray(result.profit_by_winner).tolist()
             return {

@@ -233,17 +233,21 @@ class Scenario:
 
     def __attrs_post_init__(self) -> None:
         has_table, fields = self.forecasts is not None, attrs.fields_dict(Scenario)
-        barred = {"without forecasts": ["delay", "sequential"] * (not has_table)}
+        barred = {}  # keys that must keep their defaults, by the reason
         if has_table:
             barred["with forecasts"] = ["outcomes", "truth", "markets", "news", "trades"]
+        else:
+            barred["without forecasts"] = ["delay", "sequential"]
         if self.trades is not None:
             barred["with trades"] = ["traders", "markets", "news", "target"]
-        if not self.news:
-            barred["without news"] = ["shocks"] if self.shocks else []
+        if self.shocks and not self.news:
+            barred["without news"] = ["shocks"]
         for reason, keys in barred.items():
             for key in keys:
                 value, default = getattr(self, key), fields[key].default
-                if value is not None if default is None else value != default:
+                # A key whose default is None may hold an array, which `!=` would not compare.
+                is_given = value is not None if default is None else value != default
+                if is_given:
                     raise MarketmixError(f"{key} has no meaning {reason}.")
         if (self.subsidy is None) == (self.liquidity is None):
             raise MarketmixError("Give either a subsidy or a liquidity.")

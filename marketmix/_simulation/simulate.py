@@ -19,15 +19,15 @@ from marketmix._parallel import spread
 from marketmix._report.progress import progress
 from marketmix._simulation.loop import TALLIES
 from marketmix._simulation.measures import MakerResult
-from marketmix._simulation.playing import (
+from marketmix._simulation.results import Simulation
+from marketmix._simulation.runs import (
     STAGES,
-    Setting,
+    MakerSetting,
     count_steps,
     group_numbers,
     play_runs,
     settings_of,
 )
-from marketmix._simulation.results import Simulation
 from marketmix._simulation.scenario import UNCHANGED, Scenario, from_keys, stated_keys
 from marketmix._simulation.world import World, build_world, require_room
 
@@ -91,8 +91,8 @@ def simulate(
     keys = stated_keys(locals())
     chosen = _as_scenario(keys or "basic") if scenario is None else _as_scenario(scenario, keys)
     world, settings = build_world(chosen), settings_of(chosen)
-    results = (_play if world.log is None else _replay)(chosen, world, settings, n_jobs)
-    return Simulation(chosen, world, tuple(results))
+    measure = _play if world.log is None else _replay
+    return Simulation(chosen, world, tuple(measure(chosen, world, settings, n_jobs)))
 
 
 def _as_scenario(given: Any, keys: Mapping[str, Any] | None = None) -> Scenario:
@@ -108,7 +108,7 @@ def _as_scenario(given: Any, keys: Mapping[str, Any] | None = None) -> Scenario:
 
 
 def _play(
-    scenario: Scenario, world: World, settings: list[Setting], n_jobs: int | None
+    scenario: Scenario, world: World, settings: list[MakerSetting], n_jobs: int | None
 ) -> Iterator[MakerResult]:
     groups = group_numbers(scenario, world)
     require_room(
@@ -126,7 +126,8 @@ def _play(
     count = min(steps // _STEPS_PER_TASK + 1, _MOST_TASKS, scenario.runs)
     edges = [scenario.runs * part // count for part in range(count + 1)]
     parts = [world.part(first, last) for first, last in itertools.pairwise(edges)]
-    played = spread(play_runs, ((scenario, x, each) for each in settings for x in parts), n_jobs)
+    tasks = ((scenario, part, setting) for setting in settings for part in parts)
+    played = spread(play_runs, tasks, n_jobs)
     with progress("Simulating", count * len(settings)) as advance:
         for opening in openings:
             pieces = []
@@ -138,7 +139,7 @@ def _play(
 
 
 def _replay(
-    scenario: Scenario, world: World, settings: list[Setting], n_jobs: int | None
+    scenario: Scenario, world: World, settings: list[MakerSetting], n_jobs: int | None
 ) -> Iterator[MakerResult]:
     with progress("Replaying", len(settings)) as advance:
         for result in spread(_replay_log, ((scenario, world, x) for x in settings), n_jobs):
@@ -146,7 +147,7 @@ def _replay(
             yield result
 
 
-def _replay_log(scenario: Scenario, world: World, setting: Setting) -> MakerResult:
+def _replay_log(scenario: Scenario, world: World, setting: MakerSetting) -> MakerResult:
     """Shares are valued at the truth if there is one, and otherwise at the closing prices."""
     market, log, truth = setting.open(scenario, world), world.log, world.truths[0]
     assert log is not None
@@ -156,21 +157,25 @@ def _replay_log(scenario: Scenario, world: World, setting: Setting) -> MakerResu
             totals["trades"] += 1
             totals["volume"] += abs(fill.shares)
             totals["slippage"] += fill.cost - fill.shares * price
-    closing, by_winner = market.prices / market.prices.sum(), market.cash - market.outstanding
+    closing = market.prices / market.prices.sum()
+    by_winner = market.cash - market.outstanding
     chances = closing if np.isnan(truth).any() else truth
     totals |= {"profit": chances @ by_winner, "largest_loss": -by_winner.min(), "fees": market.fees}
     totals["loss_versus_rebalancing"] = market.fees - totals["profit"]
-    gains = {name: x.cash + x.position @ chances for name, x in market.accounts.items()}
-    tables = (
-        [*totals.values()],
-        [((closing - truth) ** 2).sum() / 2],
-        [gains.get(x, 0.0) for x in log.traders],
+    gains = {name: each.cash + each.position @ chances for name, each in market.accounts.items()}
+    result = _result(
+        opening,
+        markets=1,
+        groups=[0] * len(log.traders),
+        tallies=np.array([list(totals.values())]),
+        squared_errors=np.array([[((closing - truth) ** 2).sum() / 2]]),
+        trader_profits=np.array([[gains.get(name, 0.0) for name in log.traders]]),
     )
-    result = _result(opening, 1, [0] * len(log.traders), *(np.array([each]) for each in tables))
     return attrs.evolve(result, profit_by_winner=by_winner)
 
 
-def _opening(setting: Setting, market: Market) -> dict[str, Any]:
+def _opening(setting: MakerSetting, market: Market) -> dict[str, Any]:
+    """The fields of a `MakerResult` that are known before any trade."""
     return {
         "maker": repr(market.entropy),
         "subsidy": setting.subsidy or market.worst_case_loss,

@@ -8,8 +8,14 @@ import numpy as np
 from marketmix._arrays import Floats
 from marketmix._report.sections import Section, TextTable
 from marketmix._report.text import counted, figure, listed
-from marketmix._simulation.measures import MakerResult, estimate
-from marketmix._simulation.sweep import Sweep, break_even_fee, expected_profit, percent
+from marketmix._simulation.measures import (
+    MakerResult,
+    Sweep,
+    break_even_fee,
+    estimate,
+    expected_profit,
+    percent,
+)
 from marketmix._simulation.trade_log import SIZES, TradeLog
 from marketmix._simulation.world import World
 
@@ -21,24 +27,20 @@ _GROUPS_PER_TABLE, _EXPERTS_SHOWN, _WINNERS_SHOWN = 3, 12, 4
 
 def sections(sweep: Sweep, world: World) -> list[Section]:
     if world.log is not None:
-        return _of_log(sweep, world, world.log)
+        return _log_sections(sweep, world, world.log)
     scenario, chosen = sweep.scenario, sweep.one_for_each_maker()
     is_fee_sweep = len(scenario.fees) > 1
-    return [
-        *([_break_even(sweep)] if is_fee_sweep else []),
-        *([_headline(sweep)] if scenario.target or not is_fee_sweep else []),
-        _description(sweep, world),
-        _makers(sweep, world),
-        *([_providers(sweep)] if scenario.news or any(scenario.fees) else []),
-        *([_recovery(sweep)] if scenario.shocks else []),
-        TextTable(
-            ["Maker", "Liquidity", "Trades", "Volume", "Slippage per share"],
-            [[sweep.name(each), f"{each.liquidity:,.4g}", *_activity(each)] for each in chosen],
-            "Trading, per market",
-        ),
-        *_groups(sweep, chosen),
-        *_experts(sweep, world),
-    ]
+    found: list[Section] = []
+    if is_fee_sweep:
+        found.append(_break_even(sweep))
+    if scenario.target or not is_fee_sweep:
+        found.append(_headline(sweep))
+    found += [_description(sweep, world), _makers(sweep, world)]
+    if scenario.news or any(scenario.fees):
+        found.append(_providers(sweep))
+    if scenario.shocks:
+        found.append(_recovery(sweep))
+    return [*found, _trading(sweep, chosen), *_groups(sweep, chosen), *_experts(sweep, world)]
 
 
 def _headline(sweep: Sweep) -> str:
@@ -47,10 +49,11 @@ def _headline(sweep: Sweep) -> str:
     if is_exact:
         best = max(sweep.results, key=lambda each: expected_profit(each).mean())
     profit = best.profit.mean()
+    verb = "makes" if profit > 0 else "loses"
     facts = (
         f"{sweep.name(best, size=False)} at a {sweep.size_name} of {sweep.size(best):,g} has a "
-        f"price error of {_stated(best.price_error)} and {'makes' if profit > 0 else 'loses'} "
-        f"{_stated(best.profit * math.copysign(1, profit))} a market."
+        f"price error of {_mean_and_error(best.price_error)} and {verb} "
+        f"{_mean_and_error(best.profit * math.copysign(1, profit))} a market."
     )
     if target is not None:
         if sweep.cheapest(sweep.results) is None:
@@ -108,8 +111,8 @@ def _makers(sweep: Sweep, world: World) -> TextTable:
             sweep.name(each, size=sweep.size_name != "subsidy"),
             f"{each.subsidy:,.4g}" if each.subsidy < 1000 else f"{each.subsidy:,.0f}",
             figure(each.largest_loss.max(), 2),
-            _stated(each.profit),
-            _stated(each.price_error),
+            _mean_and_error(each.profit),
+            _mean_and_error(each.price_error),
         ]
         for each in sweep.results
     ]
@@ -127,9 +130,9 @@ def _providers(sweep: Sweep) -> TextTable:
     rows = [
         [
             sweep.name(each),
-            _stated(each.fees),
-            _stated(each.loss_versus_rebalancing),
-            _stated(100 * expected_profit(each) / each.worst_case_loss),
+            _mean_and_error(each.fees),
+            _mean_and_error(each.loss_versus_rebalancing),
+            _mean_and_error(100 * expected_profit(each) / each.worst_case_loss),
         ]
         for each in sweep.results
     ]
@@ -143,7 +146,11 @@ def _providers(sweep: Sweep) -> TextTable:
 
 def _recovery(sweep: Sweep) -> TextTable:
     rows = [
-        [sweep.name(each), _stated(each.recovery_time), _stated(100 * each.recovered)]
+        [
+            sweep.name(each),
+            _mean_and_error(each.recovery_time),
+            _mean_and_error(100 * each.recovered),
+        ]
         for each in sweep.results
     ]
     note = (
@@ -153,11 +160,29 @@ def _recovery(sweep: Sweep) -> TextTable:
     return TextTable(["Maker", "Time to recover", "Recovered, %"], rows, "After a shock", [note])
 
 
+def _trading(sweep: Sweep, chosen: Sequence[MakerResult]) -> TextTable:
+    rows = [
+        [
+            sweep.name(each),
+            f"{each.liquidity:,.4g}",
+            figure(each.trades.mean(), 1),
+            _mean_and_error(each.volume),
+            _mean_and_error(each.slippage),
+        ]
+        for each in chosen
+    ]
+    header = ["Maker", "Liquidity", "Trades", "Volume", "Slippage per share"]
+    return TextTable(header, rows, "Trading, per market")
+
+
 def _groups(sweep: Sweep, chosen: Sequence[MakerResult]) -> Iterator[TextTable]:
     labels = sweep.scenario.labels
     for first in range(0, len(labels), _GROUPS_PER_TABLE):
         shown = slice(first, first + _GROUPS_PER_TABLE)
-        rows = [[sweep.name(each), *map(_stated, each.group_profits.T[shown])] for each in chosen]
+        rows = [
+            [sweep.name(each), *map(_mean_and_error, each.group_profits.T[shown])]
+            for each in chosen
+        ]
         title = "" if first else "Profit of each kind of trader, together, per market"
         yield TextTable(["Maker", *labels[shown]], rows, title)
 
@@ -170,65 +195,72 @@ def _experts(sweep: Sweep, world: World) -> Iterator[TextTable]:
         hidden = len(names) - len(ranked)
         yield TextTable(
             ["Expert", "Profit"],
-            [[str(names[at]), _stated(profits[at] * world.markets)] for at in ranked],
+            [[str(names[at]), _mean_and_error(profits[at] * world.markets)] for at in ranked],
             f"Experts' profit over all markets, against {sweep.name(best)}",
             [f"{hidden:,} more are in the JSON."] if hidden else [],
         )
 
 
-def _of_log(sweep: Sweep, world: World, log: TradeLog) -> list[Section]:
-    results, count = sweep.results, len(log.sizes)
-    best = max(results, key=lambda each: each.profit[0])
+def _log_sections(sweep: Sweep, world: World, log: TradeLog) -> list[Section]:
+    """The answer for a log of real trades, which has one run and so no standard errors."""
+    found: list[Section] = [_log_headline(sweep)]
+    if len(sweep.scenario.fees) > 1:
+        found.append(_break_even(sweep))
+    found += [_log_description(sweep, world, log), _log_costs(sweep, log), _by_winner(sweep, log)]
+    return found
+
+
+def _log_headline(sweep: Sweep) -> str:
+    best = max(sweep.results, key=lambda each: each.profit[0])
+    who, profit = sweep.name(best), best.profit[0]
+    if len(sweep.results) > 1:
+        who = f"The maker that does best, {who},"
     has_truth = sweep.scenario.truth is not None
     basis = "the truth that was given" if has_truth else "each maker's closing prices"
+    return (
+        f"{who} would have {'made' if profit > 0 else 'lost'} {figure(abs(profit))} on these "
+        f"trades, valuing shares at {basis}."
+    )
+
+
+def _log_description(sweep: Sweep, world: World, log: TradeLog) -> str:
     units = [
         f"{times:,} by {'the price reached' if unit == 'price' else unit}"
         for unit, times in zip(SIZES, np.bincount(log.units, minlength=len(SIZES)), strict=True)
         if times
     ]
-    refusals = [
-        f"{sweep.name(each)} refused {counted(count - int(each.trades[0]), 'trade')}: a sale for "
-        "more than it would pay, an amount below a tick, or a price that it cannot reach."
-        for each in results
-        if each.trades[0] < count
-    ]
-    costs = [
-        [
-            sweep.name(x),
-            *map(figure, (x.subsidy, x.profit[0], x.fees[0], x.volume[0], x.slippage[0])),
-        ]
-        for x in results
-    ]
-    by_winner = np.array([each.profit_by_winner for each in results])
-    shown = np.sort(by_winner.min(0).argsort(kind="stable")[:_WINNERS_SHOWN])
-    return [
-        f"{'The maker that does best, ' if len(results) > 1 else ''}{sweep.name(best)}"
-        f"{',' if len(results) > 1 else ''} would have {'made' if best.profit[0] > 0 else 'lost'} "
-        f"{figure(abs(best.profit[0]))} on these trades, valuing shares at {basis}.",
-        *([_break_even(sweep)] if len(sweep.scenario.fees) > 1 else []),
-        f"{_title(sweep)}{counted(count, 'trade')} by {counted(len(log.traders), 'trader')} in "
-        f"{counted(world.space.width, 'outcome')} are replayed through each maker: "
-        f"{listed(units)}. The traders do not react to its prices. {' '.join(log.notes)}".strip(),
-        TextTable(
-            ["Maker", "Subsidy", "Maker's profit", "Fees", "Volume", "Slippage"],
-            costs,
-            "What the trades would have cost",
-            refusals,
-        ),
-        TextTable(
-            ["Maker", *(str(log.outcomes[each]) for each in shown)],
-            [
-                [sweep.name(x), *map(figure, row[shown])]
-                for x, row in zip(results, by_winner, strict=True)
-            ],
-            "The maker's profit if each outcome wins",
-            ["These are the worst for it."] if len(shown) < len(log.outcomes) else [],
-        ),
-    ]
+    trades, traders = counted(len(log.sizes), "trade"), counted(len(log.traders), "trader")
+    return (
+        f"{_title(sweep)}{trades} by {traders} in {counted(world.space.width, 'outcome')} are "
+        f"replayed through each maker: {listed(units)}. The traders do not react to its prices. "
+        f"{' '.join(log.notes)}"
+    ).strip()
 
 
-def _activity(result: MakerResult) -> list[str]:
-    return [figure(result.trades.mean(), 1), _stated(result.volume), _stated(result.slippage)]
+def _log_costs(sweep: Sweep, log: TradeLog) -> TextTable:
+    rows, refusals = [], []
+    for each in sweep.results:
+        amounts = each.subsidy, each.profit[0], each.fees[0], each.volume[0], each.slippage[0]
+        rows.append([sweep.name(each), *map(figure, amounts)])
+        if refused := len(log.sizes) - int(each.trades[0]):
+            refusals.append(
+                f"{sweep.name(each)} refused {counted(refused, 'trade')}: a sale for more than it "
+                "would pay, an amount below a tick, or a price that it cannot reach."
+            )
+    header = ["Maker", "Subsidy", "Maker's profit", "Fees", "Volume", "Slippage"]
+    return TextTable(header, rows, "What the trades would have cost", refusals)
+
+
+def _by_winner(sweep: Sweep, log: TradeLog) -> TextTable:
+    profits = np.array([each.profit_by_winner for each in sweep.results])
+    shown = np.sort(profits.min(0).argsort(kind="stable")[:_WINNERS_SHOWN])
+    rows = [
+        [sweep.name(each), *map(figure, row[shown])]
+        for each, row in zip(sweep.results, profits, strict=True)
+    ]
+    header = ["Maker", *(str(log.outcomes[at]) for at in shown)]
+    notes = ["These are the worst for it."] if len(shown) < len(log.outcomes) else []
+    return TextTable(header, rows, "The maker's profit if each outcome wins", notes)
 
 
 def _is_clear(margins: Floats) -> bool:
@@ -236,7 +268,7 @@ def _is_clear(margins: Floats) -> bool:
     return mean > _CLEAR * error
 
 
-def _stated(runs: Floats) -> str:
+def _mean_and_error(runs: Floats) -> str:
     """A mean with its standard error, to the two digits of that error."""
     mean, error = estimate(runs)
     if not 1e-6 < error < 1e6:

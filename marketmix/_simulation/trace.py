@@ -19,7 +19,7 @@ from marketmix._report.result import Result
 from marketmix._report.sections import Chart, Section
 from marketmix._report.text import counted
 from marketmix._simulation.loop import Runs, play
-from marketmix._simulation.playing import Setting, group_numbers, set_up
+from marketmix._simulation.runs import MakerSetting, group_numbers, set_up
 from marketmix._simulation.scenario import Scenario
 from marketmix._simulation.world import World, require_room
 
@@ -99,18 +99,23 @@ class _SimulatedMarket(Synchronised):
         self._journal = journal
 
 
-def trace_of(scenario: Scenario, world: World, setting: Setting, market: int) -> Trace:
+def trace_of(scenario: Scenario, world: World, setting: MakerSetting, market: int) -> Trace:
     """Play a world's only run again, as far as the end of one market."""
     outcomes, name = world.space.outcomes, repr(setting.maker)
     if world.log is not None:
         require_room("trades × outcomes", len(world.log.sizes), len(outcomes))
         live = setting.open(scenario, world)
-        prices = np.array([live.prices, *(live.prices for _ in world.log.replay(live))])
+        path = [live.prices]
+        for _ in world.log.replay(live):
+            path.append(live.prices)
+        prices = np.array(path)
         return Trace(name, outcomes, prices, world.truths.repeat(len(prices), 0), live.ledger)
-    return _played(scenario, world, setting, market, _ROWS_PER_TURN + len(outcomes))
+    return _replayed(scenario, world, setting, market, _ROWS_PER_TURN + len(outcomes))
 
 
-def _played(scenario: Scenario, world: World, setting: Setting, market: int, room: int) -> Trace:
+def _replayed(
+    scenario: Scenario, world: World, setting: MakerSetting, market: int, room: int
+) -> Trace:
     """The trace of simulated traders, with `room` for so many entries before each turn."""
     state, outcomes = set_up(scenario, world, setting), world.space.outcomes
     require_room("turns × traders × outcomes", scenario.turns, len(state.deposits), len(outcomes))
@@ -120,7 +125,7 @@ def _played(scenario: Scenario, world: World, setting: Setting, market: int, roo
     book.keeps_entries = False  # a compiled trader cannot stop to make room, and would trade less
     for _ in _turns(state, market):
         if book.entry_count > len(book.entries):
-            return _played(scenario, world, setting, market, 2 * book.entry_count)
+            return _replayed(scenario, world, setting, market, 2 * book.entry_count)
         journal.make_room(room)
         refresh(book.pricer)
         path.append((book.pricer.prices.copy(), state.news.truth.copy()))

@@ -1,4 +1,4 @@
-"""Sets a scenario's traders against one maker, ready for the compiled loop."""
+"""Turns a scenario into the markets to compare, and each into `Runs` for the compiled loop."""
 
 import math
 from typing import NamedTuple
@@ -21,7 +21,7 @@ STAGES = 50
 _MOST_SIGNALS = 1_000_000
 
 
-class Setting(NamedTuple):
+class MakerSetting(NamedTuple):
     """One of the markets that a scenario compares. It has a subsidy or else a liquidity."""
 
     maker: Maker
@@ -41,12 +41,16 @@ class Setting(NamedTuple):
         )
 
 
-def settings_of(scenario: Scenario) -> list[Setting]:
+def settings_of(scenario: Scenario) -> list[MakerSetting]:
     """Every maker, at every size, at every fee."""
-    sizes = [(each, None) for each in scenario.subsidy or ()]
-    sizes += [(None, each) for each in scenario.liquidity or ()]  # type: ignore[misc]
+    sizes: list[tuple[float | None, float | None]] = []
+    sizes += [(subsidy, None) for subsidy in scenario.subsidy or ()]
+    sizes += [(None, liquidity) for liquidity in scenario.liquidity or ()]
     return [
-        Setting(m, *size, fee) for m in scenario.makers for size in sizes for fee in scenario.fees
+        MakerSetting(maker, subsidy, liquidity, fee)
+        for maker in scenario.makers
+        for subsidy, liquidity in sizes
+        for fee in scenario.fees
     ]
 
 
@@ -72,11 +76,11 @@ def group_numbers(scenario: Scenario, world: World) -> list[int]:
 
 
 def count_steps(scenario: Scenario, world: World, traders: int) -> int:
-    attendances = _count_attendances(world, traders)
-    return len(world.seeds) * (len(world.events) + scenario.turns * attendances)
+    claims = _count_claims(world, traders)
+    return len(world.seeds) * (len(world.events) + scenario.turns * claims)
 
 
-def set_up(scenario: Scenario, world: World, setting: Setting) -> Runs:
+def set_up(scenario: Scenario, world: World, setting: MakerSetting) -> Runs:
     groups = [scenario.groups[number] for number in group_numbers(scenario, world)]
     runs, traders, width = len(world.seeds), len(groups), world.space.width
     pricer = opening_pricer(
@@ -85,7 +89,9 @@ def set_up(scenario: Scenario, world: World, setting: Setting) -> Runs:
     pricer.potential.is_hurried = True
     book = Book(pricer, setting.fee, scenario.tick or 0.0, traders)
     budgets = np.array([group.cash for group in groups])
-    book.cash[:], book.credit[budgets == math.inf] = np.nan_to_num(budgets, posinf=0.0), math.inf
+    is_unlimited = budgets == math.inf
+    book.cash[:] = np.where(is_unlimited, 0.0, budgets)
+    book.credit[is_unlimited] = math.inf
     open_market = OpenMarket(book=book, prior_weight=scenario.concentration * width)
     strategies: list[Strategy] = [group.kind.bind(world.space) for group in groups]
     slot = FIRST_SLOT
@@ -107,7 +113,7 @@ def set_up(scenario: Scenario, world: World, setting: Setting) -> Runs:
         always_present=traders - len(world.expert_names),
         turns=scenario.turns,
         queue=np.zeros(traders, np.int64),
-        claims=np.zeros(_count_attendances(world, traders)),
+        claims=np.zeros(_count_claims(world, traders)),
         tallies=np.zeros((runs, len(TALLIES))),
         squared_errors=np.zeros((runs, min(scenario.turns, STAGES))),
         trader_profits=np.zeros((runs, traders)),
@@ -116,13 +122,15 @@ def set_up(scenario: Scenario, world: World, setting: Setting) -> Runs:
     return state
 
 
-def play_runs(scenario: Scenario, world: World, setting: Setting) -> tuple[Matrix, Matrix, Matrix]:
+def play_runs(
+    scenario: Scenario, world: World, setting: MakerSetting
+) -> tuple[Matrix, Matrix, Matrix]:
     state = set_up(scenario, world, setting)
     for first, last in stretches(count_steps(scenario, world, len(state.deposits))):
         play(state, last - first)
     return state.tallies, state.squared_errors, state.trader_profits
 
 
-def _count_attendances(world: World, traders: int) -> int:
-    """How many traders attend each market, summed over one run."""
+def _count_claims(world: World, traders: int) -> int:
+    """One for each trader in each market of a run."""
     return len(world.experts) + (traders - len(world.expert_names)) * world.markets
