@@ -3,8 +3,7 @@
 from marketmix._contracts.strategy import Strategy, cancel, place, rest, uniform
 from marketmix._contracts.trader import Turn
 from marketmix._plugins import hookimpl
-from marketmix.traders._believers import Bayesian, Fixed, Kelly
-from marketmix.traders._professionals import Arbitrageur, Quoter
+from marketmix.traders._informed import Arbitrageur, Bayesian, Fixed, Kelly, Quoter
 from marketmix.traders._uninformed import Manipulator, Noise
 
 __all__ = [

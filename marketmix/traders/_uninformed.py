@@ -31,10 +31,10 @@ class Noise(Trader):
     size: float = attrs.field(default=5.0, validator=number(above=0, below=LARGEST_VALUE))
 
     def bind(self, space: Space) -> Strategy:
-        return _AtRandom(space.width, shares=self.size)
+        return _NoiseStrategy(space.width, shares=self.size)
 
 
-class _AtRandom(Strategy):
+class _NoiseStrategy(Strategy):
     shares: float
 
     @kernel
@@ -78,12 +78,12 @@ class Manipulator(Trader):
 
     def bind(self, space: Space) -> Strategy:
         outcome = int(space.encode(self.outcome))
-        return _Pushing(
+        return _ManipulatorStrategy(
             space.width, outcome=outcome, price=self.price, limit=self.size, start=self.start
         )
 
 
-class _Pushing(Strategy):
+class _ManipulatorStrategy(Strategy):
     outcome: int
     price: float
     limit: float

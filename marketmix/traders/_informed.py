@@ -1,5 +1,6 @@
-"""Traders who bet on what they believe."""
+"""Traders who act on a belief, on private signals or on the truth itself."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,24 +12,26 @@ from marketmix._compiled import kernel
 from marketmix._contracts.amounts import distribution
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._contracts.strategy import Strategy, place, push
+from marketmix._contracts.strategy import Strategy, cancel, place, push, rest
 from marketmix._contracts.trader import Trader
 from marketmix._convex.simplex import normalise
 
 # A smaller mispricing is not worth a trade, and no price is pushed closer than this to 0 or 1.
-LEAST_EDGE = 1e-6
+_LEAST_EDGE = 1e-6
 # A turn trades one security at a time: one fewer than there are outcomes, and at most this many.
 _MOST_LEGS = 8
 
 _SIZE = number(above=0, below=LARGEST_VALUE)
+# Trading one outcome moves the others, so each needs several trades before all are right.
+_LEGS_PER_OUTCOME = 20
 
 
-def as_tuple(belief: Iterable[float] | None) -> tuple[float, ...] | None:
+def _as_tuple(belief: Iterable[float] | None) -> tuple[float, ...] | None:
     return None if belief is None else tuple(belief)
 
 
-def convictions(trader: Any, space: Space) -> dict[str, object]:
-    """A stated belief is held whatever the signals say."""
+def _belief_fields(trader: Any, space: Space) -> dict[str, object]:
+    """A strategy's fields for a trader's stated belief or, if it has none, for its signals."""
     if trader.belief is None:
         return {"signals": trader.signals}
     return {"prior": distribution(trader.belief, f"belief of {trader.name}", space)}
@@ -58,19 +61,19 @@ class Fixed(Trader):
     """
 
     name = "fixed"
-    belief: tuple[float, ...] | None = attrs.field(default=None, converter=as_tuple)
+    belief: tuple[float, ...] | None = attrs.field(default=None, converter=_as_tuple)
     size: float = attrs.field(default=20.0, validator=_SIZE)
 
     def bind(self, space: Space) -> Strategy:
-        return _Stubborn(space.width, limit=self.size, **convictions(self, space))
+        return _FixedStrategy(space.width, limit=self.size, **_belief_fields(self, space))
 
 
-class _Stubborn(Strategy):
+class _FixedStrategy(Strategy):
     limit: float
 
     @kernel
     def act(self) -> None:
-        move_prices(self, self.belief, self.limit, _legs(self))
+        _move_prices(self, self.belief, self.limit, _legs(self))
 
 
 @attrs.frozen
@@ -107,10 +110,12 @@ class Bayesian(Trader):
     size: float = attrs.field(default=20.0, validator=_SIZE)
 
     def bind(self, space: Space) -> Strategy:
-        return _Updating(space.width, signals=self.signals, trust=self.trust, limit=self.size)
+        return _BayesianStrategy(
+            space.width, signals=self.signals, trust=self.trust, limit=self.size
+        )
 
 
-class _Updating(Strategy):
+class _BayesianStrategy(Strategy):
     trust: float
     limit: float
 
@@ -118,7 +123,7 @@ class _Updating(Strategy):
     def act(self) -> None:
         in_price = self.market.prior_weight + self.trust * self.market.evidence
         _blend_with_prices(self, self.signal, self.signals / (self.signals + in_price))
-        move_prices(self, self.values, self.limit, _legs(self))
+        _move_prices(self, self.values, self.limit, _legs(self))
 
 
 @attrs.frozen
@@ -148,13 +153,13 @@ class Kelly(Trader):
     name = "kelly"
     fraction: float = attrs.field(default=1.0, validator=number(above=0, at_most=1))
     signals: int = attrs.field(default=5, validator=number(at_least=0, at_most=1e6))
-    belief: tuple[float, ...] | None = attrs.field(default=None, converter=as_tuple)
+    belief: tuple[float, ...] | None = attrs.field(default=None, converter=_as_tuple)
 
     def bind(self, space: Space) -> Strategy:
-        return _LogOptimal(space.width, fraction=self.fraction, **convictions(self, space))
+        return _KellyStrategy(space.width, fraction=self.fraction, **_belief_fields(self, space))
 
 
-class _LogOptimal(Strategy):
+class _KellyStrategy(Strategy):
     fraction: float
     wealth: Vector
     marginal_values: Vector
@@ -170,7 +175,9 @@ class _LogOptimal(Strategy):
         for _ in range(_legs(self)):
             for index in range(len(wealth)):
                 wealth[index] = book.cash[self.account] + book.positions[self.account, index]
-            outcome, shares = kelly_bet(book, self.values, wealth, self.marginal_values, LEAST_EDGE)
+            outcome, shares = kelly_bet(
+                book, self.values, wealth, self.marginal_values, _LEAST_EDGE
+            )
             if outcome == NO_EDGE or not place(self, outcome, shares):
                 break
 
@@ -192,13 +199,113 @@ def _blend_with_prices(strategy: Strategy, opinion: Vector, share: float) -> Non
 
 
 @kernel
-def move_prices(strategy: Strategy, values: Vector, limit: float, legs: int) -> None:
+def _move_prices(strategy: Strategy, values: Vector, limit: float, legs: int) -> None:
     """Trade as one who is neutral to risk: until price and value differ only by the fee."""
     book = strategy.market.book
     for _ in range(legs):
-        outcome, is_cheap = best_edge(book, values, LEAST_EDGE, True)
+        outcome, is_cheap = best_edge(book, values, _LEAST_EDGE, True)
         if outcome == NO_EDGE:
             break
         price = values[outcome] * (1 - book.fee if is_cheap else 1 / (1 - book.fee))
-        if not push(strategy, outcome, min(max(price, LEAST_EDGE), 1 - LEAST_EDGE), limit):
+        if not push(strategy, outcome, min(max(price, _LEAST_EDGE), 1 - _LEAST_EDGE), limit):
             break
+
+
+@attrs.frozen
+class Arbitrageur(Trader):
+    """Knows the current truth, and trades until prices differ from it only by the fee.
+
+    It has no budget unless it is given `cash`, and it takes resting orders too.
+
+    Parameters
+    ----------
+    size
+        The most shares in one trade. The default is no limit.
+
+    Examples
+    --------
+    Moving the quadratic maker from 0.5 to 0.8 takes 60 shares at 0.65, which are worth 0.8.
+
+    >>> import marketmix as mm
+    >>> keys = {"makers": "quadratic", "liquidity": 100, "truth": [0.8, 0.2], "runs": 1}
+    >>> mm.simulate(keys, traders=[Arbitrageur()]).results[0].loss_versus_rebalancing.round(6)
+    array([9.])
+    """
+
+    name = "arbitrageur"
+    default_cash = math.inf
+    size: float | None = attrs.field(default=None, validator=attrs.validators.optional(_SIZE))
+
+    def bind(self, space: Space) -> Strategy:
+        legs = space.width - 1
+        if self.size is None and space.width > 2:
+            legs = _LEGS_PER_OUTCOME * space.width
+        return _ArbitrageStrategy(
+            space.width, sees_truth=True, limit=self.size or LARGEST_VALUE, legs=legs
+        )
+
+
+class _ArbitrageStrategy(Strategy):
+    limit: float
+    legs: int
+
+    @kernel
+    def act(self) -> None:
+        _move_prices(self, self.belief, self.limit, self.legs)
+
+
+@attrs.frozen
+class Quoter(Trader):
+    """Keeps a bid and an offer on each outcome, either side of its belief.
+
+    On each turn it replaces its orders. One that is past the price trades at once.
+
+    Parameters
+    ----------
+    spread
+        The gap between its bid and its offer.
+    size
+        The shares in each order.
+    signals
+        How many private draws from the true probabilities it receives on each turn.
+    belief
+        A probability for each outcome, which it then holds in place of learning from signals.
+
+    Examples
+    --------
+    Its offer at 0.55 holds the price there, though the truth is 0.8.
+
+    >>> import marketmix as mm
+    >>> quoter = {"kind": Quoter(spread=0.1, size=1000, belief=[0.5, 0.5]), "cash": 1e4}
+    >>> keys = {"makers": "shannon", "truth": [0.8, 0.2], "runs": 1}
+    >>> simulation = mm.simulate(keys, traders=[quoter, "arbitrageur(size=20)"])
+    >>> simulation.results[0].price_error.round(3)
+    array([0.25])
+    """
+
+    name = "quoter"
+    spread: float = attrs.field(default=0.04, validator=number(at_least=1e-6, below=1))
+    size: float = attrs.field(default=10.0, validator=_SIZE)
+    signals: int = attrs.field(default=5, validator=number(at_least=0, at_most=1e6))
+    belief: tuple[float, ...] | None = attrs.field(default=None, converter=_as_tuple)
+
+    def bind(self, space: Space) -> Strategy:
+        quoted = 1 if space.width == 2 else space.width  # a bid for one is an offer of the other
+        fields = {"spread": self.spread, "shares": self.size, **_belief_fields(self, space)}
+        return _QuoterStrategy(space.width, slots=2 * quoted, **fields)
+
+
+class _QuoterStrategy(Strategy):
+    spread: float
+    shares: float
+
+    @kernel
+    def act(self) -> None:
+        for slot in range(self.slots):
+            cancel(self, slot)
+        for slot in range(self.slots):
+            outcome = slot // 2
+            sign = -1 if slot % 2 else 1  # a bid, and then an offer
+            price = self.belief[outcome] - sign * self.spread / 2
+            if _LEAST_EDGE < price < 1 - _LEAST_EDGE:
+                rest(self, slot, outcome, sign * self.shares, price)
