@@ -97,7 +97,7 @@ def trading_entropy(market: Market) -> Entropy:
     return entropy_only(market.entropy, "adapters")
 
 
-def bayes_objection(recipe: Recipe) -> str | None:
+def why_not_bayesian(recipe: Recipe) -> str | None:
     """Why weights learnt by this recipe are not a posterior, if they are not."""
     if recipe.is_bayesian:
         return None
@@ -132,7 +132,7 @@ def learner_at(
     """A learner that starts from v.
 
     Its prior is the weights at v, which makes its bound true of the rounds that it goes on to
-    play. What those weights cannot show, the depth of a zero, is held as regret.
+    play. A weight of 0 does not tell how far below the others its v is, so that is set as regret.
     """
     weights = entropy.conjugate_gradient(dual)
     is_zero = weights < SMALLEST_WEIGHT

@@ -16,7 +16,7 @@ from marketmix._locking import Synchronised, synchronised
 from marketmix._markets.market import Market
 from marketmix._report.text import counted
 from marketmix.adapters._dual import Outcomes, learner_at
-from marketmix.adapters._posterior import bayesian, holders
+from marketmix.adapters._posterior import as_bayesian, expert_names
 from marketmix.entropies import Shannon
 from marketmix.losses import Log
 
@@ -48,7 +48,7 @@ class Bettors(Synchronised):
     """
 
     def __init__(self, wealth: Any, outcomes: Outcomes = None) -> None:
-        self.names: tuple[Hashable, ...] = holders(wealth, "wealth")
+        self.names: tuple[Hashable, ...] = expert_names(wealth, "wealth")
         self._space = Space.of(2 if outcomes is None else outcomes)
         self._loss: Loss = Log()  # whose floor, if it has one, beliefs are raised to
         # In logarithms, because a long run of bad bets leaves less than a float can hold.
@@ -71,7 +71,7 @@ class Bettors(Synchronised):
         beliefs
             Each bettor's probabilities, given as forecasts are to a learner.
         """
-        return clear(self._log_shares, *self._read(beliefs))
+        return clearing_prices(self._log_shares, *self._read(beliefs))
 
     @synchronised
     def settle(self, beliefs: Any, outcome: Any) -> Floats:
@@ -85,9 +85,9 @@ class Bettors(Synchronised):
             The label or index of what happened.
         """
         winner, (present, table) = int(self._space.encode(outcome)), self._read(beliefs)
-        prices = clear(self._log_shares, present, table)
+        prices = clearing_prices(self._log_shares, present, table)
         after = self._log_shares.copy()
-        pay(after, present, table, winner)
+        pay_winners(after, present, table, winner)
         self._log_shares = after
         return prices
 
@@ -108,13 +108,13 @@ def logarithm(amounts: Floats) -> Floats:
         return np.asarray(np.log(amounts))
 
 
-def clear(log_wealth: Floats, present: Array, beliefs: Floats) -> Floats:
+def clearing_prices(log_wealth: Floats, present: Array, beliefs: Floats) -> Floats:
     """The money staked on each outcome, over all the money staked."""
     stakes = np.logaddexp.reduce(log_wealth[present, None] + logarithm(beliefs))
     return np.asarray(np.exp(stakes - np.logaddexp.reduce(stakes)))
 
 
-def pay(log_wealth: Floats, present: Array, beliefs: Floats, winner: int) -> None:
+def pay_winners(log_wealth: Floats, present: Array, beliefs: Floats, winner: int) -> None:
     """Share the pot by the stakes on the winner, in place. If there are none, refund it."""
     stakes = log_wealth[present] + logarithm(beliefs[:, winner])
     if (backing := np.logaddexp.reduce(stakes)) > -np.inf:
@@ -134,7 +134,7 @@ def to_bettors(source: Learner | Market) -> Bettors:
     >>> to_bettors(Learner(["elo", "raptor"], outcomes=2, rule="bayes", prior=[1, 3])).shares
     array([0.25, 0.75])
     """
-    learner, dual = bayesian(source)
+    learner, dual = as_bayesian(source)
     bettors = Bettors(dict.fromkeys(learner.experts, 1.0), learner.outcomes)
     bettors._log_shares, bettors._loss = dual - np.logaddexp.reduce(dual), learner.loss
     return bettors

@@ -22,13 +22,13 @@ HISTORY = "history"
 
 
 class LearnersMarket(Market):
-    """A market that remembers what its shares cannot tell: the game that it came from."""
+    """A market that also keeps its learner's rule and game, so that `to_learner` can restore it."""
 
     _rule: Rule
     _game: Game | None = None  # unless `to_market` made it
     _rounds: int
     _slices: int
-    _regret: Floats | None  # of all the slices; None if the learner's bound was not on just that
+    _regret: Floats | None  # summed over the slices; None if the learner's bound cannot be restored
 
     # It follows its learner, even where an infinite loss leaves the maker no liquidity.
     _requires_curvature = False
@@ -68,10 +68,9 @@ def to_market(learner: Learner) -> Market:
     if regret.any():
         trade_and_retire(market, bought)
     market._rule, market._game, market._rounds = learner.rule, learner._play.game, learner.rounds
-    is_whole = learner.bound is not None and (
-        free == learner.slices or not learner.guarantee.per_slice
-    )
-    market._slices, market._regret = free, bought if is_whole else None
+    market._slices = free
+    has_lent_slices = learner.guarantee.per_slice and free != learner.slices
+    market._regret = None if learner.bound is None or has_lent_slices else bought
     return market
 
 

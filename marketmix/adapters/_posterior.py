@@ -9,7 +9,7 @@ from marketmix._contracts.loss import Loss
 from marketmix._errors import MarketmixError
 from marketmix._live.learner import Learner
 from marketmix._markets.market import Market
-from marketmix.adapters._dual import Outcomes, bayes_objection, dual_point, new_learner
+from marketmix.adapters._dual import Outcomes, dual_point, new_learner, why_not_bayesian
 from marketmix.adapters._market import to_learner
 
 
@@ -33,7 +33,7 @@ def from_posterior(
     >>> learner.predict({"elo": [0.5, 0.5], "raptor": [0.9, 0.1]})
     array([0.78, 0.22])
     """
-    return new_learner(holders(posterior, "posterior"), outcomes, "bayes", loss, posterior)
+    return new_learner(expert_names(posterior, "posterior"), outcomes, "bayes", loss, posterior)
 
 
 def to_posterior(source: Learner | Market) -> dict[Hashable, float]:
@@ -49,29 +49,27 @@ def to_posterior(source: Learner | Market) -> dict[Hashable, float]:
     >>> to_posterior(Market(["elo", "raptor"], liquidity=1))
     {'elo': 0.5, 'raptor': 0.5}
     """
-    learner = bayesian(source)[0]
+    learner = as_bayesian(source)[0]
     return dict(zip(learner.experts, learner._play.weights().tolist(), strict=True))
 
 
-def bayesian(source: Learner | Market) -> tuple[Learner, Floats]:
+def as_bayesian(source: Learner | Market) -> tuple[Learner, Floats]:
     """The source as a learner that follows Bayes's rule, and its log posterior up to a constant."""
     learner = to_learner(source) if isinstance(source, Market) else source
-    point, objection = dual_point(learner), None
-    if learner.guarantee.per_slice and learner.slices > 1:
-        objection = "Rounds have overlapped, so they are a mean over slices. Use bayes"
-    if objection := bayes_objection(point.recipe) or objection:
-        raise MarketmixError(f"These weights are not a posterior. {objection}.")
+    point = dual_point(learner)
+    reason = why_not_bayesian(point.recipe)
+    if not reason and learner.guarantee.per_slice and learner.slices > 1:
+        reason = "Rounds have overlapped, so they are a mean over slices. Use bayes"
+    if reason:
+        raise MarketmixError(f"These weights are not a posterior. {reason}.")
     return learner, point.dual
 
 
-def holders(weights: Any, what: str) -> tuple[Hashable, ...]:
+def expert_names(weights: Any, what: str) -> tuple[Hashable, ...]:
     """The names in a mapping, or the positions in a list."""
     if hasattr(weights, "items"):
         return labels("experts", [name for name, _ in weights.items()])
-    if (
-        isinstance(weights, Sized)
-        and getattr(weights, "ndim", 1) > 0
-        and not isinstance(weights, str)
-    ):
+    is_scalar = isinstance(weights, str) or getattr(weights, "ndim", 1) == 0
+    if isinstance(weights, Sized) and not is_scalar:
         return labels("experts", len(weights))
     raise MarketmixError(f"Give the {what} as a mapping by name, or a list, not {weights!r}.")

@@ -216,7 +216,7 @@ def test_a_wrong_proper_loss_is_caught(monkeypatch):
 
 
 def test_bettors_who_are_not_paid_are_caught(monkeypatch):
-    monkeypatch.setattr("marketmix._analysis.equivalence.views.pay", lambda *given: None)
+    monkeypatch.setattr("marketmix._analysis.equivalence.views.pay_winners", lambda *given: None)
     assert failures(mm.equivalence(game())) == {
         "wealth shares = posterior",
         "clearing prices = prediction",

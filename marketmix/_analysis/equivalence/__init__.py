@@ -7,8 +7,15 @@ import numpy as np
 
 from marketmix._analysis.equivalence.identities import KELLY_BAYES, Check, Identities
 from marketmix._analysis.equivalence.result import Equivalence
-from marketmix._analysis.equivalence.slices import LendingMarketView, SlicedEngineView
-from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyView, MarketView, View
+from marketmix._analysis.equivalence.views import (
+    BayesView,
+    EngineView,
+    KellyView,
+    LendingMarketView,
+    MarketView,
+    SlicedEngineView,
+    View,
+)
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game
@@ -19,7 +26,7 @@ from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 from marketmix._report.progress import progress
 from marketmix._report.text import counted
-from marketmix.adapters._dual import bayes_objection, is_steep
+from marketmix.adapters._dual import is_steep, why_not_bayesian
 from marketmix.rules._gaa.recipes import GAA, safe_rate
 
 __all__ = ["Check", "Equivalence", "equivalence"]
@@ -74,7 +81,9 @@ def equivalence(
     backtest = Backtest.of(forecasts, loss, prior, sequential, delay)
     _require_playable(backtest)
     is_own_rate = eta is None
-    eta, notes = (eta, ()) if eta is not None else _default_rate(chosen, backtest.game)
+    notes: tuple[str, ...] = ()
+    if eta is None:
+        eta, notes = _default_rate(chosen, backtest.game)
     engine = _played("GAA", EngineView(backtest, GAA(chosen, eta), forecasts.values))
     views: dict[str, View] = {"gaa": engine}
     checks = tuple(_check_all(engine, views))
@@ -143,7 +152,7 @@ def _check_all(engine: EngineView, views: dict[str, View]) -> Iterator[Check]:
         rule = GAA(entropy, eta, greedy=True)
         greedy = views["greedy"] = _played("Greedy GAA", EngineView(backtest, rule, engine.given))
     yield from identities.gaa_and_argmin(greedy)
-    objection = bayes_objection(engine.recipe)
+    objection = why_not_bayesian(engine.recipe)
     if not objection and backtest.forecasts.confidence is not None:
         objection = "Bayes's rule has no place for a confidence between 0 and 1"
     if objection:

@@ -7,8 +7,14 @@ import attrs
 import numpy as np
 
 from marketmix._analysis.equivalence.argmin import minimise, objective
-from marketmix._analysis.equivalence.slices import LendingMarketView, SlicedEngineView
-from marketmix._analysis.equivalence.views import BayesView, EngineView, KellyView, MarketView
+from marketmix._analysis.equivalence.views import (
+    BayesView,
+    EngineView,
+    KellyView,
+    LendingMarketView,
+    MarketView,
+    SlicedEngineView,
+)
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.rule import Guarantee
 from marketmix._engine.bounds import guarantee
@@ -85,7 +91,7 @@ def _from_top(duals: Floats) -> Floats:
 
 
 class Identities:
-    """Measures those of one game. Each public method yields the checks for a pair of views."""
+    """Measures the identities of one game. Each public method yields those of a pair of views."""
 
     def __init__(self, engine: EngineView) -> None:
         self.engine, self.charges = engine, engine.charges

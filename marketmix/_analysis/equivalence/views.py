@@ -1,6 +1,7 @@
 """One game played four ways: by the engine, a traded market, Bayes's rule and Kelly bettors.
 
 Each view keeps a row per round, in the input's order. NaN marks a figure that it does not define.
+The last two views are for overlapping rounds: the GAA lends slices, and the market liquidity.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from marketmix._engine.player import Player, Tally
 from marketmix._engine.standings import row_losses
 from marketmix._live.learner import Learner
 from marketmix._markets.market import Market
-from marketmix.adapters._kelly import clear, logarithm, pay
+from marketmix.adapters._kelly import clearing_prices, logarithm, pay_winners
 from marketmix.adapters._market import LearnersMarket, trade_and_retire
 from marketmix.rules._gaa.recipes import Aggregating
 
@@ -32,7 +33,7 @@ class Turn(NamedTuple):
 
 
 class View:
-    """A way to play. `weights` are over all experts, as they stood at each prediction."""
+    """One way to play a backtest. `weights` are over all experts, at each round's prediction."""
 
     def __init__(self, backtest: Backtest) -> None:
         self.backtest, self.forecasts = backtest, backtest.forecasts
@@ -53,8 +54,13 @@ class View:
             for event in events.tolist():
                 round, is_end = divmod(event, 2)
                 rows = slice(offsets[round], offsets[round + 1])
-                ending = self.update if is_resolved[round] else self.give_up
-                (ending if is_end else self.predict)(Turn(round, rows, ids[rows]))
+                turn = Turn(round, rows, ids[rows])
+                if not is_end:
+                    self.predict(turn)
+                elif is_resolved[round]:
+                    self.update(turn)
+                else:
+                    self.give_up(turn)
                 advance(not is_end)
 
     def give_up(self, turn: Turn) -> None:
@@ -93,10 +99,10 @@ class EngineView(View):
     @property
     def tally(self) -> Tally:
         """How the game went, over all the series."""
-        stale, outside = (
-            sum(getattr(each.tally, name) for each in self.players) for name in ("stale", "outside")
+        return Tally(
+            stale=sum(player.tally.stale for player in self.players),
+            outside=sum(player.tally.outside for player in self.players),
         )
-        return Tally(stale=stale, outside=outside)
 
     @property
     def is_learnt(self) -> Array:
@@ -145,11 +151,11 @@ class EngineView(View):
         """
         forecasts, loss = self.forecasts, self.backtest.bound_loss
         own = score_each(loss, self.predictions, forecasts.observed)
-        is_lesson = own < np.inf
-        own = np.where(is_lesson, own, 0.0)
+        is_finite = own < np.inf
+        own = np.where(is_finite, own, 0.0)
         losses = row_losses(forecasts, loss)
         excess = (losses - own[forecasts.round_ids]) * forecasts._rows.trust
-        return np.where(is_lesson[:, None], own[:, None] + forecasts._spread(excess, 0.0), 0.0)
+        return np.where(is_finite[:, None], own[:, None] + forecasts._spread(excess, 0.0), 0.0)
 
 
 class MarketView(View):
@@ -163,11 +169,8 @@ class MarketView(View):
         super().__init__(engine.backtest)
         forecasts, loss = self.forecasts, self.backtest.bound_loss
         self.entropy, self.liquidity = engine.recipe.entropy, 1 / engine.recipe.eta
-        self.claimed, self.charges, self.trust = (
-            engine.mix_loss,
-            engine.charges,
-            forecasts._rows.trust,
-        )
+        self.claimed = engine.mix_loss  # what absent experts are charged in a quote
+        self.charges, self.trust = engine.charges, forecasts._rows.trust
         self.assessments: Floats = np.array(
             [score_all(loss, forecasts.values, each) for each in engine.extremes]
         )
@@ -268,8 +271,84 @@ class KellyView(View):
         self.weights[turn.round] = np.exp(self.log_wealth)
         if (self.log_wealth[turn.present] > -np.inf).any():
             beliefs = self.forecasts.values[turn.rows]
-            self.prices[turn.round] = clear(self.log_wealth, turn.present, beliefs)
+            self.prices[turn.round] = clearing_prices(self.log_wealth, turn.present, beliefs)
 
     def update(self, turn: Turn) -> None:
         winner = int(self.forecasts.observed[turn.round])
-        pay(self.log_wealth, turn.present, self.forecasts.values[turn.rows], winner)
+        pay_winners(self.log_wealth, turn.present, self.forecasts.values[turn.rows], winner)
+
+
+class SlicedEngineView(EngineView):
+    """A live `Learner` that predicts each pack of rounds together."""
+
+    def play(self, advance: Callable[[int], None]) -> None:
+        self.pack: list[Turn] = []
+        super().play(advance)
+
+    def predict(self, turn: Turn) -> None:
+        if not len(turn.present):
+            self.predictions[turn.round] = self.learner.predict({}, key=turn.round)
+            return
+        self.pack.append(turn)
+        if len(self.pack) == self.together[turn.round]:
+            rounds = [each.round for each in self.pack]
+            forecasts, confidence = zip(*map(self.by_name, self.pack), strict=True)
+            issued = self.learner.predict_many(forecasts, rounds, confidence=confidence)
+            self.predictions[rounds] = issued.reshape(len(rounds), -1)
+            self.weights[rounds], self.pack = self.learner._play.weights(), []
+
+    def update(self, turn: Turn) -> None:
+        outcome = self.forecasts.space.decode(self.forecasts.observed[turn.round])
+        self.learner.update(outcome, key=turn.round)
+
+    def give_up(self, turn: Turn) -> None:
+        self.learner.discard(turn.round)
+
+
+class LendingMarketView(View):
+    """One maker of liquidity F/η, from which each open round withdraws a provider's share.
+
+    The share is a market of its own, which sells the round's bundle and is then paid back in.
+    """
+
+    def __init__(self, engine: SlicedEngineView) -> None:
+        super().__init__(engine.backtest)
+        self.entropy, self.liquidity = engine.recipe.entropy, 1 / engine.recipe.eta
+        self.charges = engine.charges
+        self.opening = self.liquidity * self.entropy.gradient(self.prior)
+        self.worst_cases = np.zeros(len(self.prior))
+
+    def begin(self) -> None:
+        self.shares, self.providers, self.waiting = np.zeros(len(self.prior)), 0, 0
+        self.withdrawn: dict[int, Floats] = {}
+
+    def predict(self, turn: Turn) -> None:
+        if not len(turn.present):
+            return
+        self.waiting = self.waiting or int(self.together[turn.round])
+        if (fresh := self.waiting - self.providers) > 0:
+            self.shares, self.providers = self.shares + fresh * self.opening, self.waiting
+            self.worst_cases += self._open(fresh * self.opening, fresh).worst_case_losses
+        share = self.withdrawn[turn.round] = self.shares / self.providers
+        if share.max() > -np.inf:
+            self.weights[turn.round] = self._open(self.shares, self.providers).prices
+        self.providers, self.waiting = self.providers - 1, self.waiting - 1
+        self.shares = self.providers * share if self.providers else np.zeros(len(share))
+
+    def update(self, turn: Turn) -> None:
+        if turn.round in self.withdrawn:
+            share, bundle = self.withdrawn[turn.round], -self.charges[turn.round]
+            if (share + bundle).max() > -np.inf:
+                market = self._open(share, 1)
+                trade_and_retire(market, bundle)
+                self.withdrawn[turn.round] = market.shares
+            else:  # everyone is ruled out, and no market is left
+                self.withdrawn[turn.round] = share + bundle
+        self.give_up(turn)
+
+    def give_up(self, turn: Turn) -> None:
+        if (share := self.withdrawn.pop(turn.round, None)) is not None:
+            self.shares, self.providers = self.shares + share, self.providers + 1
+
+    def _open(self, shares: Floats, providers: int) -> Market:
+        return LearnersMarket(len(shares), self.entropy, providers * self.liquidity, shares=shares)
