@@ -26,7 +26,9 @@ class Lead(NamedTuple):
     def verdict(self) -> str:
         if math.isnan(self.p_value):
             return "untested"
-        return "within noise" if self.p_value >= LEVEL else "better" if self.size > 0 else "worse"
+        if self.p_value >= LEVEL:
+            return "within noise"
+        return "better" if self.size > 0 else "worse"
 
 
 class Steps(NamedTuple):
@@ -57,11 +59,8 @@ def lead(losses: Floats, rival: Floats, steps: Steps) -> Lead:
     """
     both = ~(np.isnan(losses) | np.isnan(rival))
     if not both.all():
-        losses, rival, steps = (
-            losses[both],
-            rival[both],
-            steps._replace(of_round=steps.of_round[both]),
-        )
+        losses, rival = losses[both], rival[both]
+        steps = steps._replace(of_round=steps.of_round[both])
     with np.errstate(invalid="ignore"):
         gains = rival - losses
         size = float(gains.mean()) if len(gains) else math.nan

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from marketmix._analysis.comparison.breakdown import Breakdown, centre_of
-from marketmix._analysis.comparison.entrant import Entrant
-from marketmix._analysis.comparison.ranking import TIED, lowest
+from marketmix._analysis.comparison.ranking import TIED, Entrant, lowest
 from marketmix._analysis.comparison.scoreboard import Scoreboard
 from marketmix._arrays import Integers
 from marketmix._report.sections import TextTable

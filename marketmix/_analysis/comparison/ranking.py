@@ -1,23 +1,78 @@
-"""Who did best, when some entrants lack some rounds: each pair meets on the rounds it shares."""
+"""The rules and yardsticks in a comparison, and which of them did best.
+
+Some may lack some rounds, so each pair is compared on the rounds that it shares.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from marketmix._analysis.comparison.entrant import Entrant, shared_rounds
-from marketmix._arrays import Array
+import attrs
+import numpy as np
 
+from marketmix._arrays import Array, Floats
+from marketmix._data.forecasts import Forecasts
+from marketmix._engine.run import Run
+from marketmix.hindsight import Reference
+
+Role = Literal["rule", "expert", "benchmark", "hindsight"]
 # An entrant's figure on a mask of rounds, or on all of its own. Lower is better.
-Measure = Callable[[Entrant, Array | None], float]
+Measure = Callable[["Entrant", Array | None], float]
 
 # Figures this close, relative to their size, are the same up to rounding.
 TIED = 1e-11
 
 
-class Ranking(NamedTuple):
-    """Nobody beat `best`, unless everybody was beaten on some set of shared rounds.
+@attrs.frozen(eq=False)
+class Entrant:
+    """A rule or a yardstick, as one line of a comparison."""
 
-    It is then the best of those who have every round, and `beaten_by` holds those who beat it.
+    name: str  # for tables and JSON
+    label: str  # the bare name, for sentences
+    role: Role
+    source: Run | Reference
+    is_complete: bool = True  # whether it has a loss in every resolved round
+
+    @property
+    def losses(self) -> Floats:
+        return self.source.losses
+
+    @property
+    def is_hindsight(self) -> bool:
+        """Whether it was chosen with the outcomes in hand."""
+        return self.role in ("expert", "hindsight")
+
+    def mean_loss(self, rounds: Array | None = None) -> float:
+        """The mean over a mask of rounds, which it must have. The default is all that it has."""
+        if rounds is None:
+            return self.source.mean_loss
+        return float(self.losses[rounds].mean()) if rounds.any() else math.nan
+
+    def predictions(self, forecasts: Forecasts) -> Floats | None:
+        """A row for each round, of NaN where it has none. A fitted yardstick keeps none."""
+        if isinstance(self.source, Run):
+            return self.source.predictions.reshape(len(forecasts), -1)
+        if self.role == "benchmark":
+            return forecasts.benchmarks[self.label]
+        if self.role == "hindsight" or self.source.weights is None:
+            return None
+        rows = np.flatnonzero(forecasts.expert_ids == self.source.weights.argmax())
+        table = np.full((len(forecasts), forecasts.space.width), np.nan)
+        table[np.searchsorted(forecasts.offsets, rows, side="right") - 1] = forecasts.values[rows]
+        return table
+
+
+def shared_rounds(*entrants: Entrant) -> Array | None:
+    """A mask of the rounds that all of these have, or None if that is every resolved round."""
+    masks = [~np.isnan(each.losses) for each in entrants if not each.is_complete]
+    return np.logical_and.reduce(masks) if masks else None
+
+
+class Ranking(NamedTuple):
+    """The winner of a comparison, and the best of its rules.
+
+    `best` is an entrant that nobody beats. If there is none, it is the best of those that have
+    every round, and `beaten_by` lists those that beat it on the rounds that they share.
     """
 
     best: Entrant

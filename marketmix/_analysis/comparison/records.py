@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from marketmix._analysis.comparison.entrant import shared_rounds
+from marketmix._analysis.comparison.ranking import shared_rounds
 from marketmix._analysis.comparison.scoreboard import Scoreboard
 
 Record = dict[str, Any]

@@ -7,8 +7,8 @@ from typing import Self
 import attrs
 import numpy as np
 
-from marketmix._analysis.comparison.entrant import Entrant
-from marketmix._analysis.comparison.groups import Groups
+from marketmix._analysis.comparison.breakdown import Groups
+from marketmix._analysis.comparison.ranking import Entrant
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._engine.backtest import Backtest
 from marketmix._engine.run import Run
@@ -48,7 +48,7 @@ class ScaleFree(ReadOnly):
         return cls(units, np.where(has_scale[units.of_round], losses, 0.0))
 
     def __call__(self, entrant: Entrant, rounds: Array | None = None) -> float:
-        """Over a mask of rounds that the entrant has, or else over all that it has."""
+        """The figure over a mask of rounds that the entrant has, or over all that it has."""
         logs = _limited_logs(self.ratios(entrant, rounds))
         return math.exp(logs.mean()) if len(logs) else math.nan
 
@@ -56,8 +56,8 @@ class ScaleFree(ReadOnly):
         """One for each unit that has a scale."""
         rounds = ~np.isnan(entrant.losses) if rounds is None else rounds
         own, scales = (self.units.sums(each, rounds) for each in (entrant.losses, self.average))
-        counts = _is_scale(scales)
-        return np.asarray(own[counts] / scales[counts])
+        usable = _is_scale(scales)
+        return np.asarray(own[usable] / scales[usable])
 
     @property
     def shares(self) -> Floats:
@@ -78,8 +78,8 @@ class ScaleFree(ReadOnly):
             np.bincount(cells, np.where(np.isnan(losses), 0.0, each), len(pairs))
             for each in (losses, self.average[rounds])
         )
-        counts = _is_scale(scales)
-        experts, logs = pairs[counts] % pool, _limited_logs(own[counts] / scales[counts])
+        usable = _is_scale(scales)
+        experts, logs = pairs[usable] % pool, _limited_logs(own[usable] / scales[usable])
         units = np.bincount(experts, minlength=pool)
         means = np.where(units > 0, np.bincount(experts, logs, pool) / np.maximum(units, 1), np.inf)
         return int(eligible[means[eligible].argmin()])

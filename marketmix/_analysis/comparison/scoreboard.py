@@ -9,10 +9,8 @@ import attrs
 import numpy as np
 
 from marketmix import hindsight
-from marketmix._analysis.comparison.breakdown import Breakdown
-from marketmix._analysis.comparison.entrant import Entrant, Role
-from marketmix._analysis.comparison.groups import groups_of, overall
-from marketmix._analysis.comparison.ranking import Measure, Ranking, rank
+from marketmix._analysis.comparison.breakdown import Breakdown, groups_of, overall
+from marketmix._analysis.comparison.ranking import Entrant, Measure, Ranking, Role, rank
 from marketmix._analysis.comparison.scale_free import ScaleFree
 from marketmix._analysis.significance import Lead, Steps, lead
 from marketmix._contracts.space import Numbers
@@ -82,9 +80,11 @@ class Score:
 
 
 class Scoreboard(ReadOnly):
-    """`scores` has a row per rule, and `references` the best expert, benchmarks and hindsight.
+    """The runs of several rules under one loss, and the yardsticks to hold them against.
 
-    `rules` and `yardsticks` are the same two lists as entrants, and `plain` is the average's.
+    `scores` has a row for each rule. `references` holds the best expert, the benchmarks and the
+    fits in hindsight. `rules` and `yardsticks` are those two lists as entrants. `average` is the
+    plain average's run, and `plain` its entrant.
     """
 
     def __init__(

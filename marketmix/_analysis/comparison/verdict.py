@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from marketmix._analysis.comparison.entrant import Entrant, shared_rounds
-from marketmix._analysis.comparison.ranking import beats, is_lower, lowest
+from marketmix._analysis.comparison.ranking import Entrant, beats, is_lower, lowest, shared_rounds
 from marketmix._analysis.comparison.scoreboard import Scoreboard
 from marketmix._analysis.significance import Lead
 from marketmix._report.text import counted, figures, label_text, listed
@@ -29,17 +28,17 @@ def evidence(board: Scoreboard) -> str:
             f"Of the rules, {rule.label} has the lowest mean loss, {own} against {plain} for the "
             "plain average."
         )
-    tested = [(*pair, board.lead(*pair)) for pair in _pairs(board)]
+    tested = [(*pair, board.lead(*pair)) for pair in _pairs_to_test(board)]
     tested = [each for each in tested if math.isfinite(each[2].size)]
     if tested and all(lead.verdict == "untested" for *_, lead in tested):
         return " ".join([*sentences, "There are too few separate times to tell a lead from noise."])
     last = None
     for ahead, behind, lead in tested:
         opening = "The" if last else "In mean loss, the"
-        whose = "Its lead" if ahead is last else f"{opening} lead of {_called(board, ahead)}"
+        whose = "Its lead" if ahead is last else f"{opening} lead of {_phrase_for(board, ahead)}"
         is_next = behind.role == "rule" and ahead.role == "rule" and behind is not board.plain
-        whom = f"the next rule, {behind.label}," if is_next else _called(board, behind)
-        sentences.append(f"{whose} over {whom} {_strength(lead)}.")
+        whom = f"the next rule, {behind.label}," if is_next else _phrase_for(board, behind)
+        sentences.append(f"{whose} over {whom} {_significance(lead)}.")
         last = ahead
     return " ".join(sentences)
 
@@ -65,7 +64,7 @@ def _by_mean_loss(board: Scoreboard) -> Iterator[str]:
     rival = board.plain if best is rule else lowest(board.rules_for_ties, Entrant.mean_loss, rounds)
     own, theirs = figures([best.mean_loss(), rival.mean_loss(rounds)])
     if beaten_by:
-        others = listed(_called(board, each) for each in beaten_by)
+        others = listed(_phrase_for(board, each) for each in beaten_by)
         yield (
             f"There is no clear winner. Over all rounds, {_subject(board, best)} has the lowest "
             f"{mean}, {own}, but it lost to {others} on the rounds that they share."
@@ -73,18 +72,22 @@ def _by_mean_loss(board: Scoreboard) -> Iterator[str]:
     elif best is board.plain:
         yield f"No rule beat the plain average, which did best with {mean} {own}."
     else:
-        against = _called(board, rival)
+        against = _phrase_for(board, rival)
         if best is not rule:
             against = f"the best rule{'' if best.is_complete else ' there'}, {against}"
         yield (
-            f"{_capital(_subject(board, best))} did best{_where(best)}, with {mean} {own} against "
-            f"{theirs} for {against}."
+            f"{_capital(_subject(board, best))} did best{_on_its_rounds(best)}, with {mean} {own} "
+            f"against {theirs} for {against}."
         )
-    for each in board.yardsticks if best is not rule else ():
-        is_news = each is not best and each.role != "hindsight"
-        if is_news and all(beats(each, other, Entrant.mean_loss) for other in board.rules):
-            yield f"{_capital(_called(board, each))} also beat every rule{_where(each)}."
-    if rule is board.plain and best is not rule:
+    if best is rule:
+        return
+    for each in board.yardsticks:
+        if each is best or each.role == "hindsight":
+            continue
+        if all(beats(each, other, Entrant.mean_loss) for other in board.rules):
+            who = _capital(_phrase_for(board, each))
+            yield f"{who} also beat every rule{_on_its_rounds(each)}."
+    if rule is board.plain:
         yield "No rule beat the plain average."
 
 
@@ -98,22 +101,22 @@ def _scale_free(board: Scoreboard) -> Iterator[str]:
         if rule is by_mean.best_rule:
             yield f"The {'result' if beaten_by else 'winner'} is the same when {equally}."
         else:
-            yield f"When {equally}, though, the best rule is {_called(board, rule)}."
+            yield f"When {equally}, though, the best rule is {_phrase_for(board, rule)}."
         return
     shares = measure.shares
     largest = label_text(measure.units.labels[shares.argmax()])
-    outcome = f"{_subject(board, best)} comes first{_where(best)}"
+    outcome = f"{_subject(board, best)} comes first{_on_its_rounds(best)}"
     outcome = "there is no clear winner" if beaten_by else outcome
     if best is not rule or beaten_by:
-        outcome += f", and the best rule is {_called(board, rule)}"
+        outcome += f", and the best rule is {_phrase_for(board, rule)}"
     yield (
         f"The scale-free figure disagrees: when {equally}, {outcome}. The largest {noun}, "
         f"{largest}, has {shares.max():.0%} of the average's loss."
     )
 
 
-def _pairs(board: Scoreboard) -> list[tuple[Entrant, Entrant]]:
-    """The leads worth a test, with the leader first. None is a lead that hindsight picked."""
+def _pairs_to_test(board: Scoreboard) -> list[tuple[Entrant, Entrant]]:
+    """The leads worth a test, with the leader first. No rival was picked in hindsight."""
     rule, measure = board.ranking.best_rule, Entrant.mean_loss
     behind = [each for each in board.rules if is_lower(rule.mean_loss(), each.mean_loss())]
     rivals = [board.plain, *([lowest(behind, measure)] if behind else [])]
@@ -124,14 +127,14 @@ def _pairs(board: Scoreboard) -> list[tuple[Entrant, Entrant]]:
     ]
 
 
-def _strength(lead: Lead) -> str:
+def _significance(lead: Lead) -> str:
     if lead.verdict == "untested":
         return "rests on too few separate times to test"
     chance = "p < 0.001" if lead.p_value < 0.001 else f"p = {lead.p_value:.2g}"
     return f"{'could be' if lead.verdict == 'within noise' else 'is more than'} noise ({chance})"
 
 
-def _called(board: Scoreboard, entrant: Entrant) -> str:
+def _phrase_for(board: Scoreboard, entrant: Entrant) -> str:
     if entrant.role == "rule":
         return "the plain average" if entrant is board.plain else entrant.label
     needs_role = entrant.role not in ("hindsight", entrant.label)
@@ -139,7 +142,8 @@ def _called(board: Scoreboard, entrant: Entrant) -> str:
 
 
 def _subject(board: Scoreboard, entrant: Entrant) -> str:
-    return _called(board, entrant) + ", picked in hindsight," * entrant.is_hindsight
+    phrase = _phrase_for(board, entrant)
+    return f"{phrase}, picked in hindsight," if entrant.is_hindsight else phrase
 
 
 def _capital(phrase: str) -> str:
@@ -147,6 +151,6 @@ def _capital(phrase: str) -> str:
     return f"T{phrase[1:]}" if phrase.startswith("the ") else phrase
 
 
-def _where(entrant: Entrant) -> str:
+def _on_its_rounds(entrant: Entrant) -> str:
     rounds = shared_rounds(entrant)
     return "" if rounds is None else f" on its {counted(int(rounds.sum()), 'round')}"
