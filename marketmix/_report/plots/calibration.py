@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array, Floats
-from marketmix._report.plots.canvas import COLOURS, GREY, Axes, Legend, colour, finish, start
+from marketmix._report.plots.canvas import (
+    COLOURS,
+    GREY,
+    Axes,
+    Legend,
+    add_legend,
+    colour,
+    prepare_axes,
+)
 from marketmix._report.plots.labels import name, names
 from marketmix._report.plots.overlaps import alternate_colours
 
@@ -27,21 +35,21 @@ def plot_calibration(
     """Draw probabilities of `outcomes`, quantiles at `levels`, or else numbers."""
     title = f"Calibration of {name(rule, 40)}"
     if outcomes:
-        ax = start(ax, title, "Probability given", "How often it happened")
+        ax = prepare_axes(ax, title, "Probability given", "How often it happened")
         legend = _reliability(ax, predictions, observed, outcomes)
     elif levels:
-        ax = start(ax, title, "Quantile level", "Share of outcomes at or below it")
+        ax = prepare_axes(ax, title, "Quantile level", "Share of outcomes at or below it")
         shares = (observed[:, None] <= predictions).mean(0)
         legend = [(ax.plot(levels, shares, "o-", color=colour(0), markersize=4)[0], "coverage")]
     else:
-        ax = start(ax, title, "Predicted", "Observed")
+        ax = prepare_axes(ax, title, "Predicted", "Observed")
         legend = [_scatter(ax, predictions, observed)]
     corner = 0.0 if outcomes or levels else float(predictions[0])
     diagonal = ax.axline((corner, corner), slope=1, color=GREY, linestyle="--", linewidth=1)
     if outcomes or levels:
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         alternate_colours(ax, [line for line, _ in legend])
-    return finish(ax, [*legend, (diagonal, "perfect")])
+    return add_legend(ax, [*legend, (diagonal, "perfect")])
 
 
 def plot_pooled(

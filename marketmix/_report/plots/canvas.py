@@ -30,29 +30,29 @@ def colour(position: int) -> str:
     return COLOURS[position] if spare < 0 else colors.to_hex(colormaps["tab20b"](7 * spare % 20))
 
 
-def start(ax: "Axes | None", title: str, across: str, up: str) -> Axes:
+def prepare_axes(ax: "Axes | None", title: str, x_label: str, y_label: str) -> Axes:
     """The axes given, or a new figure's, titled and lightly ruled."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.figure(figsize=_SIZE, layout="constrained").subplots()
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", **LITERAL)
-    ax.set_xlabel(across, **LITERAL)
-    ax.set_ylabel(up, **LITERAL)
+    ax.set_xlabel(x_label, **LITERAL)
+    ax.set_ylabel(y_label, **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color=GREY, alpha=0.15, linewidth=0.6)
     ax.set_axisbelow(True)
     return ax
 
 
-def rise_from_zero(ax: Axes) -> None:
+def start_y_at_zero(ax: Axes) -> None:
     """Start the heights at 0, with a margin above that keeps even a level line off the edge."""
     ax.update_datalim([(0.0, 0.0)], updatex=False)
     ax.autoscale(axis="y")
     ax.set_ylim(bottom=0)
 
 
-def finish(ax: Axes, legend: Sequence[tuple[Any, str]]) -> Axes:
+def add_legend(ax: Axes, legend: Sequence[tuple[Any, str]]) -> Axes:
     """Add the legend: below the axes if the figure makes room for such things, else within."""
     from matplotlib.lines import Line2D
     from matplotlib.transforms import offset_copy

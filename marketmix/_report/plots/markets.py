@@ -5,10 +5,18 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from marketmix._arrays import Floats, Integers
-from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish, rise_from_zero, start
+from marketmix._report.plots.canvas import (
+    GREY,
+    Axes,
+    Legend,
+    add_legend,
+    colour,
+    prepare_axes,
+    start_y_at_zero,
+)
 from marketmix._report.plots.labels import names
 from marketmix._report.plots.overlaps import alternate_colours
-from marketmix._report.plots.timeline import count_along, trace
+from marketmix._report.plots.timeline import draw_line, use_integer_ticks
 
 _MOST_MARKS = 150
 
@@ -25,11 +33,11 @@ def plot_prices(
     from matplotlib.lines import Line2D
 
     title = f"Prices of {len(outcomes)} of {len(outcomes) + hidden:,} outcomes"
-    ax = start(ax, title if hidden else "Prices", "Trades so far", "Price")
-    count_along(ax)
+    ax = prepare_axes(ax, title if hidden else "Prices", "Trades so far", "Price")
+    use_integer_ticks(ax)
     steps = {"drawstyle": "steps-post", **({"marker": ""} if len(trades) > 1 else {})}
     legend: Legend = [
-        (trace(ax, trades, prices[:, at], color=colour(at), **steps), label)
+        (draw_line(ax, trades, prices[:, at], color=colour(at), **steps), label)
         for at, label in enumerate(names(outcomes))
     ]
     lines = [line for line, _ in legend]
@@ -44,9 +52,9 @@ def plot_prices(
             ax.scatter(trades[at[0]], prices[at], areas, shades, marker=marker, zorder=3)
             key = Line2D([], [], color=GREY, marker=marker, linestyle="")
             legend.append((key, some + many if some else one))
-    rise_from_zero(ax)
+    start_y_at_zero(ax)
     alternate_colours(ax, lines)
-    return finish(ax, legend)
+    return add_legend(ax, legend)
 
 
 def plot_distribution(
@@ -55,11 +63,13 @@ def plot_distribution(
     """Draw the chance of each bucket between finite `edges`, as a density, and list the `tails`."""
     from matplotlib.lines import Line2D
 
-    ax = start(ax, "The distribution that prices imply", "Value", "Price per unit of the range")
+    ax = prepare_axes(
+        ax, "The distribution that prices imply", "Value", "Price per unit of the range"
+    )
     bars = ax.stairs(chances / np.diff(edges), edges, fill=True, color=colour(0), alpha=0.6)
     legend: Legend = [(bars, "prices")]
     blank = Line2D([], [], linestyle="")
     legend += [(blank, f"{chance:.1%} in {label}, not drawn") for label, chance in tails.items()]
     if np.isfinite(mean):
         legend.append((ax.axvline(mean, color=colour(1)), f"mean, {mean:.4g}"))
-    return finish(ax, legend)
+    return add_legend(ax, legend)

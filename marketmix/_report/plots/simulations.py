@@ -12,14 +12,14 @@ from marketmix._report.plots.canvas import (
     LITERAL,
     Axes,
     Legend,
+    add_legend,
     colour,
-    finish,
-    rise_from_zero,
-    start,
+    prepare_axes,
+    start_y_at_zero,
 )
 from marketmix._report.plots.labels import LONGEST_SPEC, name, names
 from marketmix._report.plots.overlaps import alternate_colours, alternate_dashes
-from marketmix._report.plots.timeline import count_along, trace
+from marketmix._report.plots.timeline import draw_line, use_integer_ticks
 
 _BARS = 60
 _TICK_WIDTH = 24  # letters; a longer name beside the axes takes further lines
@@ -40,7 +40,7 @@ class Profits(NamedTuple):
 
 def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     """Draw a row for each maker: a histogram of its runs, beside its worst case."""
-    ax = start(ax, "Profit against the worst case", "Profit per market", "")
+    ax = prepare_axes(ax, "Profit against the worst case", "Profit per market", "")
     ax.axvline(0, color=GREY, linewidth=0.6)
     ends = [(-each.worst_case_loss, each.runs.min(), each.runs.max()) for each in makers]
     width = np.ptp(ends) / _BARS or 1.0
@@ -64,18 +64,20 @@ def plot_profits(ax: "Axes | None", makers: Sequence[Profits]) -> Axes:
     ax.set_yticks(rows, [textwrap.fill(label, _TICK_WIDTH) for label in labels], **LITERAL)
     ax.set_ylim(rows[-1] - 0.35, 0.8)
     legend = [(bars, "runs"), (means, "mean"), (seen, "worst market seen"), (worst, "worst case")]
-    return finish(ax, legend)
+    return add_legend(ax, legend)
 
 
 def plot_price_errors(ax: "Axes | None", paths: Lines) -> Axes:
     """Draw each maker's mean price error, given as (runs, stages), as trading goes on."""
-    ax = start(ax, "Price error as trading goes on", "Share of the trading done", "Price error")
+    ax = prepare_axes(
+        ax, "Price error as trading goes on", "Share of the trading done", "Price error"
+    )
     stages = paths[0][1].shape[1]
     means = [(maker, errors.mean(0)) for maker, errors in paths]
-    legend = _makers(ax, np.arange(1, stages + 1) / stages, means, is_error=True)
+    legend = _draw_makers(ax, np.arange(1, stages + 1) / stages, means, is_error=True)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.set_xlim(0, 1.02)
-    return finish(ax, legend)
+    return add_legend(ax, legend)
 
 
 def plot_sweep(
@@ -84,31 +86,31 @@ def plot_sweep(
     """Draw each maker's price error at each subsidy or liquidity, as `size` names it."""
     from matplotlib.ticker import NullLocator
 
-    across = "Subsidy (the worst-case loss)" if size == "subsidy" else "Liquidity"
-    ax = start(ax, f"What a {size} buys", across, "Price error at the close")
+    x_label = "Subsidy (the worst-case loss)" if size == "subsidy" else "Liquidity"
+    ax = prepare_axes(ax, f"What a {size} buys", x_label, "Price error at the close")
     order = np.argsort(sizes)
     # The target comes first, so that the heights allow for it.
     style: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 3}
     goal = [] if target is None else [(ax.axhline(target, **style), "target")]
     ordered = [(maker, each[order]) for maker, each in errors]
-    legend = _makers(ax, sizes[order], ordered, is_error=True)
+    legend = _draw_makers(ax, sizes[order], ordered, is_error=True)
     ticks = sizes[order][:: -(-len(order) // 10)]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    return finish(ax, legend + goal)
+    return add_legend(ax, legend + goal)
 
 
 def plot_fees(ax: "Axes | None", fees: Floats, returns: Lines) -> Axes:
     """Draw the providers' return with each maker, at each of the rising fees."""
     from matplotlib.ticker import PercentFormatter
 
-    ax = start(ax, "What a fee earns", "Fee", "Providers' expected return")
+    ax = prepare_axes(ax, "What a fee earns", "Fee", "Providers' expected return")
     ax.axhline(0, color=GREY, linewidth=0.8)
-    legend = _makers(ax, fees, returns, is_error=False)
+    legend = _draw_makers(ax, fees, returns, is_error=False)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    return finish(ax, legend)
+    return add_legend(ax, legend)
 
 
 def plot_tracking(
@@ -119,31 +121,32 @@ def plot_tracking(
 
     has_truth = np.isfinite(truth).any()
     title = f"{'Price against the truth' if has_truth else 'Prices'}: {name(maker)}"
-    ax = start(ax, title, "Turns so far", "Price")
-    count_along(ax)
+    ax = prepare_axes(ax, title, "Turns so far", "Price")
+    use_integer_ticks(ax)
     turns, steps = np.arange(len(prices)), {"drawstyle": "steps-post", "marker": ""}
     legend: Legend = []
     truths = []
     for at, label in enumerate(names(outcomes)):
         legend.append(
-            (trace(ax, turns, prices[:, at], color=colour(at), **steps), f"price of {label}")
+            (draw_line(ax, turns, prices[:, at], color=colour(at), **steps), f"price of {label}")
         )
         shade = "black" if len(outcomes) == 1 else colour(at)
         dashed = {"color": shade, "linestyle": "--", "linewidth": 1, "zorder": 3}
-        truths.append(trace(ax, turns, truth[:, at], **dashed, **steps))
-    rise_from_zero(ax)
+        truths.append(draw_line(ax, turns, truth[:, at], **dashed, **steps))
+    start_y_at_zero(ax)
     if len(outcomes) == 1:
         ax.set_ylim(top=1.02)
     alternate_colours(ax, [line for line, _ in legend])
     alternate_dashes(ax, truths)
-    key = Line2D([], [], color="black", linestyle="--", linewidth=1)
-    return finish(ax, legend + [(key, "truth")] * int(has_truth))
+    if has_truth:
+        legend.append((Line2D([], [], color="black", linestyle="--", linewidth=1), "truth"))
+    return add_legend(ax, legend)
 
 
-def _makers(ax: Axes, x: Floats, heights: Lines, is_error: bool) -> Legend:
+def _draw_makers(ax: Axes, x: Floats, heights: Lines, is_error: bool) -> Legend:
     """Draw a line for each maker."""
-    lines = [trace(ax, x, each, color=colour(at)) for at, (_, each) in enumerate(heights)]
+    lines = [draw_line(ax, x, each, color=colour(at)) for at, (_, each) in enumerate(heights)]
     if is_error:
-        rise_from_zero(ax)
+        start_y_at_zero(ax)
     alternate_colours(ax, lines)
     return list(zip(lines, names((maker for maker, _ in heights), LONGEST_SPEC), strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._report.plots.canvas import Axes, start
+from marketmix._report.plots.canvas import Axes, prepare_axes
 
 _STRETCHES = 1000  # about one for each pixel across
 _FEW_POINTS = 30
@@ -22,9 +22,11 @@ class Timeline:
         places: Array = self.order + 1
         if time is not None:
             self.order = self.order[np.argsort(time[self.order], kind="stable")]
-            first, last, are_dates = *time[self.order[[0, -1]]], time.dtype.kind == "M"
+            first, last = time[self.order[[0, -1]]]
+            are_dates = time.dtype.kind == "M"
             if first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
-                places, self.label = time[self.order], "Date" if are_dates else "Time"
+                places = time[self.order]
+                self.label = "Date" if are_dates else "Time"
         self.x, self.starts = np.unique(places, return_index=True)
         self.sizes = np.diff(self.starts, append=len(self.order))
 
@@ -39,11 +41,11 @@ class Timeline:
     def mean(self, values: Floats) -> Floats:
         return self.reduce(np.add, values) / self.sizes
 
-    def start(self, ax: "Axes | None", title: str, up: str) -> Axes:
+    def start(self, ax: "Axes | None", title: str, y_label: str) -> Axes:
         """Axes with this timeline along the bottom."""
         from matplotlib import dates
 
-        ax = start(ax, title, self.label, up)
+        ax = prepare_axes(ax, title, self.label, y_label)
         ax.set_xmargin(0.01)
         ax.xaxis.update_units(self.x)  # type: ignore[no-untyped-call]
         if self.label == "Date":
@@ -51,14 +53,14 @@ class Timeline:
             ax.xaxis.set_major_locator(ticks)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
         elif self.label == "Round":
-            count_along(ax)
+            use_integer_ticks(ax)
         # The axis spans every round, even if all the lines end early.
         ends = ax.convert_xunits(self.x[[0, -1]])  # type: ignore[no-untyped-call]
         ax.update_datalim([(end, 0.0) for end in ends], updatey=False)
         return ax
 
 
-def count_along(ax: Axes) -> None:
+def use_integer_ticks(ax: Axes) -> None:
     """Mark whole numbers along the bottom."""
     from matplotlib.ticker import MaxNLocator
 
@@ -77,7 +79,7 @@ def thinned(values: Floats) -> Integers:
     return np.unique(np.r_[ends, firsts + stretches.argmin(1), firsts + stretches.argmax(1)])
 
 
-def trace(ax: Axes, x: Array, y: Floats, **style: Any) -> Any:
+def draw_line(ax: Axes, x: Array, y: Floats, **style: Any) -> Any:
     """Draw a line through the finite points, however many there are."""
     is_finite = np.isfinite(y)
     x, y = x[is_finite], y[is_finite]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._report.plots.canvas import GREY, Axes, Legend, colour, finish
+from marketmix._report.plots.canvas import GREY, Axes, Legend, add_legend, colour
 from marketmix._report.plots.labels import LONGEST_SPEC, name, names
 from marketmix._report.plots.overlaps import alternate_colours, alternate_dashes
-from marketmix._report.plots.timeline import Timeline, trace
+from marketmix._report.plots.timeline import Timeline, draw_line
 from marketmix._report.text import counted
 
 # Rules have the colours, so yardsticks are told apart by these.
@@ -51,11 +51,11 @@ def plot_losses(
     # Beside an infinite loss of the average's, every finite loss would be the same.
     is_comparable = np.isfinite(average)
     label = "plain average"
-    if hopeless := int(np.isinf(average).sum()):
-        label += f" (infinite in {counted(hopeless, 'round')}, left out)"
+    if infinite := int(np.isinf(average).sum()):
+        label += f" (infinite in {counted(infinite, 'round')}, left out)"
     legend: Legend = [(ax.axhline(0, color=GREY, linewidth=1), label)]
     lines = [(rule.name, losses, _solid(rule)) for rule, losses in rules.items()]
-    lines += [(*each, _broken(position)) for position, each in enumerate(references.items())]
+    lines += [(*each, _dashed(position)) for position, each in enumerate(references.items())]
     labels = names((who for who, _, _ in lines), LONGEST_SPEC)
     for label, (_, losses, style) in zip(labels, lines, strict=True):
         is_shared = is_comparable & ~np.isnan(losses)
@@ -63,9 +63,9 @@ def plot_losses(
         if is_shared.sum() < is_comparable.sum():
             label += f" ({counted(int(is_shared.sum()), 'round')})"
         totals = np.cumsum(timeline.reduce(np.add, extra))
-        legend.append(_total(ax, timeline, totals, label, style))
+        legend.append(_draw_total(ax, timeline, totals, label, style))
     alternate_colours(ax, [line for line, _ in legend[1 : len(rules) + 1]])
-    return finish(ax, legend)
+    return add_legend(ax, legend)
 
 
 def plot_regrets(
@@ -84,45 +84,44 @@ def plot_regrets(
     labels = names((each.rule.name for each in regrets), LONGEST_SPEC)
     for label, each in zip(labels, regrets, strict=True):
         style = _solid(each.rule)
-        legend.append(_total(ax, timeline, timeline.latest(each.path), label, style))
+        legend.append(_draw_total(ax, timeline, timeline.latest(each.path), label, style))
         if each.bound is not None:
             dashed = style | {"linestyle": (0, (3, 3)), "marker": ""}
-            heights, title = (
-                timeline.latest(each.bound),
-                f"{'estimated ' * each.is_estimate}bound for {label}",
-            )
+            heights = timeline.latest(each.bound)
+            title = f"estimated bound for {label}" if each.is_estimate else f"bound for {label}"
             if heights.min() > ceiling:  # drawing it would flatten the curves
                 key = Line2D([], [], color=style["color"], linestyle="", marker="^")
                 bounds.append((key, f"{title}: {heights[-1]:,.4g}, far above"))
                 continue
-            line = trace(ax, timeline.x, np.where(heights > ceiling, np.nan, heights), **dashed)
+            line = draw_line(ax, timeline.x, np.where(heights > ceiling, np.nan, heights), **dashed)
             if len(timeline.x) == 1:
                 line.set(marker="_", markersize=20)
             bounds.append((line, title))
     alternate_colours(ax, [line for line, _ in legend])
     alternate_dashes(ax, [line for line, _ in bounds])
-    return finish(ax, legend + bounds)
+    return add_legend(ax, legend + bounds)
 
 
 def _solid(rule: Key) -> dict[str, Any]:
     return {"color": colour(rule.place), "zorder": 3}
 
 
-def _broken(position: int) -> dict[str, Any]:
+def _dashed(position: int) -> dict[str, Any]:
     shade, dashes = _SHADES[position % len(_SHADES)], _DASHES[position % len(_DASHES)]
     # Above the rules, because a solid line shows through a broken one, and would hide it.
     return {"color": shade, "linestyle": dashes, "linewidth": 1.1, "marker": "", "zorder": 4}
 
 
-def _total(
+def _draw_total(
     ax: Axes, timeline: Timeline, totals: Floats, label: str, style: dict[str, Any]
 ) -> tuple[Any, str]:
     """A line that, if it becomes infinite, ends in an arrowhead at the edge of the axes."""
     from matplotlib.ticker import EngFormatter
 
-    line = trace(ax, timeline.x, totals, **style)
+    line = draw_line(ax, timeline.x, totals, **style)
     if np.isinf(totals[-1]):
-        first, is_worse = int(np.flatnonzero(np.isfinite(np.r_[0, totals]))[-1]), totals[-1] > 0
+        first = int(np.flatnonzero(np.isfinite(np.r_[0, totals]))[-1])  # after the last finite one
+        is_worse = totals[-1] > 0
         ax.plot(
             timeline.x[[first]],
             [float(is_worse)],

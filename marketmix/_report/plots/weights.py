@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats, Ids, Integers
-from marketmix._report.plots.canvas import COLOURS, GREY, PALE, Axes, Legend, colour, finish
+from marketmix._report.plots.canvas import COLOURS, GREY, PALE, Axes, Legend, add_legend, colour
 from marketmix._report.plots.labels import name, names
 from marketmix._report.plots.overlaps import alternate_colours
-from marketmix._report.plots.timeline import Timeline, trace
+from marketmix._report.plots.timeline import Timeline, draw_line
 from marketmix._report.text import counted
 
 _BANDS = 250  # any narrower, and a stack is a blur
@@ -34,8 +34,8 @@ def plot_weights(
     weights, ids, offsets = rows
     table = csr_array(rows, shape=(len(offsets) - 1, len(experts)))
     # Squares favour an expert who once led over one who always had a little.
-    standing = np.bincount(ids, weights**2, len(experts))
-    leaders = np.argsort(-standing, kind="stable")[: len(COLOURS)]
+    prominence = np.bincount(ids, weights**2, len(experts))
+    leaders = np.argsort(-prominence, kind="stable")[: len(COLOURS)]
     columns = [timeline.mean(table @ np.eye(1, len(experts), each)[0]) for each in leaders]
     labels, colours = names(experts[each] for each in leaders), list(COLOURS[: len(leaders)])
     totals = timeline.mean(table @ np.ones(len(experts)))
@@ -43,18 +43,18 @@ def plot_weights(
         columns.append(totals - sum(columns))
         labels.append(f"{counted(others, 'other')}, together")
         colours.append(PALE)
-    up = "Weight" if timeline.sizes.max() == 1 else "Mean weight at each time"
-    ax = timeline.start(ax, f"Weights of {name(rule, 44)}", up)
+    y_label = "Weight" if timeline.sizes.max() == 1 else "Mean weight at each time"
+    ax = timeline.start(ax, f"Weights of {name(rule, 44)}", y_label)
     if weights.min() >= 0 and np.abs(totals - 1).max() < _SUM_TOLERANCE:
         keys = _stack(ax, timeline, columns, colours)
     else:
         ax.axhline(0, color=GREY, linewidth=0.6)
         keys = [
-            trace(ax, timeline.x, column, color=shade, zorder=2 if shade == PALE else 3)
+            draw_line(ax, timeline.x, column, color=shade, zorder=2 if shade == PALE else 3)
             for column, shade in zip(columns, colours, strict=True)
         ]
         alternate_colours(ax, keys[: len(leaders)])
-    return finish(ax, list(zip(keys, labels, strict=True)))
+    return add_legend(ax, list(zip(keys, labels, strict=True)))
 
 
 def _stack(ax: Axes, timeline: Timeline, columns: list[Floats], colours: list[str]) -> list[Any]:
@@ -90,10 +90,10 @@ def plot_overlay(
             ax.plot(timeline.x[marked], heights, color=colour(position), zorder=3, **style)
         legend.append((Line2D([], [], color=GREY, **style), view))
     for position, (label, column) in enumerate(zip(names(experts), lines.T, strict=True)):
-        line = trace(ax, timeline.x, timeline.mean(column), color=colour(position), linewidth=1)
+        line = draw_line(ax, timeline.x, timeline.mean(column), color=colour(position), linewidth=1)
         legend.append((line, label))
     alternate_colours(ax, [line for line, _ in legend[len(views) :]])
-    return finish(ax, legend)
+    return add_legend(ax, legend)
 
 
 def plot_differences(ax: "Axes | None", timeline: Timeline, differences: Floats) -> Axes:
@@ -102,5 +102,5 @@ def plot_differences(ax: "Axes | None", timeline: Timeline, differences: Floats)
     largest = np.maximum(timeline.reduce(np.fmax, differences), _SMALLEST_DIFFERENCE)
     top = largest.max(initial=1.0, where=np.isfinite(largest))
     ax.set(yscale="log", ylim=(_SMALLEST_DIFFERENCE / 3, top * 3))
-    trace(ax, timeline.x, np.minimum(largest, top * 3), color=colour(0), linewidth=1)
+    draw_line(ax, timeline.x, np.minimum(largest, top * 3), color=colour(0), linewidth=1)
     return ax
