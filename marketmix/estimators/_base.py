@@ -1,18 +1,88 @@
-"""`Combining`: what the regressor and the classifier share."""
+"""What the regressor and the classifier share: a rule's learnt state, and the base estimator."""
 
+import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._contracts.loss import Loss
-from marketmix._contracts.rule import Rule
+from marketmix._contracts.loss import Loss, prepared
+from marketmix._contracts.rule import Rule, weight_shape
 from marketmix._contracts.space import Space
-from marketmix._engine.game import DEFAULT_RULE
+from marketmix._data.forecasts import Forecasts
+from marketmix._engine.backtest import require_attendance, require_scorable
+from marketmix._engine.game import DEFAULT_RULE, context_of, set_up
+from marketmix._engine.loop import Playback
+from marketmix._engine.player import Player
+from marketmix._engine.zeros import loss_against_zeros
 from marketmix._live.learner import Learner
-from marketmix.estimators._fitted import Fitted
+from marketmix._live.setup import Setup
+from marketmix._live.snapshot import Snapshot
+from marketmix._plugins import resolve
 from marketmix.estimators._sklearn import BaseEstimator, check_is_fitted, validate_data
+
+
+class Fitted(NamedTuple):
+    """What a rule has learnt.
+
+    It is immutable, so predicting changes nothing and a batch that fails is not half learnt.
+    """
+
+    setup: Setup
+    snapshot: Snapshot = Snapshot()
+
+    @classmethod
+    def start(
+        cls,
+        space: Space,
+        experts: Sequence[Hashable],
+        rule: str | Rule,
+        loss: str | Loss | None,
+        prior: Any,
+    ) -> Self:
+        loss = loss_against_zeros(rule, space) if loss is None else loss
+        return cls(
+            Setup(tuple(experts), resolve(rule, "rule"), set_up(space, experts, loss, prior))
+        )
+
+    def after(self, predictions: Floats, observed: Floats) -> Self:
+        """What is known once each row has been predicted and then learnt, in turn."""
+        player, _ = self._play(predictions, observed)
+        learnt = Snapshot(player.rule.snapshot(), self.setup.sizes, player.tally)
+        return self._replace(snapshot=learnt)
+
+    def predict(self, predictions: Floats) -> Floats:
+        """Each row is given up before the next is issued, so that none affects another."""
+        _, issued = self._play(predictions, np.full(len(predictions), np.nan))
+        return issued.reshape(-1, *self.setup.game.space.shape)
+
+    def _play(self, predictions: Floats, observed: Floats) -> tuple[Player, Floats]:
+        rule, game = self.setup.rule, self.setup.game
+        forecasts = Forecasts(
+            predictions,
+            observed,
+            experts=self.setup.experts,
+            outcomes=range(game.space.width) if game.space.outcomes else None,  # as in `observed`
+            kind=game.space.kind,
+            annulled=np.isnan(observed),
+        )
+        require_scorable(forecasts, game)
+        require_attendance(forecasts, rule)
+        state = rule.bind(game)
+        self.snapshot.restore(state, self.setup)
+        state.make_room(1)
+        player = Player(game, state)
+        player.restart(state, self.snapshot.tally)
+        rows = forecasts._rows.mapped(partial(prepared, game.loss))
+        each = math.prod(weight_shape(rule, game.space))
+        context = {**context_of(forecasts, game), "together": np.empty(0, np.int64)}
+        playback = Playback(
+            rows, forecasts.observed, state.memo_size, each, context, overlaps=False
+        )
+        playback.run(player, None, lambda steps: None)
+        return player, playback.predictions
 
 
 class Combining(BaseEstimator):

@@ -5,7 +5,7 @@ import numpy as np
 from marketmix._arrays import Integers
 from marketmix._data.forecasts import Forecasts
 from marketmix._report.text import counted
-from marketmix.games._table import of_chances, require_counts
+from marketmix.games._table import binary_table, require_counts
 
 # Standard deviations, in log-odds, of the truth and of the error of an expert who does not know it.
 _SPREAD, _ERROR = 1.5, 1.0
@@ -33,7 +33,7 @@ def stationary(experts: int = 5, rounds: int = 1000, delay: int = 0, seed: int =
     """
     require_counts(experts=experts, rounds=rounds, delay=delay, seed=seed)
     note = f"A stationary game of {counted(rounds, 'round')}: expert 1 knows the true probability."
-    return _played(np.zeros(rounds, np.int64), experts, delay, seed, note)
+    return _random_game(np.zeros(rounds, np.int64), experts, delay, seed, note)
 
 
 def switching(
@@ -62,13 +62,13 @@ def switching(
     require_counts(experts=experts, rounds=rounds, switches=switches, delay=delay, seed=seed)
     leaders = np.arange(rounds) * min(switches + 1, rounds) // rounds % experts
     note = f"A switching game of {counted(rounds, 'round')}: the experts take turns to be right."
-    return _played(leaders, experts, delay, seed, note)
+    return _random_game(leaders, experts, delay, seed, note)
 
 
-def _played(leaders: Integers, experts: int, delay: int, seed: int, note: str) -> Forecasts:
+def _random_game(leaders: Integers, experts: int, delay: int, seed: int, note: str) -> Forecasts:
     random, rounds = np.random.default_rng(seed), len(leaders)
     truth, errors = random.normal(0, _SPREAD, rounds), random.normal(0, _ERROR, (rounds, experts))
     errors[np.arange(rounds), leaders] = 0.0
     chances = 1 / (1 + np.exp(-truth[:, None] - errors))
     happened = random.random(rounds) < chances[np.arange(rounds), leaders]
-    return of_chances(chances, happened, delay, note)
+    return binary_table(chances, happened, delay, note)

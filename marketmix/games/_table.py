@@ -24,13 +24,13 @@ def require_counts(**counts: Any) -> None:
         raise MarketmixError(f"A game may have at most {_MOST_FORECASTS:,} rounds times experts.")
 
 
-def of_chances(chances: Floats, happened: Array, delay: int, note: str) -> Forecasts:
+def binary_table(chances: Floats, happened: Array, delay: int, note: str) -> Forecasts:
     """A table from each expert's chance of a yes in each round, and whether it came."""
     pairs = np.stack([chances, 1 - chances], axis=-1)
-    return table_of(pairs, np.where(happened, 0, 1), Space(("yes", "no")), delay, note)
+    return dense_table(pairs, np.where(happened, 0, 1), Space(("yes", "no")), delay, note)
 
 
-def table_of(values: Floats, observed: Array, space: Space, delay: int, note: str) -> Forecasts:
+def dense_table(values: Floats, observed: Array, space: Space, delay: int, note: str) -> Forecasts:
     rounds, experts = values.shape[:2]
     return Forecasts.from_rows(
         *np.divmod(np.arange(rounds * experts), experts),

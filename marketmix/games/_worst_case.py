@@ -14,7 +14,7 @@ from marketmix._errors import MarketmixError
 from marketmix._live.learner import Learner
 from marketmix._plugins import resolve
 from marketmix._report.text import counted
-from marketmix.games._table import of_chances, require_counts, table_of
+from marketmix.games._table import binary_table, dense_table, require_counts
 
 # In log-odds: where the experts' two opinions are centred, and how far each is from there. None
 # is so near 0 that the default floor of `compare` would change it.
@@ -113,7 +113,7 @@ class _Adversary:
 
     def _table(self, chances: Floats, happened: Array) -> Forecasts:
         if self.ends is None:
-            return of_chances(chances, happened, self.delay, self.note)
+            return binary_table(chances, happened, self.delay, self.note)
         low, high = self.ends
         numbers, observed = low + (high - low) * chances, np.where(happened, high, low)
-        return table_of(numbers, observed, Space(), self.delay, self.note)
+        return dense_table(numbers, observed, Space(), self.delay, self.note)
