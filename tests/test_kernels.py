@@ -1,8 +1,11 @@
 import importlib
 import os
 import pkgutil
+import re
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -11,9 +14,11 @@ import pytest
 import marketmix as mm
 from marketmix._arrays import Ids, Matrix
 from marketmix._compiled.definition import Definition
-from marketmix._compiled.stamps import UNKNOWN, stamp_of
+from marketmix._compiled.disk_cache import fingerprint_of
 from marketmix._convex.vectors import exponential
-from marketmix.kernels import Struct, Vector, kernel, slot
+from marketmix.kernels import Struct, Vector, as_rows, kernel, slot, window
+
+ROOT = Path(__file__).parent.parent
 
 
 class Shape(Struct):
@@ -92,6 +97,119 @@ def test_the_disk_cache_is_used_until_a_callee_in_another_file_changes(tmp_path)
     assert [run(1), run(1), run(2)] == [("1", True), ("1", False), ("2", True)]
 
 
+PLUGIN = """
+import enum
+from marketmix.kernels import kernel
+class Choice(enum.IntEnum):
+    BEST = 7
+@kernel
+def plain() -> int:
+    return 7
+@kernel
+def opaque() -> int:
+    return Choice.BEST.value
+"""
+COMMAND = """
+import plugin
+from marketmix._cli.command import command
+class Answer:
+    def to_json(self):
+        return 7
+@command
+def ask():
+    {}
+    return Answer()
+ask(["--json"])
+"""
+KEPT = "Compiling for this machine; later runs will start at once."
+# Root ignores permissions, so a folder is made to refuse files by other means.
+READ_ONLY = "import tempfile; tempfile.TemporaryFile = lambda **_: open('.', 'w')"
+FULL_DISK = "import os; os.fsync = lambda _: open('.', 'w')"
+
+
+@pytest.fixture
+def messages(tmp_path):
+    """Runs a command that calls a plugin's kernels in a new process, and returns its messages."""
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+
+    def run(*lines, calls=("plain",), **variables):
+        body = "; ".join([*lines, *(f"assert plugin.{name}() == 7" for name in calls)])
+        usual = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
+        environment = usual | {"XDG_CACHE_HOME": str(tmp_path / "home")} | variables
+        command = [sys.executable, "-B", "-c", COMMAND.format(body)]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        return done.stderr.splitlines()
+
+    return run
+
+
+def test_two_kinds_of_processor_share_a_cache(messages, tmp_path):
+    processors = [{}, {"NUMBA_CPU_NAME": "generic"}]
+    assert [messages(**each) for each in processors * 2] == [[KEPT], [KEPT], [], []]
+    one, other = tmp_path.rglob("*.nbc")
+    contents = one.read_bytes(), other.read_bytes()
+    other.write_bytes(contents[0])
+    one.write_bytes(contents[1])
+    assert [messages(**each) for each in processors] == [[KEPT], [KEPT]]
+
+
+@pytest.mark.parametrize("variables", [{}, {"NUMBA_CACHE_DIR": "cache"}], ids=["beside", "named"])
+def test_a_read_only_cache_is_used_and_no_more_is_promised(messages, variables):
+    (warning,) = messages(READ_ONLY, **variables)
+    assert warning.startswith("Compiling on every run, because no cache folder can be written")
+    assert messages(**variables) == [KEPT]
+    assert messages(READ_ONLY, **variables) == []
+
+
+def test_the_promise_is_taken_back_if_the_disk_is_full(messages):
+    assert re.match("Compiling on every run.*cannot be written", messages(FULL_DISK)[-1])
+
+
+def test_no_promise_is_made_beside_a_kernel_that_cannot_be_cached(messages):
+    (warning,) = messages(calls=["opaque", "plain"])
+    assert warning.startswith("Compiling on every run, because a plugin's kernel")
+
+
+def test_a_disabled_compiler_is_explained(messages):
+    (error,) = messages(NUMBA_DISABLE_JIT="1")
+    assert "Unset NUMBA_DISABLE_JIT" in error
+
+
+def test_a_plugins_kernels_check_their_indices():
+    @kernel(inline=True)
+    def cell(values: Vector, first: int, columns: int, row: int, column: int) -> float:
+        return as_rows(window(values, first, 4), 2, columns)[row][column]
+
+    @kernel
+    def caller(values: Vector, first: int, columns: int, row: int, column: int) -> float:
+        return cell(values, first, columns, row, column)
+
+    for function in (cell, caller):
+        assert function(np.arange(5.0), 1, 2, 1, 1) == 4
+        for wrong in [(2, 2, 0, 0), (1, 3, 0, 0), (1, 2, 2, 0), (1, 2, 0, 2)]:
+            with pytest.raises(IndexError):
+                function(np.arange(5.0), *wrong)
+
+
+def test_numbas_internals_are_imported_in_one_place():
+    sources = {path.name: path.read_text("utf-8") for path in ROOT.glob("marketmix/_compiled/*.py")}
+    assert [name for name, text in sources.items() if "numba.core" in text] == [
+        "numba_internals.py"
+    ]
+
+
+def test_no_numba_is_allowed_beyond_the_minor_version_that_is_locked():
+    project, lock = (
+        tomllib.loads((ROOT / name).read_text("utf-8")) for name in ("pyproject.toml", "uv.lock")
+    )
+    (allowed,) = [each for each in project["project"]["dependencies"] if each.startswith("numba")]
+    (locked,) = [each["version"] for each in lock["package"] if each["name"] == "numba"]
+    major, minor, *_ = locked.split(".")
+    assert allowed.endswith(f",<{major}.{int(minor) + 1}")
+
+
 @pytest.fixture(scope="module")
 def kernels():
     modules = [each.name for each in pkgutil.walk_packages(mm.__path__, "marketmix.")]
@@ -106,7 +224,7 @@ def kernels():
 
 
 def test_every_built_in_kernel_can_be_cached(kernels):
-    assert [each.function.__qualname__ for each in kernels if stamp_of(each) == UNKNOWN] == []
+    assert [each.function.__qualname__ for each in kernels if not fingerprint_of(each)] == []
 
 
 def test_every_built_in_kernel_compiles(kernels):

@@ -24,12 +24,16 @@ class _BadInput(click.ClickException):
 
 
 class _WhileCompiling(logging.Handler):
-    """Explains the wait once, and shortens it."""
+    """Explains the wait once, and once more if it turns out that the code cannot be kept."""
 
-    has_spoken = False
+    has_spoken = has_warned = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self.has_spoken:
+        obstacle = getattr(record, "obstacle", None)
+        if obstacle and not self.has_warned:
+            click.echo(printable(f"Compiling on every run, because {obstacle}."), err=True)
+            self.has_warned = True
+        elif not self.has_spoken:
             click.echo("Compiling for this machine; later runs will start at once.", err=True)
         self.has_spoken = True
         gc.freeze()  # the compiler leaves millions of objects, and this process will soon end

@@ -2,6 +2,9 @@
 
 One cached loop can call any plugin because it calls through a pointer. Numba is imported
 when the first kernel is needed, so declaring kernels costs nothing.
+
+`kernel`, `struct` and `intrinsics` are what code is written with. `definition` and `layout`
+describe it to `compiler`, which works through `lowering`, `disk_cache` and `numba_internals`.
 """
 
 from marketmix._compiled.intrinsics import as_rows, as_vector, window

@@ -1,4 +1,4 @@
-"""`Checkpoint`: some objects as they are now, to go back to."""
+"""`Checkpoint`: saves the state of some objects, so that a failed change can be undone."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from marketmix._compiled.struct import Struct, reachable
 
 
 class Checkpoint:
-    """Remembers an array's entries, a dict's items, or an object's attributes; not what they hold.
+    """Keeps a shallow copy of each array's entries, dict's items or object's attributes.
 
     As a context manager, it undoes a block that raises or is interrupted.
     """

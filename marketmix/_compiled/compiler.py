@@ -1,8 +1,10 @@
-"""Compiles kernels, and the trampolines that let them call Python, through a disk cache."""
+"""Compiles a kernel for each way of calling it, and the trampolines that let kernels call Python.
+
+Python calls an entry point. Another kernel links in a callee, or calls a method by its address.
+"""
 
 import contextlib
 import gc
-import logging
 from collections.abc import Callable, Iterator
 from functools import cache
 from types import FunctionType
@@ -10,78 +12,58 @@ from typing import Any
 
 import numba
 
+from marketmix._compiled import numba_internals
 from marketmix._compiled.definition import Definition
-from marketmix._compiled.disk_cache import DiskCache
-from marketmix._compiled.generators import address_of
+from marketmix._compiled.disk_cache import CALLEE_FINGERPRINTS, DiskCache, fingerprint_of
 from marketmix._compiled.layout import Method, call_python_method
-from marketmix._compiled.linking import options_of
-from marketmix._compiled.lowering import numba_type, signature_of
-from marketmix._compiled.pipeline import pipeline_of
-from marketmix._compiled.stamps import UNKNOWN, stamp_of
-
-_log = logging.getLogger("marketmix.compiling")
-
-
-def _compile(function: Any, suffix: str, signature: Any, stamp: str, **options: Any) -> Any:
-    # Numba names cache files and symbols after the function, so each variant needs its own name.
-    twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    twin.__qualname__ = f"{function.__qualname__}_{suffix}"
-    if "<locals>" in twin.__qualname__:  # one definition may make many kernels
-        twin.__qualname__ += f"_{stamp[:12]}"
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(twin)
-    if stamp != UNKNOWN:
-        with contextlib.suppress(RuntimeError):  # no source file, or nowhere to write
-            dispatcher._cache = DiskCache(twin, stamp)
-    with numba.core.event.install_listener("numba:compile", _Announcer()), _without_collection():
-        dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return dispatcher
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """The compiler makes millions of objects, which the collector would go over again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-class _Announcer(numba.core.event.Listener):
-    def on_start(self, event: Any) -> None:
-        _log.info("Compiling %s", event.data["dispatcher"].py_func.__qualname__)
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-@cache
-def _standalone(kernel: Definition, *, for_python: bool, holds_gil: bool = True) -> Any:
-    """A dispatcher with the kernel's machine code. A method does without the Python wrapper."""
-    return _compile(
-        kernel.function,
-        "method" if not for_python else "entry" if holds_gil else "free_entry",
-        signature_of(kernel),
-        stamp_of(kernel),
-        no_cpython_wrapper=not for_python,
-        nogil=not holds_gil,
-        pipeline_class=pipeline_of(kernel),
-        **options_of(kernel),
-    )
+from marketmix._compiled.lowering import CalleeType, address_of, numba_type
+from marketmix._errors import MarketmixError
 
 
 def entry_point(kernel: Definition, holds_gil: bool = True) -> Callable[..., Any]:
     """The compiled function as Python calls it, without Numba's dispatch on argument types."""
-    (compiled,) = _standalone(kernel, for_python=True, holds_gil=holds_gil).overloads.values()
+    compiled = _compile_kernel(kernel, "entry" if holds_gil else "entry_without_gil")
     function: Callable[..., Any] = compiled.entry_point
     return function
 
 
+def callee_type(kernel: Definition) -> CalleeType:
+    """The Numba type that a kernel has in the code of another."""
+    compiled = _compile_kernel(kernel, "callee")
+    CALLEE_FINGERPRINTS.setdefault(kernel, fingerprint_of(kernel))
+    return CalleeType(compiled)
+
+
+def method_address(body: Any, name: str, method: Method) -> int:
+    """Where compiled code finds a method, whether its body is a kernel or plain Python."""
+    if isinstance(body, Definition):
+        compiled = _compile_kernel(body, "method")
+    else:
+        owner: type = method.declared_by
+        compiled = _compile_trampoline(owner, name)
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
 @cache
-def _trampoline(owner: Any, name: str) -> Any:
+def _compile_kernel(kernel: Definition, variant: str) -> Any:
+    arguments, result = kernel.signature
+    return _compile(
+        kernel.function,
+        variant,
+        numba_type(result)(*map(numba_type, arguments)),
+        fingerprint_of(kernel),
+        is_cached=variant != "callee",  # a callee's code is saved as part of each caller's
+        no_cpython_wrapper=variant in ("callee", "method"),
+        nogil=variant == "entry_without_gil",
+        forceinline=kernel.options["inline"],
+        fastmath={"reassoc", "contract"} if kernel.options["reorder"] else False,
+        boundscheck=kernel.options["check_bounds"] and not kernel.is_built_in,
+        **numba_internals.runtime_option(kernel.options["allocates"]),
+    )
+
+
+@cache
+def _compile_trampoline(owner: Any, name: str) -> Any:
     """Compiled code with a method's signature that calls the method's Python body."""
     method = owner._layout.methods[name]
 
@@ -102,14 +84,46 @@ def _trampoline(owner: Any, name: str) -> Any:
         f"{owner.__name__}_{name}",
         numba_type(method.result)(numba_type(owner), packed),
         f"{owner.__module__}.{owner.__qualname__}",
+        is_cached=True,
         no_cpython_wrapper=True,
     )
 
 
-def method_address(body: Any, name: str, method: Method) -> int:
-    """Where compiled code finds a method, whether its body is a kernel or plain Python."""
-    is_kernel = isinstance(body, Definition)
-    owner: type = method.declared_by
-    dispatcher = _standalone(body, for_python=False) if is_kernel else _trampoline(owner, name)
+def _compile(
+    function: Any,
+    variant: str,
+    signature: Any,
+    fingerprint: str | None,
+    *,
+    is_cached: bool,
+    **options: Any,
+) -> Any:
+    """Numba's compile result for one signature, which is read from disk if it is there."""
+    if numba_internals.config.DISABLE_JIT:
+        raise MarketmixError(
+            "marketmix cannot run without Numba's compiler. Unset NUMBA_DISABLE_JIT."
+        )
+    # Cache files and symbols are named after the function, so each variant needs its own name.
+    renamed = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    renamed.__qualname__ = f"{function.__qualname__}_{variant}"
+    if fingerprint and "<locals>" in renamed.__qualname__:  # one definition may make many kernels
+        renamed.__qualname__ += f"_{fingerprint[:12]}"
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(renamed)
+    if is_cached:
+        numba_internals.set_cache(dispatcher, DiskCache(renamed, fingerprint))
+    with _without_garbage_collection():
+        dispatcher.compile(signature)
     (compiled,) = dispatcher.overloads.values()
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    return compiled
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes millions of objects, which the collector would go over again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,4 +1,7 @@
-"""What the compiler is told about a kernel: its function, its options and its annotated types."""
+"""What the compiler is told about a kernel: its function, its options and its annotated types.
+
+These are apart from `kernel`, which imports the compiler, so that the compiler can import them.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -29,8 +32,6 @@ def annotations(function: Callable[..., Any], owner: type | None) -> tuple[list[
 
 class Definition:
     """A function to compile. `owner` is the class of which it is a method, if it is one."""
-
-    linked_stamp: str | None = None  # of the code that its callers in this process link in
 
     def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
         self.function, self.options = function, options

@@ -1,4 +1,7 @@
-"""Operations that Numba lacks, or does with checks that would outweigh a small round's work."""
+"""Operations that Numba lacks, or does with checks that would outweigh a small round's work.
+
+Python runs the bodies here. A kernel uses the generator of the same name in `lowering`.
+"""
 
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -14,12 +17,9 @@ Item = TypeVar("Item", bound=np.generic)
 class _Intrinsic(Intrinsic):
     @property
     def _numba_type_(self) -> Any:
-        from numba.core.registry import cpu_target
+        from marketmix._compiled import lowering, numba_internals
 
-        from marketmix._compiled import generators
-
-        generator = getattr(generators, self.function.__name__)
-        return cpu_target.typing_context.resolve_value_type(generator)
+        return numba_internals.type_of_intrinsic(getattr(lowering, self.function.__name__))
 
 
 def _intrinsic(function: Function) -> Function:

@@ -7,7 +7,7 @@ from typing import Any, cast, overload
 import numpy as np
 
 from marketmix._compiled.definition import Definition, Function
-from marketmix._compiled.layout import require
+from marketmix._compiled.layout import require_type
 
 
 class Kernel(Definition):
@@ -28,7 +28,7 @@ class Kernel(Definition):
         if len(arguments) != len(annotated):
             raise TypeError(f"{name} takes {len(annotated)} arguments, not {len(arguments)}.")
         for argument, annotation in zip(arguments, annotated, strict=True):
-            require(argument, annotation, name)
+            require_type(argument, annotation, name)
         return self.unchecked(*map(writable, arguments))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -36,20 +36,20 @@ class Kernel(Definition):
 
     @cached_property
     def unchecked(self) -> Callable[..., Any]:
-        """The entry from Python without its type checks, for callers that count nanoseconds."""
+        """The entry point without the checks of `__call__`, which cost more than a small kernel."""
         from marketmix._compiled.compiler import entry_point
 
         return entry_point(self)
 
     @cached_property
     def _numba_type_(self) -> Any:
-        from marketmix._compiled.linking import callee_type
+        from marketmix._compiled.compiler import callee_type
 
         return callee_type(self)
 
 
 def writable(value: Any) -> Any:
-    """The value, or a copy if it is a read-only array: compiled code does not heed that flag."""
+    """The value, or a copy if it is a read-only array, since compiled code ignores that flag."""
     return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
 
 
@@ -111,7 +111,9 @@ def kernel(
         "deferred": deferred,
         "check_bounds": check_bounds,
     }
-    return Kernel(function, options) if function else lambda late: Kernel(late, options)
+    if function is None:
+        return partial(Kernel, options=options)
+    return Kernel(function, options)
 
 
 def unchecked(function: Function) -> Function:
@@ -120,7 +122,7 @@ def unchecked(function: Function) -> Function:
 
 
 def without_gil(function: Function) -> Function:
-    """The same, but other threads run meanwhile. Nothing that it changes may be shared."""
+    """A bare entry point that releases the GIL. No other thread may use what it changes."""
     from marketmix._compiled.compiler import entry_point
 
     return cast(Function, entry_point(cast(Kernel, function), holds_gil=False))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 _SECONDS_PER_STRETCH = 0.1
-# Work may grow dearer as it goes, so a stretch is at most this many times the one before.
+# Later steps may take longer, so a stretch is at most this many times the one before.
 _MOST_GROWTH = 16
 
 

@@ -10,12 +10,16 @@ import numpy as np
 
 from marketmix._compiled.definition import Function
 from marketmix._compiled.kernel import Kernel, writable
-from marketmix._compiled.layout import LIVING, Layout, Record, require
+from marketmix._compiled.layout import STRUCTS_BY_ADDRESS, Layout, StructBase, require_type
 from marketmix._errors import MarketmixError, unknown
 from marketmix._interrupts import uninterrupted
 from marketmix._pickling import pickled_by_value
 
 _SCALARS = (float, int, bool)
+# A struct's own attributes. `_words` is the memory that kernels see, and `_location` its address.
+# `_held` has a key for each field that is set, and keeps alive what the field points to. `_address`
+# repeats `_location` once the struct has been checked, and is what a kernel reads.
+_INTERNALS = {"_words", "_held", "_location", "_address"}
 
 
 def slot(function: Function) -> Function:
@@ -46,6 +50,8 @@ def slot(function: Function) -> Function:
 
 
 class _LinkedLayout(Layout):
+    """A layout that also finds the machine code of the class's methods."""
+
     @cached_property
     def blank(self) -> np.ndarray[Any, np.dtype[np.int64]]:
         """The words of a new instance: zeros, and a pointer to each method that is ready."""
@@ -67,7 +73,7 @@ class _LinkedLayout(Layout):
 
 
 class _LazyLayout:
-    """Annotations may name later classes, so a layout waits until it is first needed."""
+    """Works out a layout on first use, since annotations may name classes defined later."""
 
     def __get__(self, instance: object, owner: "type[Struct]") -> _LinkedLayout:
         key: type = owner
@@ -78,7 +84,7 @@ class _LazyLayout:
 _layout_of = cache(_LinkedLayout)
 
 
-class Struct(Record):
+class Struct(StructBase):
     """A record that kernels read and write in place.
 
     Fields annotated `float`, `int`, `bool`, with an array type, a `Struct` or a list of them
@@ -111,9 +117,8 @@ class Struct(Record):
     def __new__(cls, *arguments: Any, **fields: Any) -> Self:
         self = super().__new__(cls)
         words = cls._layout.blank.copy()
-        # `_held` lists the fields that have been set, and keeps alive what they point to.
         vars(self).update(_words=words, _held={}, _location=words.ctypes.data)
-        LIVING[self._location] = self
+        STRUCTS_BY_ADDRESS[self._location] = self
         return self
 
     def __init__(self, **fields: Any) -> None:
@@ -128,7 +133,8 @@ class Struct(Record):
             super().__setattr__(name, value)
         elif field.annotation in _SCALARS:
             words = self._words.view(np.float64) if field.annotation is float else self._words
-            words[field.offset], self._held[name] = field.annotation(value), None
+            words[field.offset] = field.annotation(value)
+            self._held[name] = None
         else:
             self._point(name, writable(value))
 
@@ -143,15 +149,15 @@ class Struct(Record):
             return self._words.view(np.float64).item(offset)
         if annotation in (int, bool):
             return annotation(self._words.item(offset))
-        if name == "_address":  # what a kernel asks for, and gets once the struct is complete
-            return _release(self)
+        if name == "_address":
+            return _checked_address(self)
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        names = {*vars(self), *self._layout.fields} - {"_words", "_held", "_location", "_address"}
+        names = {*vars(self), *self._layout.fields} - _INTERNALS
         return {
             name: pickled_by_value(getattr(self, name)) for name in names if hasattr(self, name)
         }
@@ -161,21 +167,24 @@ class Struct(Record):
             setattr(self, name, value)
 
     def _point(self, name: str, value: Any) -> None:
-        (offset, annotation), place = self._layout.fields[name], f"{type(self).__name__}.{name}"
-        require(value, annotation, place)
+        """Set a field that holds a pointer: an array, a struct or a list of structs."""
+        offset, annotation = self._layout.fields[name]
+        place = f"{type(self).__name__}.{name}"
+        require_type(value, annotation, place)
         held, children = value, []
         if isinstance(value, Struct):
             words, children = [value._location], [value]
         elif get_origin(annotation) is list:
             children = list(value)
             for child in children:
-                require(child, get_args(annotation)[0], place)
+                require_type(child, get_args(annotation)[0], place)
             locations = np.array([each._location for each in children], np.int64)
             words, held = [locations.ctypes.data], (locations, *children)
         else:
             words = [value.ctypes.data, *value.shape]
-        for child in children if "_address" in vars(self) else ():
-            _release(child)
+        if "_address" in vars(self):  # already checked, so nothing else would check the children
+            for child in children:
+                _checked_address(child)
         uninterrupted(
             (self._words.__setitem__, slice(offset, offset + len(words)), words),
             (self._held.__setitem__, name, held),
@@ -213,20 +222,27 @@ def link_all(struct: Struct) -> None:
                 part._link(name)
 
 
-def _release(struct: Struct) -> int:
-    """Let kernels have a struct, unless a field within their reach is unset or misspelt."""
-    parts = [part for part in reachable(struct) if "_address" not in vars(part)]
-    for part in parts:
-        layout, kind = part._layout, type(part).__name__
-        unset = [name for name in layout.fields if name not in part._held]
-        for name in vars(part).keys() - layout.declared - {"_words", "_held", "_location"}:
-            if meant := difflib.get_close_matches(name, unset, 1, 0.75) * (name[0] != "_"):
-                raise MarketmixError(
-                    f"{kind} has {name!r} set, but not its field {meant[0]!r}. Correct the "
-                    f"spelling, or annotate {name} if it is meant for Python alone."
-                )
-        if null := [name for name in unset if layout.fields[name].annotation not in _SCALARS]:
-            raise MarketmixError(f"{kind}.{null[0]} is not set. Give it a value in {kind}(...).")
-    for part in parts:
+def _checked_address(struct: Struct) -> int:
+    """A struct's address, after checking it and every struct within its reach."""
+    unchecked = [part for part in reachable(struct) if "_address" not in vars(part)]
+    for part in unchecked:
+        _require_complete(part)
+    for part in unchecked:
         vars(part)["_address"] = part._location
     return int(struct._location)
+
+
+def _require_complete(struct: Struct) -> None:
+    """Refuse a struct with a misspelt field, or with a pointer that is not set."""
+    layout, kind = struct._layout, type(struct).__name__
+    unset = [name for name in layout.fields if name not in struct._held]
+    undeclared = [name for name in vars(struct).keys() - layout.declared if name[0] != "_"]
+    for name in undeclared:
+        if meant := difflib.get_close_matches(name, unset, n=1, cutoff=0.75):
+            raise MarketmixError(
+                f"{kind} has {name!r} set, but not its field {meant[0]!r}. Correct the "
+                f"spelling, or annotate {name} if it is meant for Python alone."
+            )
+    for name in unset:
+        if layout.fields[name].annotation not in _SCALARS:
+            raise MarketmixError(f"{kind}.{name} is not set. Give it a value in {kind}(...).")
