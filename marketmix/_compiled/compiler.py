@@ -29,8 +29,9 @@ def entry_point(kernel: Definition, holds_gil: bool = True) -> Callable[..., Any
 
 def callee_type(kernel: Definition) -> CalleeType:
     """The Numba type that a kernel has in the code of another."""
-    compiled = _compile_kernel(kernel, "callee")
-    CALLEE_FINGERPRINTS.setdefault(kernel, fingerprint_of(kernel))
+    signature, options = _signature_of(kernel), _options_of(kernel)
+    compiled = numba_internals.compile_for_linking(kernel.function, signature, options)
+    CALLEE_FINGERPRINTS[kernel] = fingerprint_of(kernel)
     return CalleeType(compiled)
 
 
@@ -44,21 +45,32 @@ def method_address(body: Any, name: str, method: Method) -> int:
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
+def _signature_of(kernel: Definition) -> Any:
+    arguments, result = kernel.signature
+    return numba_type(result)(*map(numba_type, arguments))
+
+
+def _options_of(kernel: Definition) -> dict[str, Any]:
+    """A kernel's options, as `numba.njit` spells them."""
+    return {
+        "error_model": "numpy",
+        "forceinline": kernel.options["inline"],
+        "fastmath": {"reassoc", "contract"} if kernel.options["reorder"] else False,
+        "boundscheck": kernel.options["check_bounds"] and not kernel.is_built_in,
+        **numba_internals.runtime_option(kernel.options["allocates"]),
+    }
+
+
 @cache
 def _compile_kernel(kernel: Definition, variant: str) -> Any:
-    arguments, result = kernel.signature
     return _compile(
         kernel.function,
         variant,
-        numba_type(result)(*map(numba_type, arguments)),
+        _signature_of(kernel),
         fingerprint_of(kernel),
-        is_cached=variant != "callee",  # a callee's code is saved as part of each caller's
-        no_cpython_wrapper=variant in ("callee", "method"),
+        no_cpython_wrapper=variant == "method",
         nogil=variant == "entry_without_gil",
-        forceinline=kernel.options["inline"],
-        fastmath={"reassoc", "contract"} if kernel.options["reorder"] else False,
-        boundscheck=kernel.options["check_bounds"] and not kernel.is_built_in,
-        **numba_internals.runtime_option(kernel.options["allocates"]),
+        **_options_of(kernel),
     )
 
 
@@ -84,19 +96,13 @@ def _compile_trampoline(owner: Any, name: str) -> Any:
         f"{owner.__name__}_{name}",
         numba_type(method.result)(numba_type(owner), packed),
         f"{owner.__module__}.{owner.__qualname__}",
-        is_cached=True,
+        error_model="numpy",
         no_cpython_wrapper=True,
     )
 
 
 def _compile(
-    function: Any,
-    variant: str,
-    signature: Any,
-    fingerprint: str | None,
-    *,
-    is_cached: bool,
-    **options: Any,
+    function: Any, variant: str, signature: Any, fingerprint: str | None, **options: Any
 ) -> Any:
     """Numba's compile result for one signature, which is read from disk if it is there."""
     if numba_internals.config.DISABLE_JIT:
@@ -108,9 +114,8 @@ def _compile(
     renamed.__qualname__ = f"{function.__qualname__}_{variant}"
     if fingerprint and "<locals>" in renamed.__qualname__:  # one definition may make many kernels
         renamed.__qualname__ += f"_{fingerprint[:12]}"
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(renamed)
-    if is_cached:
-        numba_internals.set_cache(dispatcher, DiskCache(renamed, fingerprint))
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(renamed)
+    numba_internals.set_cache(dispatcher, DiskCache(renamed, fingerprint))
     with _without_garbage_collection():
         dispatcher.compile(signature)
     (compiled,) = dispatcher.overloads.values()
