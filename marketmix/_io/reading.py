@@ -205,7 +205,9 @@ def _read_table(given: Table, outcomes: Table | None, producer: str | None) -> F
     schema = attrs.evolve(schema, **table.settled)
     if truth is not None:
         forecasts = forecasts._with(_revisions=truth.revisions(forecasts))
-        schema = attrs.evolve(schema, observed=truth.schema.observed, resolved=truth.schema.resolved)
+        schema = attrs.evolve(
+            schema, observed=truth.schema.observed, resolved=truth.schema.resolved
+        )
     return forecasts._with(
         schema=schema.schema,
         notes=(*account(forecasts, schema, producer), *dict.fromkeys(table.notes)),

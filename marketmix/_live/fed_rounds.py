@@ -42,7 +42,9 @@ class FedRounds:
     @classmethod
     def blank(cls, count: int = 0, **given: Any) -> Self:
         """Open rounds of which nothing more than this is known."""
-        flags = {name: np.zeros(count, bool) for name in ("is_annulled", "is_migrated")}
+        flags: dict[str, Any] = {
+            name: np.zeros(count, bool) for name in ("is_annulled", "is_migrated")
+        }
         usual: dict[str, Any] = {
             "labels": {SERIES: np.zeros(count, np.int64)},
             "resolved": np.full(count, np.nan),

@@ -81,7 +81,7 @@ class Feed:
         return found[found >= 0], np.flatnonzero(found >= 0)
 
     def _match_migrated(self) -> None:
-        """Earlier releases kept other labels, or knew rounds at one time only by their forecasts."""
+        """Earlier releases kept other labels, or told rounds at one time by their forecasts."""
         batch, fed = self.batch, self.fed
         places = np.setdiff1d(np.flatnonzero(fed.is_migrated), self.places)
         rounds = np.setdiff1d(np.arange(len(batch.forecasts)), self.repeated)

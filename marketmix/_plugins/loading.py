@@ -76,7 +76,9 @@ def _call(hook: pluggy.HookCaller) -> list[Any]:
     offer = next(iter(hook()), None)
     if not isinstance(offer, list | tuple | Iterator):
         what = "paths" if hook.name.endswith("schemas") else "classes"
-        raise MarketmixError(f"{hook.name} must return a list of {what}, not {reprlib.repr(offer)}.")
+        raise MarketmixError(
+            f"{hook.name} must return a list of {what}, not {reprlib.repr(offer)}."
+        )
     return list(offer)
 
 

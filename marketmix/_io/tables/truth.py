@@ -55,7 +55,11 @@ class Truth:
         schema = table.options
         own = [name for name in schema._columns("observed") if name in table.columns]
         present = [name for name in schema._columns("resolved") if name in table.columns]
-        options = attrs.evolve(schema, observed=own, resolved=None if schema.resolved and not present else schema.resolved)
+        options = attrs.evolve(
+            schema,
+            observed=own,
+            resolved=None if schema.resolved and not present else schema.resolved,
+        )
         rounds = Rounds(attrs.evolve(table, options=options, notes=[]))
         made = rounds.times.made
         if self.release:
