@@ -41,7 +41,9 @@ def find_header(rows: list[list[str]], name: str, options: Options) -> int:
 
     def merit(index: int) -> tuple[bool, int, int]:
         cells = set(map(folded, filter(str.strip, rows[index])))
-        return len(cells) > 1, len(cells & known), len(cells) if cells & known else bool(cells)
+        # pandas writes a series with no heading over its index.
+        is_table = len(cells) > 1 or [*map(bool, rows[index])] == [False, True]
+        return is_table, len(cells & known), len(cells) if cells & known else bool(cells)
 
     return max(range(len(rows)), key=merit)
 
@@ -56,8 +58,8 @@ def stacked_header(rows: list[list[str]]) -> tuple[int, list[str]] | None:
     if not 1 < len(levels) < len(rows) or len({*map(len, levels)}) > 1 or not levels[0][-1]:
         return None
     width, below = sum(not cell for cell in levels[0]), rows[len(levels)]
-    if len(set(levels[0][width:])) == len(levels[0][width:]):
-        return None
+    if all(len(set(level[width:])) == len(level[width:]) for level in levels):
+        return None  # some level always repeats a name
     levels += [] if any(below[width:]) else [below]  # the names of the index
     return len(levels) - 1, ["_".join(filter(None, cells)) for cells in zip(*levels, strict=False)]
 

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Container, Sequence
 
+import attrs
 import numpy as np
 
 from marketmix._contracts.schema import ForecastColumn
@@ -239,10 +240,11 @@ def _doubt_levels(draft: Draft, models: dict[str, Levels]) -> None:
             count += int(np.isfinite(higher - lower).sum())
     names = [name for each in models.values() for name in each.values()]
     readings = {option("quantile", ""): "each is an expert"}
+    may_be_models = all(re.fullmatch(rf".*[^\W\d_]{GAP}0\.\d+", name) for name in names)  # ses_0.1
     if are_single_digits(models):
         question = f"The columns {quoted(names)} may hold quantiles, but of which levels?"
         draft.doubt(names, f"{question} If they do, name them as in a_q25.", readings)
-    elif falls > max(_MOST_CROSSED_SHARE * count, _ALWAYS_FEW):
+    elif falls > max(_MOST_CROSSED_SHARE * count, 0 if may_be_models else _ALWAYS_FEW):
         question = f"The columns {quoted(names)} are named as quantiles, but these often cross."
         if draft.schema.kind is None:
             draft.doubt(names, question, readings | {"--kind quantiles": "they are to be sorted"})
@@ -279,5 +281,9 @@ def _are_chances(draft: Draft) -> bool:
         return False
     if any((numbers(draft.rows(_FIRST_ROWS), name) > 1).any() for name in columns):
         return False
-    observed = numbers(table, schema._columns("observed")[0]) if seen else np.empty(0)
+    observed = np.empty(0)
+    if seen:
+        (column, *_), key = schema._columns("observed"), schema._round_key
+        rounds = table.frame.unique([*key, column]) if schema._is_long else table.frame
+        observed = numbers(attrs.evolve(table, frame=rounds), column)
     return are_chances(np.array([numbers(table, name) for name in columns]), observed)

@@ -7,17 +7,16 @@ import polars as pl
 
 from marketmix._contracts.schema import TIMES, folded
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
-from marketmix._io.cells.table import LINE, Table
-from marketmix._io.cells.times import holds_clock_times, times
+from marketmix._io.cells.table import Table
+from marketmix._io.cells.times import holds_clock_times
 from marketmix._io.inference.draft import SAMPLE_ROWS, Draft, option, quoted
 from marketmix._io.tables import headings
 from marketmix._io.tables.outcomes import observed_cells
-from marketmix._io.tables.times import counts_in
+from marketmix._io.tables.times import counts_in, times_in
 
 _NUMBERED = re.compile(r"(q|question)?[ _#-]*\d[\d._-]*[a-z]?", re.IGNORECASE)
-# A few names whose rows end differently may be typing mistakes, which rule nothing out.
-_LEAST_SHARE_THAT_DIFFERS = 0.1
-_MOST_LABELS_TRIED = 30
+_MICROSECONDS_IN_A_DAY = 86_400e6
+_MOST_LABELS_TRIED, _MOST_LABELS_NAMED = 30, 3
 
 
 def find_name(draft: Draft) -> None:
@@ -54,27 +53,34 @@ def _check_name(draft: Draft, name: str) -> None:
     if short == "id" and schema._is_long and is_timed and not _repeats(table, [name]):
         draft.say(round=None)  # it is the row's own
         return
-    is_numbered = short.endswith("id") or all(map(_NUMBERED.fullmatch, table.sample(name)))
-    is_question = schema._is_long and short.startswith(("question", "event"))
+    # Unlike a wording, a number is not given out twice. And in a long table, only sides meet again.
+    is_numbered = short != "id" and all(map(_NUMBERED.fullmatch, table.sample(name)))
+    is_question = short == "questionid" or (
+        schema._is_long and short not in ("match", "game", "id")
+    )
     has_ends = bool(schema.resolved or (schema.target_time and short != "id"))
-    may_be_revised = schema.time and (has_ends or is_question or (is_numbered and short != "id"))
+    may_be_revised = schema.time and (has_ends or is_question or is_numbered)
     if not _repeats(table, [*schema._round_key, *_within_a_round(draft)]):
         draft.say(repeats="revision" if may_be_revised else "error")
         return
     if not is_timed and schema._is_long:
         return
-    names = _histories(draft)
-    is_mixed = schema.resolved and names["is_revised"].any()
-    is_subject = short == "id" and not has_ends and (schema.target_time or schema.horizon)
-    differs = names["differs"].sum() >= max(_LEAST_SHARE_THAT_DIFFERS * len(names), 1)
-    if is_subject or (differs and not is_mixed and (short == "id" or not schema._is_long)):
+    pairs = _beside_the_last(draft)
+    differs, is_reused = pairs["differs"].any(), pairs["is_reused"].any()
+    if short == "id" and not has_ends:  # a product's sales are often the same for weeks
+        are_rounds = differs or schema.horizon or schema.target_time or not pairs["agrees"].any()
+    else:
+        are_rounds = differs and not (schema._is_long or pairs["may_revise"].any())
+    if schema._is_long and schema.time and pairs["is_same_day"].all():
+        may_be_revised = True
+    if are_rounds:
         draft.say(round=None, key=[name, *(schema.key or _subjects(draft))] if is_timed else None)
-    elif may_be_revised and not names["is_reused" if schema._is_long else "is_unlike"].any():
+    elif may_be_revised and not is_reused and (schema._is_long or not differs):
         draft.say(repeats="revision")
     else:
-        apart = [name, *(schema.resolved or schema.time or ())]
+        apart = [name, *schema._columns("resolved", "target_time", "time")[:1]]
         readings = {option("round", name): "they revise one forecast"} if schema.time else {}
-        if is_timed and (schema._is_long or is_mixed):
+        if is_timed and (schema._is_long or has_ends):
             readings[option("round", *apart)] = f"each {apart[-1]} is another round"
         else:
             readings["--round ''"] = "each row is another round"
@@ -82,40 +88,36 @@ def _check_name(draft: Draft, name: str) -> None:
         draft.doubt([name], question, readings | _readings_of(draft, _telling(draft, table)))
 
 
-def _histories(draft: Draft) -> pl.DataFrame:
-    """For each name that comes again, whether its rows could all be of one round."""
+def _beside_the_last(draft: Draft) -> pl.DataFrame:
+    """How each row compares with the last one of its name and expert."""
     rows, schema = draft.rows(None), draft.schema
     made, due = (
-        times(rows, names[0]) if (names := schema._columns(*roles)) else np.full(len(rows), np.nan)
+        times_in(rows, names[:1])
+        if (names := schema._columns(*roles))
+        else np.full(len(rows), np.nan)
         for roles in (["time"], ["resolved", "target_time"])
     )
-    frame = pl.DataFrame(
-        {
-            "name": rows.frame.select(schema._round_key).hash_rows(),
-            "expert": rows.frame[schema.expert[0]] if schema.expert else 0,
-            "made": np.where(np.isnan(made), np.nan, made.astype(float)),
-            "due": np.where(np.isnan(due), np.nan, due.astype(float)),
-            "observed": observed_cells(rows),
-        },
-        nan_to_null=True,
-    )
+    cells = {
+        "name": rows.frame.select(*schema._round_key, *_within_a_round(draft)).hash_rows(),
+        "made": np.where(np.isnan(made), np.nan, made.astype(float)),
+        "due": np.where(np.isnan(due), np.nan, due.astype(float)),
+        "observed": observed_cells(rows),
+    }
+    frame = pl.DataFrame(cells, nan_to_null=True).sort("name", "made", maintain_order=True)
     time, end, outcome = pl.col("made"), pl.col("due"), pl.col("observed")
-    is_given = outcome.is_not_null()
-    frame = frame.with_columns(had_outcome=is_given.any().over("name", "expert"))
-    differs = (outcome.drop_nulls().n_unique() > 1) | (end.drop_nulls().n_unique() > 1)
-    opens_again = (pl.col("had_outcome") & (time > time.filter(is_given).max())).any()
-    resolves_again = ((time >= end.min()) & (end > end.min())).any()
-    return (
-        frame.group_by("name")
-        .agg(
-            pl.len(),
-            differs=differs,
-            is_revised=end.drop_nulls().n_unique() < end.count(),
-            is_reused=opens_again | resolves_again,
-            is_unlike=differs | opens_again,
-        )
-        .filter(pl.col("len") > 1)
-    )
+    opens_again = outcome.is_null() & outcome.shift().is_not_null() & (time > time.shift())
+    differs = ((outcome != outcome.shift()) | (end != end.shift())).fill_null(False)
+    gap, is_dated = time - time.shift(), made.dtype.kind == "M"
+    # If some rows of a name are known to be rematches, so are any that lie a month apart.
+    is_far = (gap > 31 * _MICROSECONDS_IN_A_DAY) & is_dated
+    facts = {
+        "agrees": outcome == outcome.shift(),
+        "differs": differs,
+        "is_same_day": (gap < _MICROSECONDS_IN_A_DAY) & is_dated,
+        "is_reused": opens_again | ((time >= end.shift()) & (end > end.shift())),
+        "may_revise": ~(differs | (opens_again | is_far).fill_null(False)),
+    }
+    return frame.with_columns(**facts).filter(pl.col("name") == pl.col("name").shift())
 
 
 def find_subjects(draft: Draft) -> None:
@@ -227,13 +229,12 @@ def _telling(draft: Draft, rows: Table) -> list[str]:
     """The columns without a role that tell apart rows with the same key, the best first."""
     cell = [*draft.schema._round_key, *_within_a_round(draft)]
     rows = rows.take(rows.frame.select(pl.struct(cell).is_duplicated()).to_series().arg_true())
-    labels = [name for name in draft.unused if name != LINE and not has_fractions(rows, name)]
+    labels = [name for name in draft.unused if not has_fractions(rows, name)]
     labels.sort(key=lambda name: holds_numbers(rows, name) and not headings.says_label(name))
     count = rows.frame.n_unique(cell)
     found = {name: rows.frame.n_unique([*cell, name]) for name in labels[:_MOST_LABELS_TRIED]}
     telling = [name for name, finer in found.items() if finer > count]
-    plain = [name for name in telling if headings.says_label(name) or not holds_numbers(rows, name)]
-    return sorted(plain or telling, key=lambda name: -found[name])
+    return sorted(telling, key=lambda name: -found[name])[:_MOST_LABELS_NAMED]
 
 
 def _readings_of(draft: Draft, telling: list[str]) -> dict[str, str]:

@@ -25,7 +25,10 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
     if not draft.missing or truth is not None:
         timing.find_horizon(draft)
         timing.find_times(draft)
-    if truth is None and _holds_outcomes_alone(draft):
+    is_bare = _holds_outcomes_alone(draft)
+    if is_bare and truth is not None and folded("".join(draft.schema.observed or ())) == "y":
+        draft.say(observed=None)  # darts and sktime give a forecast the heading of its outcome
+    elif is_bare and truth is None:
         round_keys.find_subjects(draft)
         draft.say(forecasts=(), **dict.fromkeys(OF_A_FORECAST))
         return draft.table, None

@@ -7,17 +7,18 @@ from collections import defaultdict
 import numpy as np
 
 from marketmix._arrays import Floats
+from marketmix._contracts.schema import TIMES
 from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._data.chances import answer
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
 from marketmix._io.cells.table import Table
-from marketmix._io.cells.times import times
 from marketmix._io.inference.draft import Draft, option, quoted
 from marketmix._io.inference.timing import has_lone_time
 from marketmix._io.tables import headings
 from marketmix._io.tables.outcomes import observed_cells
 from marketmix._io.tables.pool import Pool
+from marketmix._io.tables.times import times_in
 
 _ROWS = 2000
 # Real experts seldom err three times as much as their pool's median, and stray columns five to
@@ -78,7 +79,7 @@ def _reasons(draft: Draft, names: list[str]) -> dict[str, str]:
         ),
         "the outcome itself in another form": _copies(cells, observed),
         "named as other columns are, with an unknown suffix": _suffixed(names),
-        "named for a time": [at for at, x in enumerate(names) if re.match(r"\d{4}-\d\d\b", x)],
+        "named for a time": [at for at, x in enumerate(names) if re.search(r"\d{4}-\d\d\b", x)],
         "a count, as of periods": [at for at, x in enumerate(names) if _counts(first, x)],
     }
     return {names[at]: reason for reason, positions in found.items() for at in positions}
@@ -106,7 +107,7 @@ def _far_off(cells: Floats, observed: Floats) -> list[int]:
         # Strays may be in the majority, so the yardstick is the median of those near the best.
         given = np.sort(typical[2 * counts >= counts.max()].compressed())
         is_far &= typical > factor * np.median(given[given <= 2 * _TIMES_THE_ERROR * given[0]])
-    return list(np.flatnonzero(np.ma.filled(is_far & (counts > 1), False)))
+    return list(np.flatnonzero(np.ma.filled(is_far & (counts > 2), False)))
 
 
 def _copies(cells: Floats, observed: Floats) -> list[int]:
@@ -151,7 +152,7 @@ def _counts(rows: Table, name: str) -> bool:
     if len(cells) < (3 if name == rows.columns[0] else _ROWS_THAT_SHOW_A_COUNT):
         return False
     if len(values) == 1:
-        return bool(1 < values[0] <= _LONGEST_HORIZON)
+        return bool(1 < values[0] <= _LONGEST_HORIZON and rows.options._columns(*TIMES))
     # Backtests from several origins have fewer rows at each end, so the rows' order counts too.
     is_even = len(values) > 2 and np.ptp(uses[1:-1]) == 0 and uses.max() == uses[1]
     is_rising = len(values) >= _ROWS_THAT_SHOW_A_COUNT and (np.diff(cells) >= 0).all()
@@ -160,12 +161,12 @@ def _counts(rows: Table, name: str) -> bool:
 
 def _doubt_unnamed_timing(draft: Draft) -> None:
     """Beside a lone time, a column that would be ignored may be a horizon or a second time."""
-    rows, clock = draft.rows(_ROWS), draft.schema._columns("time", "target_time")[0]
+    rows = draft.rows(_ROWS)
     for name in draft.free:
         if headings.says_label(name) or has_fractions(rows, name) or name in draft.schema.keep:
             continue
         with contextlib.suppress(MarketmixError):
-            if holds_numbers(rows, name) and _may_be_timing(rows, name, clock):
+            if holds_numbers(rows, name) and _may_be_timing(rows, name):
                 question = f"The column {name!r} may say how far ahead the forecasts look."
                 readings = {
                     option("horizon", name): "it counts the steps ahead",
@@ -175,8 +176,11 @@ def _doubt_unnamed_timing(draft: Draft) -> None:
                 draft.doubt([name], question, readings)
 
 
-def _may_be_timing(rows: Table, name: str, clock: str) -> bool:
-    cells, moments = numbers(rows, name), times(rows, clock)
+def _may_be_timing(rows: Table, name: str) -> bool:
+    cells, moments = (
+        numbers(rows, name),
+        times_in(rows, rows.options._columns("time", "target_time")),
+    )
     if moments.dtype.kind == "M":
         years = 1970 + moments.astype("M8[Y]").astype(int)
         ahead = np.where(cells > 190_000, cells // 100, cells) - years  # 202404 has its year too

@@ -27,7 +27,7 @@ from marketmix._io.cells.times import holds_clock_times, holds_dates, looks_like
 from marketmix._io.inference.draft import Draft, option, quoted
 from marketmix._io.tables import headings
 from marketmix._io.tables.outcomes import observed_cells
-from marketmix._io.tables.times import counts_in, steps_in
+from marketmix._io.tables.times import counts_in, steps_in, times_in
 
 _UNIT = "|".join(word for word in UNITS if word != "s")
 _LENGTH = re.compile(
@@ -49,7 +49,7 @@ def find_horizon(draft: Draft) -> None:
     if draft.given.round is None and folded("".join(schema.round or ())) == "step":
         # Beside another count or a time, a step is not the time itself.
         others = [name for name in names if headings.says_time(name) or _counts(table, name)]
-        names += schema.round if others or schema.time else []  # type: ignore[arg-type]
+        names += schema.round if others or schema._columns(*TIMES) else []  # type: ignore[arg-type]
     for name in names:
         cells = [text for text in table.sample(name) if text.lower() not in MISSING]
         is_named = headings.says_horizon(name) and not has_fractions(table, name)
@@ -69,8 +69,12 @@ def find_times(draft: Draft) -> None:
     table, schema = draft.table, draft.schema
     if schema.day_ahead and schema.time and not schema.target_time:
         draft.say(time=None, target_time=schema.time)
-    elif draft.given.resolved and schema.target_time is None:
-        is_target = not _is_filled_in_later(table, draft.given.resolved[0])
+    elif (
+        schema.resolved
+        and schema.target_time is None
+        and not headings.says_settled(schema.resolved[0])
+    ):
+        is_target = not _is_filled_in_later(table, schema.resolved[0])
         draft.say(target_time=schema.resolved if is_target else ())
     if schema.known_at_cutoff is None and "cutoff" in folded("".join(schema.time or ())):
         draft.say(known_at_cutoff=True)
@@ -86,7 +90,7 @@ def _columns_of_times(draft: Draft) -> list[str]:
         elif headings.says_plain_time(name) or holds_dates(table, name):
             found.append(name)
         elif headings.says_time(name) and holds_numbers(table, name):
-            found += [] if has_fractions(table, name) else [name]
+            found += [name] if headings.says_settled(name) or not has_fractions(table, name) else []
         elif looks_like_times(table, name) and schema.resolved is None:
             try:
                 times(draft.rows(None), name)
@@ -137,6 +141,11 @@ def _place_unnamed_times(draft: Draft, columns: list[str]) -> None:
             | _NEXT_TIME,
         )
         return
+    made = "".join(schema.time or ())
+    # A forecast_date that is never the earlier of the two is the date that was forecast.
+    is_loose = draft.given.time is None and folded(made).startswith("forecast")
+    if second and is_loose and _precedes(rows, second, made) and not _precedes(rows, made, second):
+        roles, columns = ["time", "target_time"], [second, made]
     for role, name in zip(roles, columns, strict=False):
         is_late = role == "target_time" and not schema.resolved and _is_filled_in_later(rows, name)
         draft.say(**{"resolved" if is_late else role: [name]})
@@ -227,7 +236,7 @@ def relate_horizon(draft: Draft) -> None:
         error = rows.fault(horizon, int(wrong.argmax()), "does not say how many steps ahead it is.")
         draft.doubt([horizon], str(error), otherwise)
         return
-    clock, moments = columns[0], times(rows, columns[0])
+    clock, moments = columns[0], times_in(rows, columns[:1])
     if (missing := np.isnan(moments)).any():
         raise rows.fault(clock, int(missing.argmax()), "should hold a time.")
     if step and (step.unit == NO_UNIT) == (moments.dtype.kind == "M"):
@@ -240,11 +249,12 @@ def relate_horizon(draft: Draft) -> None:
     is_origin = draft.given.time or headings.says_origin(clock)
     # Earlier batches may have had one horizon, which could not show that the time is the target.
     is_contradicted = schema.partial and schema.time and may_be_target and not to_targets
+    is_moot = is_constant and not schema.partial  # with one horizon, either reading learns alike
     if not schema.time or (may_be_target and not (to_targets or is_origin)):
         draft.say(time=None, target_time=[clock])
         to_origins = [each for each in steps if _explains_origins(each, moments, counts)]
         found = step or next(iter(to_origins), None)
-    elif not is_contradicted and (is_origin or is_constant or may_be_target is False or to_targets):
+    elif not is_contradicted and (is_origin or is_moot or may_be_target is False or to_targets):
         is_counted = moments.dtype.kind != "M" and _agree(rows, moments + counts) is not False
         found = step or next(iter(to_targets), Duration(1, NO_UNIT) if is_counted else None)
     else:
@@ -332,7 +342,7 @@ def _doubt_hours(draft: Draft, clock: str) -> None:
     if is_our_own or headings.says_origin(clock) or schema.horizon:
         return
     rows = attrs.evolve(rows, frame=rows.frame.unique([clock, *schema._columns("round")]))
-    if (moments := times(rows, clock)).dtype.kind != "M":
+    if (moments := times_in(rows, [clock])).dtype.kind != "M":
         return
     if schema.round:
         cell = [*schema._round_key, *schema._columns("expert", "outcome", "quantile")]
@@ -358,8 +368,12 @@ def _doubt_calendar(draft: Draft, clock: str) -> None:
     rows, free = draft.rows(), {folded(name): name for name in draft.unused}
     for stem in ("", "target", "forecast"):
         parts = {unit: free[stem + unit] for unit in headings.CALENDAR if stem + unit in free}
-        parts = {unit: name for unit, name in parts.items() if name not in draft.ignored}
-        if not {"year", "month"} & {*parts} or (dates := times(rows, clock)).dtype.kind != "M":
+        parts = {
+            unit: name
+            for unit, name in parts.items()
+            if name not in draft.ignored and not holds_dates(rows, name)
+        }
+        if not {"year", "month"} & {*parts} or (dates := times_in(rows, [clock])).dtype.kind != "M":
             continue
         cells, date = (
             {unit: counts_in(rows, name) for unit, name in parts.items()},

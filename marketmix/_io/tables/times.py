@@ -10,6 +10,7 @@ import polars as pl
 
 from marketmix._arrays import Array, Floats
 from marketmix._contracts.durations import NO_UNIT, UNITS, Duration, parse_duration
+from marketmix._contracts.schema import TIMES
 from marketmix._data.timing import as_times
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers, numbers
@@ -38,7 +39,9 @@ class RowTimes(NamedTuple):
 def row_times(rows: Table) -> RowTimes:
     """The times that the rows give, and those that follow from them."""
     schema = rows.options
-    made, target, resolved = (_column(rows, role) for role in ("time", "target_time", "resolved"))
+    columns = map(schema._columns, TIMES)
+    made, target, resolved = (times_in(rows, names) if names else None for names in columns)
+    resolved = None if resolved is None or np.isnan(resolved).all() else resolved
     if len({each.dtype for each in (made, target, resolved) if each is not None}) > 1:
         raise MarketmixError("The table's times must all be dates, or all be numbers.")
     step = parse_duration(schema.horizon_step) if schema.horizon and schema.horizon_step else None
@@ -111,22 +114,18 @@ def as_of_in(table: Table, like: Array) -> Array:
     return moment
 
 
-def _column(rows: Table, role: str) -> Array | None:
+def times_in(rows: Table, names: list[str]) -> Array:
     """A role's times. Several columns are a date and a time of day, or a year and its parts."""
-    if not (names := rows.options._columns(role)):
-        return None
-    if len(names) > 1 and holds_dates(rows, names[0]):
+    is_dated = holds_dates(rows, names[0])
+    if is_dated and len(names) > 1:
         joined = pl.concat_str(map(rows.labels, names), separator=" ", ignore_nulls=True)
-        moments = times(rows.with_columns(joined.alias(names[0])), names[0])
-    elif len(names) > 1 or (
-        names == rows.options._columns("round") and not holds_dates(rows, *names)
-    ):
-        moments = np.zeros(len(rows))
-        for name in names:  # from coarse to fine, as in 202404
-            moments = 100 * moments + counts_in(rows, name)
-    else:
-        moments = times(rows, names[0])
-    return None if role == "resolved" and np.isnan(moments).all() else moments
+        return times(rows.with_columns(joined.alias(names[0])), names[0])
+    if is_dated or (len(names) == 1 and names != rows.options._columns("round")):
+        return times(rows, names[0])
+    counts = np.zeros(len(rows))
+    for name in names:  # from coarse to fine, as in 202404
+        counts = 100 * counts + counts_in(rows, name)
+    return counts
 
 
 def _whole(rows: Table, role: str, moments: Array) -> Array:
