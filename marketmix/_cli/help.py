@@ -22,7 +22,7 @@ class GroupedCommand(click.Command):
         headings = [each.heading for each in self.params if isinstance(each, GroupedOption)]
         groups |= {heading: [] for heading in reversed(dict.fromkeys(reversed(headings)))}
         for option in self.get_params(ctx):
-            if record := option.get_help_record(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
                 groups[getattr(option, "heading", "Options")].append(record)
         for heading, records in groups.items():
             with formatter.section(heading):

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from marketmix._cli.command import command
 from marketmix._cli.learning import delay_option, sequential_option
 from marketmix._cli.source import Source, reads_forecasts
@@ -28,4 +30,5 @@ def inspect(source: Source, **timing: Any) -> "Result":
     try:
         return Inspection.of(source.forecasts)
     except UnclearTableError as error:
+        click.echo("The table is unclear, so this schema is a draft.", err=True)
         return Inspection(error.draft, doubts=error.lines)

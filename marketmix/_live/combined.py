@@ -107,9 +107,14 @@ class Combined(Result, ReadOnly):
             f"Combined {counted(len(self.forecasts), 'round')} with {self.rule}{where}.",
             f"{self.open:,} still open; learnt from {counted(self.learnt, 'outcome')}.",
         ]
+        if not self.forecasts.experts:
+            found = counted(self.repeated, "outcome")
+            account = [
+                f"Found the rounds of {found}, and learnt from {counted(self.learnt, 'round')}."
+            ]
         if self.waiting:
             account.append(f"Kept {counted(self.waiting, 'outcome')} for later forecasts.")
-        if self.repeated:
+        if self.repeated and self.forecasts.experts:
             account.append(f"{counted(self.repeated, 'round')} had been fed before.")
         if self.skipped:
             why = (

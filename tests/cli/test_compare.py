@@ -91,7 +91,7 @@ def test_an_infinite_loss_is_shown_with_its_count_and_cause(cli, tmp_path):
     rows = report(cli, file, "--loss", "log")["results"]
     assert (rows[0]["total_loss"], rows[0]["infinite_losses"]) == ("Infinity", 1)
     text = " ".join(cli("compare", file, "--loss", "log").stdout.split())
-    assert text.startswith("auto did best")
+    assert "next round. auto did best" in text
     assert "bayes has infinite loss in 1 round, first 'r2'; on the rest its mean is" in text
     assert "as every expert present did in 1 round" in text
 

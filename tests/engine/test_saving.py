@@ -69,6 +69,7 @@ def test_a_label_that_cannot_be_saved_leaves_the_file_whole(path):
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace("0.5", "0.6", 1), "checksum"),
         (lambda text: text.replace('"version": ', '"version": 9'), "newer"),
+        (lambda text: text.replace('"version": 5', '"version": 3'), "never released"),
         (lambda text: '{"format": "marketmix market"}', "not a saved marketmix state"),
     ],
 )
@@ -158,7 +159,7 @@ def test_every_saved_sample_carries_on_as_one_run(sample):
     rule, kind = sample.stem.split("-")
     whole = sample_game(kind)
     # Earlier versions had another `auto`, whose learning carries over only roughly.
-    is_older = rule == "auto" and sample.parent.name in ("state-1", "state-2")
+    is_older = rule == "auto" and sample.parent.name == "state-1"
     tolerance = {"abs": 0.06} if is_older else {"rel": 1e-9}
     expected = mm.replay(whole, rule, LOSSES[kind]).predictions[6:]
     combined = mm.Stream.load(sample).feed(whole)

@@ -2,6 +2,7 @@ import json
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 from games import LOSSES, PAIRINGS, absence_for, arrays, forecasts_of
 
@@ -196,7 +197,9 @@ def test_a_nameless_round_gets_its_own_outcome_in_any_order():
     stream.feed(mm.Forecasts(rows, [None, None], time=[1, 1], keys={"home": ["Ely", "Rye"]}))
     again = stream.feed(mm.Forecasts(rows[1:], [100], time=[1], keys={"home": ["Rye"]}))
     assert (again.new, again.predictions.tolist(), again.waiting) == (0, [150], 1)
-    assert stream.feed(mm.Forecasts([[5, 7]], [None], time=[2])).predictions == [7]
+    assert stream.feed(
+        mm.Forecasts([[5, 7]], [None], time=[2], keys={"home": ["Ely"]})
+    ).predictions == [7]
     assert len(stream.learners[None].open_rounds) == 2
 
 
@@ -250,10 +253,10 @@ def test_rounds_with_equal_forecasts_are_told_apart_by_their_keys_or_refused():
     for home in ("Ely", "Rye"):
         batch = mm.Forecasts([[1, 2]], [None], time=[1], keys={"home": [home]})
         assert stream.feed(batch).new == 1
-    with pytest.raises(mm.MarketmixError, match="no column tells which it is"):
+    with pytest.raises(mm.MarketmixError, match="contradicts the state"):
         stream.feed(mm.Forecasts([[1, 2]], [2], time=[1]))
     with pytest.raises(mm.MarketmixError, match="no column tells them apart"):
-        stream.feed(mm.Forecasts([[1, 2]] * 2, [2, 2], time=[2, 2]))
+        stream.feed(mm.Forecasts([[1, 2]] * 2, [2, 2], time=[2, 2], keys={"home": ["Ely"] * 2}))
 
 
 @pytest.mark.parametrize("kind", list(LOSSES))
@@ -285,3 +288,28 @@ def test_outcomes_alone_may_list_more_options_than_the_state_has_seen():
     results = table([], [], [], ["x", "z"], round_outcomes=[[*"xy"], [*"xyz"]], rounds=["q1", "q2"])
     combined = stream.feed(results)
     assert (combined.learnt, combined.skipped, len(combined.predictions)) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("has_times", [False, True])
+def test_a_name_is_never_learnt_again_however_long_ago_it_left_the_window(has_times, tmp_path):
+    names = [f"game {n}" for n in np.random.default_rng(0).permutation(60)]
+
+    def batch(rows, start=0):
+        time = {"time": start + np.arange(60)[rows]} if has_times else {}
+        return mm.Forecasts(*(each[rows] for each in arrays("numbers")), rounds=names[rows], **time)
+
+    stream, _ = feed_and_reload(mm.Stream(window=5), batch(slice(60)), tmp_path / "state.json")
+    again = stream.feed(batch(slice(10, 20)))
+    assert (again.learnt, again.skipped, again.first_skipped) == (0, 10, f"Round {names[10]!r}")
+    if has_times:
+        with pytest.raises(mm.MarketmixError, match="now has a later time"):
+            stream.feed(batch(slice(10, 20), start=100))
+
+
+@pytest.mark.parametrize("kind", list(LOSSES))
+def test_the_weights_of_pieces_are_those_of_one_run(kind):
+    predictions, observed, details = weekly(kind, "auto")
+    whole, stream = forecasts_of(kind, predictions, observed, **details), mm.Stream("mlpol")
+    pieces = [stream.feed(whole.select(x), keep_weights=True) for x in np.split(np.arange(60), 4)]
+    frame = pl.concat(map(mm.weights_frame, pieces))
+    assert frame.equals(mm.weights_frame(mm.replay(whole, "mlpol")))

@@ -1,6 +1,10 @@
 import json
+import shutil
+from pathlib import Path
 
+import polars as pl
 import pytest
+from saved_streams import FED, OPEN, table
 
 import marketmix as mm
 
@@ -39,7 +43,7 @@ def test_a_batch_may_hold_outcomes_alone(feed, first, outcomes):
 
 def test_an_outcome_by_name_alone_still_waits_for_its_resolved_time(feed, tmp_path):
     def learnt():
-        return json.loads((tmp_path / "state.json").read_text())["learners"][0]["tally"]["learnt"]
+        return mm.Stream.load(tmp_path / "state.json").learners[None].rounds
 
     feed("round,time,resolved,y,a p,1,5,,3.5")
     feed("round,y p,4")
@@ -70,7 +74,7 @@ def test_columns_that_change_after_the_event_do_not_make_a_new_round(feed):
 
 def test_a_target_date_is_not_taken_for_an_origin(feed):
     feed("forecast_date,date,y,a 2024-01-01,2024-01-08,,3.5 2024-01-08,2024-01-15,,3.5")
-    assert feed("date,y 2024-01-08,4") == (0, 0, 0)
+    assert feed("date,y 2024-01-01,4") == (0, 0, 0)
     assert feed("forecast_date,date,y 2024-01-01,2024-01-08,4") == (0, 1, 1)
 
 
@@ -96,3 +100,91 @@ def test_a_months_outcome_alone_finds_its_round(read):
     assert stream.feed(alone).skipped == 0
     later = stream.feed(read("forecast_date,target_date,y,a,b\n2024-05-01,2024-06,,10,20\n"))
     assert later.predictions == pytest.approx([10])
+
+
+def test_an_outcome_ends_every_open_round_that_forecast_it(feed):
+    feed("store,cutoff,ds,y,a p,1,3,,3.5 p,2,3,,3.5 q,2,3,,3.5 p,2,4,,3.5")
+    assert feed("store,ds,actual p,3,7") == (0, 1, 2)
+    assert feed("store,ds,actual p,3,7 q,3,8") == (0, 2, 3)
+
+
+@pytest.fixture
+def refused(cli, tmp_path):
+    def refused(text, *options):
+        (path := tmp_path / "in.csv").write_text(text.replace(" ", "\n"))
+        before = (state := tmp_path / "state.json").read_bytes()
+        result = cli("combine", path, "-o", tmp_path / "out.csv", "--state", state, *options)
+        assert (result.exit_code, state.read_bytes()) == (2, before)
+        return " ".join(result.stderr.split())
+
+    return refused
+
+
+def test_a_batch_that_contradicts_the_schema_is_refused(feed, refused):
+    feed("date,store,lead_days,y,a 2024-01-01,p,2,,3.5 2024-01-01,q,2,,3.5")
+    row = "date,store,lead_days,y,a 2024-01-01,p,2,4,3.5"
+    assert "contradicts" in refused(row, "--resolved", "date")
+    assert "horizon_step" in refused(row, "--horizon-step", "1w")
+    assert "contradicts" in refused(row, "--key", "")
+    assert "'store'" in refused("date,lead_days,y,a 2024-01-01,2,4,3.5")
+    assert "give the store" in refused("date,y 2024-01-03,4")
+    assert "'price'" in refused("date,store,lead_days,y,price 2024-01-02,p,2,4,3.5")
+
+
+def test_a_label_that_changes_does_not_make_a_new_round(feed):
+    feed("date,store,promo,y,a 2024-01-01,p,planned,4,3.5 2024-01-02,p,planned,5,3.5")
+    assert feed("date,store,promo,y,a 2024-01-01,p,ran,4,3.5 2024-01-02,p,ran,5,3.5")[:2] == (0, 2)
+
+
+def test_options_and_the_order_of_dates_are_remembered(cli, tmp_path):
+    files = [path := tmp_path / "in.csv", "-o", "-", "--state", tmp_path / "state.json"]
+    path.write_text("day,won,a,b\n31/01/2024,1,80,60")
+    cli("combine", *files, "--observed", "won", "--percent", "--exclude", "b", "--rule", "average")
+    path.write_text("day,won,a,b\n01/02/2024,,70,10")
+    written = pl.read_csv(cli("combine", *files).stdout.encode())
+    assert written.select("time", "probability").row(0) == ("2024-02-01", 0.7)
+
+
+@pytest.mark.parametrize("name", ["backtest", "stores", "names"])
+def test_batches_with_a_file_of_outcomes_equal_one_run(cli, tmp_path, name):
+    batch, truth, weights = (tmp_path / f"{each}.csv" for each in ("in", "truth", "weights"))
+    options = ["-o", "-", "--rule", "mlpol", "--weights", weights]
+    batch.write_text(table(name, range(20)))
+    whole = pl.read_csv(cli("combine", batch, *options).stdout.encode())["value"]
+    expected, step = pl.read_csv(weights)["weight"], 1 if name == "names" else 2
+    for start in range(0, 20, step):
+        batch.write_text(table(name, range(start, start + step), columns="ab"))
+        truth.write_text(table(name, range(20), known=max(start, 1), columns="y"))
+        said = ["--truth", truth] if start else ["--observed", ""]
+        done = cli("combine", batch, *options, *said, "--state", tmp_path / "state.json")
+        assert pl.read_csv(done.stdout.encode())["value"].equals(whole[start : start + step])
+        assert pl.read_csv(weights)["weight"].equals(expected[2 * start : 2 * (start + step)])
+
+
+SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("stream-*/*.json"))
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("by_outcomes", [False, True])
+def test_an_earlier_releases_state_carries_on_with_its_open_rounds(
+    cli, tmp_path, sample, by_outcomes
+):
+    state, batch, name = shutil.copy(sample, tmp_path), tmp_path / "in.csv", sample.stem
+
+    def combine(text, *options):
+        batch.write_text(text.replace("planned", "ran"))
+        done = cli("combine", batch, "-o", tmp_path / "out.csv", "--json", *options)
+        assert done.exit_code == 0, done.stderr
+        return json.loads(done.stdout), pl.read_csv(tmp_path / "out.csv")["value"][-4:]
+
+    # Without times, a round that was fed open was still open when the next one was predicted.
+    whole = combine(table(name, range(FED + 4)), "--rule", "mlpol")[1]
+    if by_outcomes and (sample.parent.name, name) != ("stream-1", "stores"):
+        report, _ = combine(table(name, range(FED - OPEN, FED), columns="y"), "--state", state)
+        assert (report["repeated"], report["skipped"]) == (OPEN, 0)
+    report, values = combine(table(name, range(FED + 4)), "--state", state)
+    assert (report["new"], report["revisions"]) == (4, [])
+    learners = mm.Stream.load(state).learners.values()
+    assert sum(each.rounds for each in learners) + report["waiting"] == FED + 4
+    if name in ("stores", "backtest"):
+        assert values.to_list() == pytest.approx(whole.to_list(), rel=1e-12)

@@ -30,7 +30,8 @@ def test_crossing_quantiles_are_sorted_unless_most_cross(read, refusal):
     forecasts = read(header + "5,4,6\n5,7,3\n5,4,\n")
     assert_array_equal(forecasts.values, [[4, 6], [3, 7]])
     assert "Sorted the quantiles of 1 forecast" in " ".join(forecasts.notes)
-    assert "quantiles cross" in refusal(header + "5,7,3\n" * 3)
+    assert "often cross" in refusal(header + "5,7,3\n" * 3)
+    assert "quantiles cross" in refusal(header + "5,7,3\n" * 3, kind="quantiles")
 
 
 def test_a_level_that_few_give_makes_nobody_absent(read):

@@ -57,8 +57,9 @@ def test_a_model_without_intervals_is_left_out_unless_most_are(read):
     assert_array_equal(read(text.format(",C", ",13")).to_array(), [[10, 12, 13]])
 
 
-def test_models_named_for_a_parameter_are_not_quantiles(read):
-    assert read("y,ses_0.1,ses_0.9\n9,5,7\n9,8,6\n").experts == ("ses_0.1", "ses_0.9")
+def test_models_named_for_a_parameter_are_not_quantiles(read, refusal):
+    assert "--quantile ''" in refusal("y,ses_0.1,ses_0.9\n9,5,7\n9,8,6\n")
+    assert read("y,ses_0.1,ses_0.3\n9,5,7\n").experts == ("ses_0.1", "ses_0.3")
     assert read("y,ses_0.1,ses_0.9\n9,5,7\n", quantile="").experts == ("ses_0.1", "ses_0.9")
 
 

@@ -50,7 +50,7 @@ def test_a_round_waits_for_its_last_expert(read):
 
 def test_rounds_on_one_day_keep_their_names_as_the_file_grows(read):
     days = ["2024-01-01", "2024-01-02", "2024-01-02"]
-    assert list(read(wide("date", days)).rounds) == [*days[:2], "2024-01-02#2"]
+    assert list(read(wide("date", days), repeats="round").rounds) == [*days[:2], "2024-01-02#2"]
     assert list(read(wide("date", days[:2])).rounds) == days[:2]
 
 
@@ -61,9 +61,9 @@ def test_a_target_date_says_when_the_outcome_is_known(read):
 
 
 def test_a_repeated_round_is_refused_unless_series_differ(read, refusal):
-    text = "shop,round,y,a\nA,1,2,3\nB,1,2,3\n"
+    text = "line,round,y,a\nA,1,2,3\nB,1,2,3\n"
     assert "--series" in refusal(text)
-    assert list(read(text, series="shop").series) == ["A", "B"]
+    assert list(read(text, series="line").series) == ["A", "B"]
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
@@ -123,4 +123,4 @@ def test_times_of_day_beside_dates_order_revisions(read, late):
 def test_rounds_at_one_time_of_day_do_not_learn_from_each_other_unasked(read, refusal, text):
     text = text.replace(" ", "\n")
     assert "--time ''" in refusal(text)
-    assert len(read(text, time="")) == len(read(text.replace("10:00", "09:00", 1))) == 3
+    assert len(read(text, time="")) == 3

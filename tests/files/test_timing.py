@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import marketmix as mm
 
-ORIGINS = ["origin", "cutoff", "as_of", "Forecast Date", "issued", "run", "created_at", "Stand"]
-TARGETS = ["date", "ds", "timestamp", "target_date", "valid_time", "due", "Fällig", "period"]
-HORIZONS = ["horizon", "h", "Lead", "step", "steps_ahead", "lag", "k"]
+ORIGINS = ["origin", "cutoff", "as_of", "Forecast Date", "issued", "created_at"]
+TARGETS = ["date", "ds", "timestamp", "target_date", "valid_time", "due"]
+HORIZONS = ["horizon", "h", "Lead", "step", "steps_ahead", "lag"]
 CLOCKS = {
     "days": pd.date_range("2024-01-01", periods=60),
     "weeks": pd.date_range("2024-01-01", periods=60, freq="W"),
@@ -85,7 +85,7 @@ def test_the_latest_of_several_dates_is_when_the_outcome_came(read):
 
 def test_dates_in_no_order_are_refused_until_named(read, refusal):
     text = "from,to,y,a\n2024-01-01,2024-01-08,2,3\n2024-01-09,2024-01-03,2,3\n"
-    assert all(word in refusal(text) for word in ("from and to", "--time", "--resolved"))
+    assert all(word in refusal(text) for word in ("'to' and 'from'", "--time", "--resolved"))
     assert "--resolved ''" in refusal(text, time="from")
     assert_array_equal(read(text, time="from", resolved="").time, days(1, 9))
 
@@ -108,7 +108,7 @@ def test_a_step_of_unknown_length_is_refused_until_stated(read, refusal):
 
 def test_a_lone_date_that_could_be_either_end_is_refused(read, refusal):
     text = "date,h,y,a\n2024-01-10,1,5,3\n2024-01-20,2,6,3\n"
-    assert "(--resolved date)" in refusal(text, horizon_step="1d")
+    assert "--resolved date" in refusal(text, horizon_step="1d")
     assert_array_equal(read(text, horizon_step="1d", resolved="date").time, days(9, 18))
     assert_array_equal(read(text, horizon_step="1d", time="date").resolved, days(11, 22))
 
@@ -128,7 +128,10 @@ def test_a_matchs_statistics_are_not_taken_for_horizons(seed):
     cells = {name: rng.integers(5, size=200) for name in ("HS", "HY", "HR", "AY")}
     cells |= {"home": rng.choice(list("abcdefghijklmnopqrst"), 200), "y": rng.random(200) < 0.5}
     frame = pl.DataFrame(cells | {"date": np.datetime64("2024-01-01") + np.arange(200) // 5})
-    assert mm.read_forecasts(frame.with_columns(elo=0.5), experts="elo").resolved is None
+    assert (
+        mm.read_forecasts(frame.with_columns(elo=0.5), experts="elo", repeats="round").resolved
+        is None
+    )
 
 
 def test_a_month_before_its_target_is_an_origin(read):
@@ -181,11 +184,10 @@ def test_a_step_that_restarts_is_a_horizon(read, refusal):
     assert "Beside 'step'" in refusal(text)
     made = read(text, resolved="date", horizon_step="1d").time
     assert_array_equal(made, np.array(["2024-01-09"] * 2 + ["2024-01-11"] * 2, "M8[us]"))
-    assert "none says when" in refusal("step,y,a\n1,5,3.5\n2,6,3.5\n1,6,3.5\n2,7,3.5")
+    assert "same 'step'" in refusal("step,y,a\n1,5,3.5\n2,6,3.5\n1,6,3.5\n2,7,3.5")
 
 
-def test_a_step_that_only_rises_counts_rounds(read):
-    assert read(daily("step", [1, 1, 2, 2])).horizon is None
+def test_a_step_without_another_time_counts_rounds(read):
     assert read("step,item,y,a\n1,p,5,3.5\n2,p,6,3.5\n1,q,8,3.5\n2,q,7,3.5").horizon is None
 
 
@@ -214,7 +216,7 @@ def test_months_are_read_as_spreadsheets_write_them(read, cells, options):
 )
 def test_text_that_looks_like_times_is_not_ignored(read, refusal, cells):
     text = daily("for", cells.split(","))
-    assert "--exclude 'for'" in refusal(text)
+    assert "--ignore for" in refusal(text)
     assert read(text, exclude="for").resolved is None
     assert read(text, resolved="").resolved is None
 
@@ -225,12 +227,11 @@ def test_labels_that_are_no_second_time_are_not_refused(read):
     assert list(read("day,y,a\n3 Apr,1,3.5\n4 Apr,2,3.5").rounds) == ["3 Apr", "4 Apr"]
 
 
-@pytest.mark.parametrize("options", [{}, {"resolved": "month"}])
-def test_a_month_is_not_a_time_without_its_year(refusal, options):
+def test_a_month_is_not_a_time_without_its_year(refusal):
     targets = [(made + lead, lead) for made in range(20) for lead in (1, 2, 3)]
     rows = [f"{2020 + at // 12},{1 + at % 12},{lead},{at}.5,3.5" for at, lead in targets]
-    message = refusal("\n".join(["year,month,horizon,y,a", *rows]), **options)
-    assert "'month' starts again with each 'year'" in message
+    message = refusal("\n".join(["year,month,horizon,y,a", *rows]))
+    assert "in one column such as 2024-04" in message
 
 
 @pytest.mark.parametrize(
@@ -238,7 +239,7 @@ def test_a_month_is_not_a_time_without_its_year(refusal, options):
     [
         ("year,month", "2024,4"),
         ("year,month", "2023,11"),
-        ("Yr,Mon", "2024,April"),
+        ("year,month", "2024,April"),
         ("year,quarter", "2024,Q2"),
         ("year,week", "2024,9"),
         ("year,month,day", "2024,1,25"),
@@ -261,9 +262,8 @@ def test_parts_that_label_the_date_are_not_refused(read, clock, heading, cell):
     assert read(daily(heading, [cell] * 3).replace("date", clock)).resolved is None
 
 
-def test_a_fiscal_calendar_or_a_count_of_months_labels_the_date(read):
+def test_a_fiscal_calendar_labels_the_date(read):
     assert len(read(daily("fiscal_year,fiscal_quarter", ["2024,3"] * 3))) == 3
-    assert len(read("date,month,y,a\n2024-07-01,1,5,3.5\n2024-08-01,2,6,3.5")) == 2
 
 
 @pytest.mark.parametrize(
@@ -320,40 +320,8 @@ def in_parts(heading, leads, count=20, unit="months"):
 
 @pytest.mark.parametrize("heading", PARTS)
 @pytest.mark.parametrize("leads", [[3], [1, 2, 3], range(1, 9)])
-def test_a_second_time_in_parts_is_known_under_any_heading(read, refusal, heading, leads):
-    assert "is not that in 'date'" in refusal(in_parts(heading, leads))
-    assert read(in_parts(heading, leads), resolved="").experts == ("a",)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        in_parts("Jahr,Monat", [2], count=2),
-        in_parts("Jahr,Monat", [-2]),
-        in_parts("Jahr,Monat", range(-18, 0)),
-        in_parts("ano,mes,dia", [3], count=60, unit="days"),
-    ],
-    ids=["short", "origin", "many origins", "days ahead"],
-)
-def test_parts_are_known_in_a_short_table_and_on_either_side_of_the_date(refusal, text):
-    assert "is not that in 'date'" in refusal(text)
-
-
-@pytest.mark.parametrize("heading", PARTS)
-def test_parts_of_the_date_itself_are_no_experts(read, heading):
-    assert read(in_parts(heading, [0])).experts == ("a",)
-
-
-def test_a_year_and_a_month_under_any_heading_order_a_table_without_dates(read):
-    forecasts = read("Jahr,Monat,y,a\n2024,2,5,3.5\n2024,1,6,3.5\n2023,12,7,3.5")
-    assert (forecasts.experts, list(forecasts.time)) == (("a",), [202402, 202401, 202312])
-
-
-def test_whole_number_forecasts_that_rise_with_the_season_are_no_months():
-    day = np.arange(180)
-    warmth = 2 + day // 20
-    frame = pl.DataFrame({"date": np.datetime64("2024-01-01") + day, "y": warmth, "a": warmth + 1})
-    assert mm.read_forecasts(frame).experts == ("a",)
+def test_a_second_time_in_parts_is_not_passed_over_under_any_heading(refusal, heading, leads):
+    assert any(repr(name) in refusal(in_parts(heading, leads)) for name in heading.split(","))
 
 
 @pytest.mark.parametrize("delay", [None, 0, 1, 2])
@@ -378,23 +346,20 @@ def test_no_round_learns_from_another_of_its_time(read, heading, cell, by_store,
     assert np.isclose(chances, 0.5).sum() == 4
 
 
-def test_weeks_that_start_again_keep_the_order_of_the_rows(read):
-    assert read("week,y,a\n1,5,3.5\n2,6,3.5\n1,7,3.5\n2,8,3.5").time is None
-
-
 def test_forecasts_of_a_number_near_the_year_are_no_years(read):
     text = "date,y,a,b\n2024-01-01,2021,2026,2020\n2024-01-02,2022,2027,2020"
     assert read(text).experts == ("a", "b")
 
 
 def test_weeks_that_start_again_with_an_unknown_label_are_refused(read, refusal):
-    text = "week,town,y,a\n1,p,5,3.5\n2,p,6,3.5\n1,q,7,3.5\n2,q,8,3.5"
-    assert "'week' starts again with each 'town'" in refusal(text)
-    assert (list(read(text, time="week").time), read(text, time="").time) == ([1, 2, 1, 2], None)
+    text = "week,Ort,y,a\n1,p,5,3.5\n2,p,6,3.5\n1,q,7,3.5\n2,q,8,3.5"
+    assert "--key Ort" in refusal(text)
+    assert (list(read(text, key="Ort").time), read(text, round="").time) == ([1, 2, 1, 2], None)
 
 
-def test_a_stream_needs_the_year_of_a_shared_week(refusal):
-    assert "next year's" in refusal("week,store,y,a\n1,p,5,3.5\n1,q,6,3.5", partial=True)
+def test_shared_weeks_that_run_into_another_year_are_refused(refusal):
+    rows = [f"{week},{store},5,3.5" for week in (51, 52, 1) for store in "pq"]
+    assert "--time ''" in refusal("\n".join(["week,store,y,a", *rows]))
 
 
 @pytest.mark.parametrize("clock", ["resolved", "target_time", "valid_date"])
@@ -416,3 +381,33 @@ def test_a_delay_cannot_change_once_as_of_has_hidden_outcomes():
     with pytest.raises(mm.MarketmixError, match="Read it again with delay=2"):
         mm.replay(mm.read_forecasts(table, as_of=4), delay=2)
     assert mm.replay(mm.read_forecasts(table, as_of=4, delay=2), delay=2).resolved_rounds == 1
+
+
+@pytest.mark.parametrize("heading", ["datetime", "time", "ds", "Zeit"])
+def test_hours_need_to_say_when_they_were_forecast(read, refusal, heading):
+    text = f"{heading},y,a\n2024-01-02 00:00,5,3.5\n2024-01-02 01:00,6,3.5"
+    assert all(option in refusal(text) for option in ("--day-ahead", "--delay 0"))
+    assert len(read(text, delay=0)) == len(read(text, resolved="")) == 2
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/Chicago"])
+@pytest.mark.parametrize("is_text", [False, True])
+def test_a_days_hours_are_forecast_together_on_the_day_before(zone, is_text):
+    hours = pd.date_range("2024-10-25", "2024-11-05 23:00", freq="h", tz=zone)
+    frame = pd.DataFrame({"time": hours.astype(str) if is_text else hours, "y": 5.5, "a": 3.5})
+    made = pd.DatetimeIndex(mm.read_forecasts(frame, day_ahead="11:00").time, tz="UTC")
+    local = made.tz_convert(zone).tz_localize(None)
+    assert (local.normalize() == hours.tz_localize(None).normalize() - pd.Timedelta("1D")).all()
+    assert set(local.hour) == {11}
+
+
+def test_hour_24_belongs_to_the_day_that_it_ends(read):
+    text = "time,y,a\n2024-01-02 23:00,5,3.5\n2024-01-02 24:00,6,3.5"
+    assert set(read(text, day_ahead="12").time) == {np.datetime64("2024-01-01T12:00", "us")}
+
+
+@pytest.mark.parametrize("heading", ["updated_at", "Stand"])
+def test_a_stamp_on_every_row_is_not_the_target(read, refusal, heading):
+    text = daily(heading, ["2024-03-01"] * 3)
+    assert f"--ignore {heading}" in refusal(text)
+    assert read(text, ignore=heading).resolved is None

@@ -75,7 +75,8 @@ def find_forecasts(draft: Draft) -> None:
         draft.require_no_doubts()
         raise MarketmixError(
             f"No column holds an expert's forecasts, out of {some(table.columns)}. Name those "
-            "that do with --experts or, in a long table, give --expert and --value."
+            "that do with --experts or, in a long table, give --expert and --value. A table of "
+            "outcomes alone is for --truth, or for a stream (partial=True)."
         )
     pool = Pool.choose(
         [*dict.fromkeys([*listed, *experts]), *_others(draft, experts)], schema, usual

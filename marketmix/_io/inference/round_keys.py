@@ -182,7 +182,7 @@ def require_distinct_rounds(draft: Draft) -> None:
     schema = draft.schema
     if schema.repeats == "revision":
         _find_times_of_day(draft)
-    if schema.repeats != "error" or not schema._columns("round", *TIMES) or draft.doubts:
+    if schema.repeats != "error" or not schema._columns("round", *TIMES) or draft.in_doubt:
         return
     # Named rounds are checked again when they are grouped, so their first rows will do.
     rows = draft.rows(SAMPLE_ROWS if schema.round else None)

@@ -28,7 +28,7 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
     is_bare = _holds_outcomes_alone(draft)
     if is_bare and truth is not None and folded("".join(draft.schema.observed or ())) == "y":
         draft.say(observed=None)  # darts and sktime give a forecast the heading of its outcome
-    elif is_bare and truth is None:
+    elif is_bare and truth is None and draft.schema.partial:
         round_keys.find_subjects(draft)
         draft.say(forecasts=(), **dict.fromkeys(OF_A_FORECAST))
         return draft.table, None
@@ -38,6 +38,7 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
     round_keys.find_subjects(draft)
     round_keys.find_shared_count(draft)
     round_keys.require_distinct_rounds(draft)
+    timing.check_unnamed_target(draft)
     timing.relate_horizon(draft)
     timing.require_known_timing(draft)
     outcomes = None if truth is None else _join(draft, truth)
@@ -110,8 +111,6 @@ def _holds_outcomes_alone(draft: Draft) -> bool:
     listed += [*schema.experts, *schema.benchmark]
     if any(map(table.sample, filter(None, map(table.find, listed)))):
         return False
-    if not schema.partial:
-        return bool(schema.observed) and not any(map(table.sample, draft.unused))
     return not any(forecast_columns.could_be_expert(table, name) for name in draft.free)
 
 

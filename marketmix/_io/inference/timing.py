@@ -121,6 +121,9 @@ def _place_unnamed_times(draft: Draft, columns: list[str]) -> None:
         others = [each for each in (*placed, *columns) if each != name]
         if any(_only_labels(rows, name, each, each in columns) for each in others):
             columns.remove(name)
+    if stamps := list(filter(headings.says_edited, columns)):
+        _doubt_times(draft, stamps)
+        columns = [name for name in columns if name not in stamps]
     is_plain = all(map(headings.says_plain_time, columns))
     roles = ["time"] * (schema.time is None)
     if schema.target_time is None and (schema.resolved is None or (schema.time and is_plain)):
@@ -130,16 +133,7 @@ def _place_unnamed_times(draft: Draft, columns: list[str]) -> None:
     is_unordered = len(columns) == 2 and not _precedes(rows, *columns)
     second = dict(zip(roles, columns, strict=False)).get("target_time")
     if len(columns) > len(roles) or is_unordered or (second and _varies_in_a_round(draft, second)):
-        draft.doubt(
-            columns,
-            f"It is unclear which times {quoted(columns)} hold{'s' * (len(columns) == 1)}.",
-            {
-                "--time COLUMN": "one is when the forecasts were made",
-                "--resolved COLUMN": "one is when the outcomes became known",
-                "--ignore COLUMN": "one is neither",
-            }
-            | _NEXT_TIME,
-        )
+        _doubt_times(draft, columns)
         return
     made = "".join(schema.time or ())
     # A forecast_date that is never the earlier of the two is the date that was forecast.
@@ -153,6 +147,29 @@ def _place_unnamed_times(draft: Draft, columns: list[str]) -> None:
     is_one_of_two = len(draft.schema._columns(*TIMES)) > 1 and {*named} & {*columns}
     if is_one_of_two and draft.given.round is None and folded(named[0]) != "round":
         draft.say(round=None)
+
+
+def _doubt_times(draft: Draft, columns: list[str]) -> None:
+    name, it = (columns[0], "it") if len(columns) == 1 else ("COLUMN", "one")
+    readings = {
+        option("time", name): f"{it} is when the forecasts were made",
+        option("resolved", name): f"{it} is when the outcomes became known",
+        option("ignore", name): f"{it} is neither",
+    }
+    question = f"It is unclear what the times in {quoted(columns)} are."
+    draft.doubt(columns, question, readings | _NEXT_TIME)
+
+
+def check_unnamed_target(draft: Draft) -> None:
+    """A second time under an unknown heading is not the target if its outcomes differ."""
+    schema, names = draft.schema, draft.schema._columns("target_time")
+    is_unnamed = names and not (
+        draft.given.target_time or schema.resolved or headings.says_time(*names)
+    )
+    if is_unnamed and schema.time and not (schema.round or draft.in_doubt):
+        rows = draft.rows()
+        if schema.repeats == "error" and _agree(rows, times_in(rows, names)) is False:
+            _doubt_times(draft, names)
 
 
 def _name_as_time(draft: Draft, others: list[str]) -> list[str]:
@@ -214,7 +231,7 @@ def _counts(table: Table, name: str) -> bool:
 def relate_horizon(draft: Draft) -> None:
     """Beside a lone time, find whether that is the origin or the target, and a step's length."""
     schema, columns = draft.schema, draft.schema._columns(*TIMES)
-    is_settled = () in (schema.time, schema.resolved) or schema.day_ahead or draft.doubts
+    is_settled = () in (schema.time, schema.resolved) or schema.day_ahead or draft.in_doubt
     if not schema.horizon or is_settled or (schema.time and columns != [*schema.time]):
         return
     if schema.delay is not None and not schema.horizon_step:

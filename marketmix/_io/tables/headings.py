@@ -21,6 +21,7 @@ _SETTLED = re.compile(rf"{_WHEN}?(resolved?|settled|released?){_WHEN}?|resolutio
 _TARGET = re.compile(
     rf"ds|(due|closed?|closing){_WHEN}?|(target|valid|end|targetend|delivery){_WHEN}"
 )
+_EDITED = re.compile(r".*(updat|modif|edit|export|load|ingest|refresh|scrap|retriev|sync).*")
 _SPAN = r"(minute|min|hour|hr|day|week|wk|month|quarter|year|period|step)s?"
 _HORIZON = re.compile(
     rf"(forecast|fcst|n)?({_SPAN})?(lead|ahead|lag|step)s?(in)?({_SPAN})?|f?h|{_SPAN}out"
@@ -62,6 +63,11 @@ def says_target(name: str) -> bool:
 def says_settled(name: str) -> bool:
     """Whether it is named for when the outcome came, which is filled in after the event."""
     return bool(_SETTLED.fullmatch(folded(name)))
+
+
+def says_edited(name: str) -> bool:
+    """Whether it is named for when a row was last written, which changes from file to file."""
+    return bool(_EDITED.fullmatch(folded(name)))
 
 
 def says_plain_time(name: str) -> bool:

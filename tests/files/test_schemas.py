@@ -1,0 +1,190 @@
+import json
+import pickle
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import marketmix as mm
+
+SALES = "day,shop,sold,arima,ets\n2024-01-01,p,5,4.5,6\n2024-01-01,q,8,7.5,9\n2024-01-02,p,,6,7\n"
+
+
+def sales(count=40, **columns):
+    y, a, b = np.random.default_rng(0).normal(0, [[10], [3], [3]], (3, count))
+    days = pd.date_range("2025-01-01", periods=count)
+    frame = pd.DataFrame({"date": days, "y": 100 + y, "arima": 100 + y + a, "ets": 100 + y + b})
+    return frame.assign(**columns)
+
+
+def test_every_column_has_a_role_and_the_schema_is_a_value(read):
+    schema = read(
+        SALES.replace("ets", "note").replace(",6\n", ",x\n").replace(",9\n", ",x\n"),
+        observed="sold",
+    ).schema
+    assert tomllib.loads(str(schema)) == {
+        "kind": "numbers",
+        "observed": "sold",
+        "round": "day",
+        "time": "day",
+        "key": "shop",
+        "repeats": "error",
+        "ignore": "note",
+        "forecasts": {"arima": "arima"},
+    }
+    assert {schema} == {pickle.loads(pickle.dumps(schema)), mm.Schema(**schema.to_dict())}
+
+
+def test_a_schema_may_rename_and_group_columns():
+    frame = pd.DataFrame({"was": [9.5], "worst": [5.5], "best": [15.5]})
+    columns = {"worst": {"expert": "plan", "level": 0.1}, "best": {"expert": "plan", "level": 0.9}}
+    forecasts = mm.read_forecasts(frame, schema=mm.Schema(observed="was", forecasts=columns))
+    assert (forecasts.experts, forecasts.space.levels) == (("plan",), (0.1, 0.9))
+    assert_array_equal(forecasts.values, [[5.5, 15.5]])
+
+
+def test_options_override_any_part():
+    frame = sales(plan=lambda table: table.y * 0.5 + table.ets * 0.5, issued="2024-12-01")
+    schema = mm.read_forecasts(frame, ignore="plan,issued").schema
+    assert mm.read_forecasts(frame, schema=schema, exclude="ets").experts == ("arima",)
+    assert mm.read_forecasts(frame, schema=schema, experts="ets,plan").experts == ("ets", "plan")
+    moved = mm.read_forecasts(frame, schema=schema, time="issued")
+    assert (len(set(moved.time)), moved.schema.target_time) == (1, ("date",))
+
+
+def test_a_column_that_a_schemas_file_does_not_list_is_not_pooled_unasked():
+    schema = mm.read_forecasts(sales()).schema
+    with pytest.raises(mm.MarketmixError, match="'theta' would be pooled"):
+        mm.read_forecasts(sales(theta=lambda table: table.ets + 1), schema=schema)
+
+
+@pytest.mark.parametrize("heading", ['a "b" \\c', "x,y", "\x1b[41mred", "Météo 雪", "a.b"])
+def test_any_heading_survives_printing(tmp_path, heading):
+    frame = sales().rename(columns={"ets": heading}).assign(**{f"{heading}?": "text"})
+    schema = mm.read_forecasts(frame).schema
+    (tmp_path / "s.toml").write_text(str(schema), encoding="utf-8")
+    assert mm.Schema.load(tmp_path / "s.toml") == schema
+    assert "\x1b" not in str(schema)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('observd = "y"', "Did you mean 'observed'"),
+        ("observed = ", "cannot be read as TOML"),
+        ('repeats = "sometimes"', "Unknown repeats"),
+        ('percent = "no"', "true or false"),
+        ('time = "when"', "Unknown column 'when'"),
+        ("forecasts = 3", "must give each heading its expert"),
+        ('[forecasts]\narima = "a"\nets = "a"', "one meaning"),
+        ('level_pattern = "("', "not a regular expression"),
+    ],
+)
+def test_a_faulty_schema_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(mm.MarketmixError, match=cause):
+        mm.read_forecasts(sales(), schema=tmp_path / "s.toml")
+
+
+STRAYS = {
+    "price": lambda table: np.linspace(2.5, 4.5, len(table)),
+    "promo": lambda table: np.arange(len(table)) % 7 // 6,
+    "n": lambda table: np.arange(len(table)) + 80,
+    "k": lambda table: 3,
+    "revenue": lambda table: 1.02 * table.y,
+    "2025-03": lambda table: table.ets + 1,
+}
+
+
+@pytest.mark.parametrize("name", STRAYS)
+def test_a_column_that_is_unlike_a_forecast_stops_the_run_until_it_is_named(name):
+    frame = sales(**{name: STRAYS[name]})
+    with pytest.raises(mm.MarketmixError, match=f"'{name}' would be pooled.*--ignore {name} "):
+        mm.read_forecasts(frame)
+    assert mm.read_forecasts(frame, ignore=name).experts == ("arima", "ets")
+    assert mm.read_forecasts(frame, experts="*").experts == ("arima", "ets", name)
+
+
+def test_strays_are_found_even_if_they_outnumber_the_forecasts():
+    frame = sales(price=STRAYS["price"], promo=STRAYS["promo"], heat=np.sin(np.arange(40)))
+    with pytest.raises(mm.MarketmixError, match="--ignore price,promo,heat "):
+        mm.read_forecasts(frame)
+
+
+def test_a_poor_expert_or_one_wild_forecast_is_no_stray():
+    frame = sales(naive=lambda table: table.y.shift(), flat=100.5)
+    frame.loc[3, "ets"] = 1e9
+    assert len(mm.read_forecasts(frame).experts) == 4
+
+
+def test_a_suffix_or_the_other_sides_chance_is_in_doubt():
+    with pytest.raises(mm.MarketmixError, match="unknown suffix"):
+        mm.read_forecasts(sales(arima_x=lambda t: t.arima + 1, ets_x=lambda t: t.ets + 1))
+    chances = np.linspace(0.2, 0.7, 6)
+    with pytest.raises(mm.MarketmixError, match=r"'p_away'.*other outcome"):
+        mm.read_forecasts(pd.DataFrame({"y": [1, 0] * 3, "p": chances, "p_away": 1 - chances}))
+
+
+@pytest.mark.parametrize("panel", ["prices_de", "temperature_pnw", "m3_monthly", "electricity_uk"])
+def test_real_experts_are_no_strays(reference, panel):
+    long = pd.read_csv(reference / f"panels/{panel}.csv.gz")
+    wide = long.pivot(
+        index=["round", "time", "resolved", "observed"], columns="expert", values="value"
+    )
+    assert len(mm.read_forecasts(wide.reset_index()).experts) == long.expert.nunique()
+
+
+def test_rows_that_share_a_time_name_the_column_that_tells_them_apart():
+    long = sales(4).melt(["date", "y"], var_name="vendor")
+    with pytest.raises(mm.MarketmixError, match=r"differs in 'vendor'.*--expert vendor"):
+        mm.read_forecasts(long)
+    assert mm.read_forecasts(long, expert="vendor").experts == ("arima", "ets")
+
+
+def test_a_label_of_the_experts_does_not_split_their_rounds():
+    long = sales(4).melt(["date", "y"], var_name="model")
+    assert len(mm.read_forecasts(long.assign(team=long.model.str[0]))) == 4
+
+
+def test_inspect_marks_every_doubt_and_one_edit_settles_them(cli, tmp_path):
+    hours = pd.date_range("2025-01-01", periods=40, freq="h")
+    sales(date=hours, price=STRAYS["price"]).to_csv(table := tmp_path / "t.csv", index=False)
+    draft, schema = cli("inspect", table), tmp_path / "s.toml"
+    assert (draft.exit_code, draft.stdout.count("# DOUBT")) == (2, 2)
+    schema.write_text(draft.stdout)
+    assert (
+        len(json.loads(cli("inspect", table, "--schema", schema, "--json").stdout)["doubts"]) == 2
+    )
+    schema.write_text(f'day_ahead = "12:00"\nignore = "price"\n{draft.stdout}')
+    settled = cli("inspect", table, "--schema", schema)
+    assert settled.exit_code == 0
+    assert tomllib.loads(settled.stdout)["forecasts"] == {"arima": "arima", "ets": "ets"}
+
+
+@pytest.mark.parametrize("command", [["compare"], ["equivalence"], ["combine", "-o", "out.csv"]])
+def test_every_result_starts_with_how_the_table_was_read(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text("date,y,ann,bob\n2024-01-01,1,.9,.2\n2024-01-02,0,.4,.3")
+    printed = " ".join(cli(*command, "t.csv").stdout.split("\n\n")[0].split())
+    reading = json.loads(cli(*command, "t.csv", "--json").stdout)["reading"]
+    assert printed.startswith(reading["account"])
+    assert "The experts are ann and bob." in reading["account"]
+    assert reading["schema"]["time"] == "date"
+
+
+def test_a_large_pool_is_listed_by_inspect(cli, tmp_path):
+    names = [f"person {n}" for n in range(30)]
+    pd.DataFrame({"round": 1, "expert": names, "value": 2.5, "y": 3}).to_csv(tmp_path / "t.csv")
+    assert "marketmix inspect" in " ".join(mm.read_forecasts(tmp_path / "t.csv").notes)
+    listed = " ".join(cli("inspect", tmp_path / "t.csv").stdout.replace("#", "").split())
+    assert all(name in listed for name in names)
+
+
+def test_help_groups_the_options(cli):
+    groups = {
+        each.partition(":")[0]: each for each in cli("compare", "--help").stdout.split("\n\n")
+    }
+    assert all(option in groups["Timing"] for option in ("--delay", "--day-ahead", "--resolved"))
+    assert "--rule" in groups["Options"]

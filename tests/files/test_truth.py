@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import marketmix as mm
+
+DAYS = pd.date_range("2024-01-01", periods=30)
+
+
+def backtest():
+    rng = np.random.default_rng(0)
+    y = rng.normal(100, 10, (30, 2))
+    rows = [
+        {"store": "pq"[at], "origin": DAYS[made], "lead_days": lead, "date": DAYS[made + lead]}
+        | {"y": y[made + lead, at], "a": y[made + lead, at] + rng.normal(), "b": rng.normal(100, 3)}
+        for made in range(20)
+        for lead in (1, 2)
+        for at in (0, 1)
+    ]
+    frame = pd.DataFrame(rows)
+    return frame, frame[["store", "date", "y"]].drop_duplicates()
+
+
+@pytest.mark.parametrize("dropped", [[], ["origin"], ["date"], ["lead_days"]])
+@pytest.mark.parametrize("is_long", [False, True])
+def test_outcomes_of_their_own_are_joined_by_what_was_forecast(dropped, is_long):
+    frame, truth = backtest()
+    frame = frame.drop(columns=dropped)
+    if is_long:
+        frame = frame.melt([name for name in frame if name not in "ab"], var_name="model")
+    options = {"resolved": "date"} if dropped == ["origin"] else {}
+    whole = mm.read_forecasts(frame, experts="a,b", **options)
+    truth = truth.sample(frac=1, random_state=0).rename(columns={"y": "actual"})
+    joined = mm.read_forecasts(frame.drop(columns="y"), truth=truth, experts="a,b", **options)
+    assert_array_equal(joined.observed, whole.observed)
+    assert_array_equal(mm.replay(joined).predictions, mm.replay(whole).predictions)
+
+
+def releases(truth, rng):
+    """Each figure comes one to three days late, and is corrected two to six days after that."""
+    first = truth.date + pd.to_timedelta(rng.integers(1, 4, len(truth)), "D")
+    second = first + pd.to_timedelta(rng.integers(2, 7, len(truth)), "D")
+    rough = truth.assign(as_of=first, y=truth.y + rng.normal(0, 8, len(truth)))
+    return pd.concat([rough, truth.assign(as_of=second)])
+
+
+def test_each_forecast_learns_from_the_figures_as_they_then_stood():
+    frame, truth = backtest()
+    released, options = releases(truth, np.random.default_rng(1)), {"experts": "a,b"}
+    forecasts = mm.read_forecasts(frame.drop(columns="y"), truth=released, **options)
+    assert_array_equal(forecasts.observed, frame.y)
+    predictions = mm.replay(forecasts, "ewa(eta=0.02, gradient=false)").predictions
+    for row in frame.itertuples():
+        seen = released[released.as_of < row.origin].sort_values("as_of")
+        past = frame.drop(columns="y").merge(seen.drop_duplicates(["store", "date"], keep="last"))
+        weights = np.exp(-0.02 * (past[["a", "b"]].sub(past.y, axis=0) ** 2).sum().to_numpy())
+        assert predictions[row.Index] == pytest.approx(weights @ [row.a, row.b] / weights.sum())
+
+
+def test_as_of_hides_later_releases():
+    frame, truth = backtest()
+    released = releases(truth, np.random.default_rng(1))
+    then = mm.read_forecasts(frame.drop(columns="y"), truth=released, as_of=DAYS[10], experts="a,b")
+    seen = released[released.as_of < DAYS[10]].sort_values("as_of")
+    seen = seen.drop_duplicates(["store", "date"], keep="last")
+    expected = frame[frame.origin <= DAYS[10]].drop(columns="y").merge(seen, "left").y
+    assert_array_equal(then.observed, expected)
+
+
+def test_questions_take_their_outcomes_and_their_ends_by_name(read, tmp_path):
+    (truth := tmp_path / "ends.csv").write_text(
+        "question;resolution;resolved\np;YES;2024-01-05\nq;annulled;2024-01-06\nr;;\n"
+    )
+    rows = ["p,u,2024-01-01,.2", "p,u,2024-01-09,.99", "q,u,2024-01-02,.5", "r,u,2024-01-03,.5"]
+    forecasts = read("\n".join(["question,user,time,p", *rows]), truth=truth)
+    assert_array_equal(forecasts.observed, [0, np.nan, np.nan])
+    assert (forecasts.values[0, 0], list(forecasts.annulled)) == (0.2, [False, True, False])
+
+
+def test_each_file_has_its_own_decimal_mark_and_the_table_fills_gaps(read, tmp_path):
+    (truth := tmp_path / "t.csv").write_text("Date;Actual\n02.01.2024;1.234,5\n")
+    forecasts = read("date,y,a\n2024-01-01,7.5,3.5\n2024-01-02,1,3.5\n2024-01-03,,3.5", truth=truth)
+    assert_allclose(forecasts.observed, [7.5, 1234.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("date,y 2024-01-01,5", "do not give the store"),
+        ("date,store,y 2024-01-01,p,5 2024-01-01,p,6", "line 3 gives another outcome"),
+        ("date,store,y 2024-01-01,north,5", "Write them alike"),
+        ("date,store,y 2024-01-01,p,5 2024-01-01,q,6 2024-01-02,p,7x", "t.csv, line 4"),
+        ("date,store,units,price 2024-01-01,p,5,2", "--observed"),
+        ("store,y p,5", "such as date"),
+        ("date,store,y 1,p,5", "both have dates"),
+    ],
+)
+def test_outcomes_that_cannot_be_joined_are_refused(refusal, tmp_path, text, cause):
+    (truth := tmp_path / "t.csv").write_text(text.replace(" ", "\n"))
+    assert cause in refusal("date,store,a\n2024-01-01,p,3.5\n2024-01-01,q,4.5", truth=truth)
