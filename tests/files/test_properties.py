@@ -75,7 +75,7 @@ def test_later_outcomes_move_no_earlier_prediction_under_any_headings(seed):
     (frame, made), (shifted, _) = backtest(seed), backtest(seed, shift=9)
     if (before := read_or_stop(frame)) and (after := read_or_stop(shifted)):
         assert before.experts == ("arima", "ets") or before.experts == ("ets", "arima")
-        runs = [mm.replay(each, "mlpol").predictions for each in (before, after)]
+        runs = [mm.replay(each, "ewa").predictions for each in (before, after)]
         assert_allclose(runs[0][made <= NOW], runs[1][made <= NOW], rtol=0, atol=1e-12)
         assert not np.allclose(*runs)
 

@@ -20,10 +20,8 @@ def sales(count=40, **columns):
 
 
 def test_every_column_has_a_role_and_the_schema_is_a_value(read):
-    schema = read(
-        SALES.replace("ets", "note").replace(",6\n", ",x\n").replace(",9\n", ",x\n"),
-        observed="sold",
-    ).schema
+    text = "day,shop,sold,arima,note\n2024-01-01,p,5,4.5,wet\n2024-01-01,q,8,7.5,wet\n"
+    schema = read(text, observed="sold").schema
     assert tomllib.loads(str(schema)) == {
         "kind": "numbers",
         "observed": "sold",

@@ -132,6 +132,8 @@ def _place_unnamed_times(draft: Draft, columns: list[str]) -> None:
         columns.reverse()
     is_unordered = len(columns) == 2 and not _precedes(rows, *columns)
     second = dict(zip(roles, columns, strict=False)).get("target_time")
+    if second and len(schema.time or ()) == 1 and not headings.says_time(second):
+        is_unordered = not _precedes(rows, schema._columns("time")[0], second)
     if len(columns) > len(roles) or is_unordered or (second and _varies_in_a_round(draft, second)):
         _doubt_times(draft, columns)
         return

@@ -199,11 +199,10 @@ class Truth:
                 "against the latest."
             )
 
-    @staticmethod
-    def _cells(table: Table, name: str) -> pl.Series:
+    def _cells(self, table: Table, name: str) -> pl.Series:
         """Numbers are read here, since each file has its own decimal mark and its own lines."""
         bare, annulled = outcomes.without_annulments(table)
-        if not holds_numbers(bare, name):
+        if self.schema.kind == "probabilities" or not holds_numbers(bare, name):
             return outcomes.observed_cells(table)
         cells = pl.Series(numbers(bare, name), nan_to_null=True)
         if annulled is None:
