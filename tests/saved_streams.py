@@ -1,4 +1,4 @@
-"""The tables from whose first rows earlier releases made the states in samples/stream-*."""
+"""The tables from whose first rows each release made the states in samples/stream-*."""
 
 import math
 
