@@ -41,7 +41,8 @@ def measure():
 
         def combine(*options):
             Path(state).unlink(missing_ok=True)
-            done = CliRunner().invoke(main, ["combine", source, "-o", output, *options])
+            command = ["combine", source, "-o", output, "--delay", "0"]
+            done = CliRunner().invoke(main, command + list(options))
             assert done.exit_code == 0, done.output
 
         times = race(lambda: combine("--state", state), lambda: mm.replay(table))
