@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from marketmix._io.hub.labels import DATE
 from marketmix._io.hub.tasks import Task, tasks_in
 
 _SUFFIXES = (".csv", ".csv.gz", ".parquet", ".arrow")
+# Strings are matched too, so that the slashes of a URL do not start a comment.
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<comment>//[^\r\n]*|/\*.*?\*/)', re.DOTALL)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -69,12 +72,21 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
     """One of the JSON files in hub-config, which is empty if the hub lacks it."""
     path = folder / "hub-config" / f"{name}.json"
     try:
-        config = json.loads(path.read_bytes()) if path.exists() else {}
+        config = json.loads(_without_comments(path.read_bytes())) if path.exists() else {}
     except (ValueError, RecursionError) as error:
         raise MarketmixError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(config, dict):
         raise MarketmixError(f"{path} should hold a JSON object.")
     return config
+
+
+def _without_comments(content: bytes) -> str:
+    """JSON text with spaces for its comments, so that an error still names the right line."""
+
+    def blank(match: re.Match[str]) -> str:
+        return re.sub(r"[^\n]", " ", match[0]) if match["comment"] else match[0]
+
+    return _STRING_OR_COMMENT.sub(blank, content.decode(json.detect_encoding(content)))
 
 
 def data_files(folder: Path, pattern: str) -> list[Path]:
