@@ -47,7 +47,7 @@ class CombiningClassifier(ClassifierMixin, Combining):
     response_method
         What the columns hold: "predict_proba" for probabilities, or "decision_function" for scores,
         which are read as log odds. With "auto", an expert is taken to give scores if its numbers
-        in the first batch are not probabilities.
+        in the first batch are not probabilities. Columns of class labels are refused.
 
     Attributes
     ----------
@@ -152,8 +152,8 @@ class CombiningClassifier(ClassifierMixin, Combining):
             raise unknown("class", labels[is_strange].tolist()[0], classes.tolist())
         responses = _by_expert(table, len(classes))
         if not self.__sklearn_is_fitted__():
+            self.gives_scores_ = _find_scores(responses, classes, self.response_method)
             self.classes_ = classes
-            self.gives_scores_ = _find_scores(responses, self.response_method)
         so_far = self._so_far(Space.of(classes.tolist()), responses.shape[1])
         codes = np.searchsorted(classes, labels).astype(float)
         self._fitted = so_far.after(_as_probabilities(responses, self.gives_scores_), codes)
@@ -171,7 +171,7 @@ def _by_expert(table: Floats, classes: int) -> Floats:
     return table.reshape(len(table), -1, width)
 
 
-def _find_scores(responses: Floats, method: str) -> Array:
+def _find_scores(responses: Floats, classes: Array, method: str) -> Array:
     """Which experts give scores, and not probabilities."""
     if method not in _METHODS:
         raise unknown("response_method", method, _METHODS)
@@ -184,6 +184,13 @@ def _find_scores(responses: Floats, method: str) -> Array:
         return np.zeros(responses.shape[1], bool)
     is_negative = negatives.any(axis=(0, 2))
     gives_scores = is_negative | wrong_sums.any(axis=0)
+    for expert in np.flatnonzero(gives_scores):
+        if _holds_labels(responses[:, expert], classes):
+            raise MarketmixError(
+                f"The columns of expert {expert} seem to hold class labels, but X must hold "
+                "probabilities or scores. Pass each model's predict_proba, or one-hot encode its "
+                "labels. If they are scores, pass response_method='decision_function'."
+            )
     if (is_doubtful := gives_scores & ~is_negative).any():
         warnings.warn(
             f"Expert {is_doubtful.argmax()} is read as giving scores, since its numbers are not "
@@ -192,6 +199,22 @@ def _find_scores(responses: Floats, method: str) -> Array:
             stacklevel=4,
         )
     return np.asarray(gives_scores)
+
+
+def _holds_labels(block: Floats, classes: Array) -> bool:
+    """Whether one expert's columns hold classes, or their positions, and not scores."""
+    label_sets = [set(range(len(classes)))]
+    if classes.dtype.kind in "iuf":
+        if len(classes) == 2 and classes[0] < 0 < classes[1]:
+            return False  # labels such as ±1 are also scores of the right sign
+        label_sets.append(set(classes.tolist()))
+    columns = [set(column[~np.isnan(column)].tolist()) for column in block.T]
+    for labels in label_sets:
+        label_columns = [values for values in columns if values <= labels]
+        # A single constant column proves nothing: a reference class always has the score 0.
+        if len(label_columns) == len(columns) or any(len(values) > 1 for values in label_columns):
+            return True
+    return False
 
 
 def _as_probabilities(responses: Floats, gives_scores: Array) -> Floats:

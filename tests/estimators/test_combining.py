@@ -126,6 +126,34 @@ def test_percentages_do_not_pass_for_scores_in_silence():
         CombiningClassifier(response_method="predict_proba").fit([[60, 90], [20, 30]], [1, 0])
 
 
+@pytest.mark.parametrize("classes", [[0, 1, 2], [1, 2], [-1, 0, 1], [10, 20, 30], list("abc")])
+def test_columns_of_class_labels_are_refused(classes):
+    codes = np.arange(30) % len(classes)
+    y = np.array(classes)[codes]
+    table = np.tile((codes if y.dtype.kind == "U" else y)[:, None], 6).astype(float)
+    table[0, 0] = np.nan
+    with pytest.raises(mm.MarketmixError, match="class labels"):
+        CombiningClassifier().fit(table, y)
+
+
+def test_columns_of_labels_among_probabilities_are_refused():
+    _, table, y = blocks(3)
+    with pytest.raises(mm.MarketmixError, match="class labels"):
+        CombiningClassifier().fit(np.c_[y, table, y, y], y)
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [-1, 1]])
+def test_two_labels_that_are_also_probabilities_or_scores_are_combined(classes):
+    y = np.array(classes * 20)
+    assert CombiningClassifier().fit(np.c_[y, y], y).score(np.c_[y, y], y) == 1
+
+
+def test_one_hot_labels_are_combined():
+    y = np.arange(30) % 3
+    table = np.tile(np.eye(3)[y], 2)
+    assert CombiningClassifier().fit(table, y).score(table, y) == 1
+
+
 def test_a_stacking_regressor_learns_to_follow_its_good_model():
     features, y = make_regression(300, 5, noise=5, random_state=0)
     models = [("line", LinearRegression()), ("mean", DummyRegressor())]
