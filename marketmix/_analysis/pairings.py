@@ -115,7 +115,7 @@ class MixabilityTable(Result):
         sizes = f"{counted(self.experts, 'expert')} and {counted(self.outcomes, 'outcome')}"
         return f"With {sizes}, {'; '.join(findings)}."
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         results = [row._asdict() for row in self.rows]
         sizes = {"experts": self.experts, "outcomes": self.outcomes}
         return {**sizes, "results": results, "best": self.best, "left_out": self.left_out}

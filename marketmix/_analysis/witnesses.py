@@ -88,7 +88,7 @@ class Witness(Result, ReadOnly):
             ),
         ]
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         return attrs.asdict(self)
 
     def _columns(self) -> Mapping[str, Any]:

@@ -218,7 +218,7 @@ class Run(Result, Guaranteed, ReadOnly):
     def _columns(self) -> dict[str, Array]:
         return prediction_columns(self.forecasts, self.predictions) | {"loss": self.losses}
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         return {
             "rule": repr(self.rule),
             "loss": repr(self.loss),

@@ -166,8 +166,7 @@ class Ledger(Result):
         del columns["event"]
         return as_frame(columns, library)
 
-    def to_json(self) -> dict[str, Any]:
-        """The columns of `to_frame`, as plain data."""
+    def _json_fields(self) -> dict[str, Any]:
         return self._columns()
 
     def _columns(self) -> dict[str, Array]:

@@ -791,7 +791,7 @@ class Market(Synchronised, Result):
         return display.plot_distribution(self._state, ax)
 
     @synchronised
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         names = ("liquidity", "fee", "tick", "cash", "worst_case_loss", "is_settled", "profit")
         summary = {name: getattr(self, name) for name in names}
         return {"entropy": repr(self.entropy), **summary, "outcomes": self._columns()}

@@ -16,7 +16,7 @@ from marketmix._report.text import counted
 class Listing(Result):
     """Every registered plugin with its parameters and source, and every failure with its reason."""
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         families = {
             plural: [
                 {
@@ -41,7 +41,7 @@ class Listing(Result):
         return {**families, "failures": [failure._asdict() for failure in REGISTRY.failures]}
 
     def _sections(self) -> list[Section]:
-        listing = self.to_json()
+        listing = self._json_fields()
         failures = listing.pop("failures")
         headline = f"{counted(sum(map(len, listing.values())), 'plugin')} available"
         sections: list[Section] = [

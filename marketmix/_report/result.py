@@ -10,11 +10,15 @@ from marketmix._errors import MarketmixError
 from marketmix._report.markup import as_html
 from marketmix._report.page import write_report
 from marketmix._report.sections import Chart, Section
+from marketmix._report.strict_json import strict_json
 from marketmix._report.terminal import as_text
 
 
 class Result:
-    """Something to show. A subclass supplies `_sections` and `to_json`, and perhaps `_columns`."""
+    """Something to show.
+
+    A subclass supplies `_sections`, `_json_fields` and perhaps `_columns`.
+    """
 
     def _sections(self) -> list[Section]:
         """Paragraphs and tables, starting with the answer in a sentence."""
@@ -24,9 +28,18 @@ class Result:
         """Those of `report`, which has room for more than a terminal."""
         return self._sections()
 
-    def to_json(self) -> dict[str, Any]:
-        """The result as a dict, which is what a command prints with `--json`."""
+    def _json_fields(self) -> dict[str, Any]:
+        """The content of `to_json`, which may still hold arrays, labels of any type and NaN."""
         raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        """The result as a dict, which is what a command prints with `--json`.
+
+        It holds only what strict JSON can. Arrays become lists, NaN becomes None, infinities
+        become "Infinity" and "-Infinity", and keys and dates become text.
+        """
+        plain: dict[str, Any] = strict_json(self._json_fields())
+        return plain
 
     def _columns(self) -> Mapping[str, Any]:
         """The columns of `to_frame`."""

@@ -4,8 +4,8 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from marketmix._report.sections import Section
-from marketmix._report.text import printable
+from marketmix._report.sections import Section, TextTable
+from marketmix._report.text import portable, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -50,9 +50,24 @@ def show(sections: Sequence[Section], console: "Console") -> None:
 
 
 def as_text(sections: Sequence[Section]) -> str:
-    """Plain text that fits 80 columns."""
+    """Plain text that fits 80 columns, and can be written to a file that is not UTF-8."""
     from rich.console import Console
 
     page = io.StringIO()
-    show(sections, Console(file=page, width=WIDTH, color_system=None, force_jupyter=False))
-    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+    console = Console(file=page, width=WIDTH, color_system=None, force_jupyter=False)
+    # Characters are replaced before the layout, so that columns stay aligned.
+    show([_portable_section(section) for section in sections], console)
+    lines = page.getvalue().replace("─", "-").splitlines()
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _portable_section(section: Section) -> Section:
+    if isinstance(section, str):
+        return portable(section)
+    return TextTable(
+        header=[portable(name) for name in section.header],
+        rows=[[portable(cell) for cell in row] for row in section.rows],
+        title=portable(section.title),
+        notes=[portable(note) for note in section.notes],
+        text_columns=section.text_columns,
+    )

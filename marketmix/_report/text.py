@@ -1,10 +1,28 @@
 """Numbers and users' labels as text."""
 
+import locale
 import math
+import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 _LONGEST = 1e10  # a number with more digits than this is written with an exponent
+# ASCII for the symbols that marketmix's own sentences and tables use.
+_SYMBOLS = str.maketrans(
+    {"×": "x", "±": "+/-", "−": "-", "≤": "<=", "≥": ">=", "⟨": "<", "⟩": ">", "∇": "grad "}
+)
+_GREEK_NAMES = {
+    "Φ": "Phi",
+    "Σ": "sum",
+    "α": "alpha",
+    "η": "eta",
+    "θ": "theta",
+    "μ": "mu",
+    "ℓ": "loss",
+}
+# A letter that stands alone is a symbol. One within a word is part of a label.
+_GREEK_SYMBOL = re.compile(rf"\b[{''.join(_GREEK_NAMES)}](?=\b|_)")
 
 
 def counted(count: int, noun: str) -> str:
@@ -93,6 +111,24 @@ def label_text(label: object) -> str:
 def printable(text: str) -> str:
     """Text with its control characters spelt out, so that a label cannot drive a terminal."""
     return "".join(ascii(letter)[1:-1] if _is_control(letter) else letter for letter in text)
+
+
+def portable(text: str) -> str:
+    """Text with mathematical symbols in ASCII, and with escapes for what could not be printed.
+
+    `str` is not told which file it is for. So a label keeps the characters that both standard
+    output and a file opened with the default encoding can hold.
+
+    >>> portable("Φ(μ) is 3× ±1")
+    'Phi(mu) is 3x +/-1'
+    """
+    if text.isascii():
+        return text
+    text = _GREEK_SYMBOL.sub(lambda match: _GREEK_NAMES[match[0]], text).translate(_SYMBOLS)
+    stdout_encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for encoding in (stdout_encoding, locale.getpreferredencoding(do_setlocale=False)):
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+    return text
 
 
 def _is_control(letter: str) -> bool:

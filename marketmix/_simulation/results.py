@@ -152,7 +152,7 @@ class Simulation(Result):
         """
         return self.trace().plot_prices(ax)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         scenario, world, cheapest = self.scenario, self._world, self.cheapest
         results = [self._row(result) | self._trader_profits(result) for result in self.results]
         return {

@@ -71,7 +71,7 @@ class Trace(ReadOnly, Result):
             ax, self.maker, labels, self.prices[:, shown], self.truth[:, shown]
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         names = ("maker", "outcomes", "prices", "truth")
         return {name: getattr(self, name) for name in names} | {"ledger": self.ledger.to_json()}
 

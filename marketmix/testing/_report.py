@@ -107,7 +107,7 @@ class Conformance(Result):
                 sections.append(TextTable(["Input", "Value"], rows, text_columns=2))
         return sections
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         return {"failed": self.failed, "checks": [attrs.asdict(each) for each in self.findings]}
 
     def _columns(self) -> dict[str, list[str]]:

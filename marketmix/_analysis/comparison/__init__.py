@@ -173,7 +173,7 @@ class Comparison(Result):
         rows = [row for board in self.boards for row in records.results(board)]
         return {name: [row[name] for row in rows] for name in rows[0]}
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         boards = self.boards
         return {
             "results": [row for board in boards for row in records.results(board)],

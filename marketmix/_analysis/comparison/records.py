@@ -14,7 +14,9 @@ Record = dict[str, Any]
 
 def results(board: Scoreboard) -> Iterator[Record]:
     for score, rule in zip(board.scores, board.rules, strict=True):
-        yield score.to_json() | {"scale_free_loss": board.scale_free and board.scale_free(rule)}
+        yield score._json_fields() | {
+            "scale_free_loss": board.scale_free and board.scale_free(rule)
+        }
 
 
 def references(board: Scoreboard) -> Iterator[Record]:

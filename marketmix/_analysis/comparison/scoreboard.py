@@ -19,6 +19,7 @@ from marketmix._engine.run import Run
 from marketmix._engine.standings import standings
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only
+from marketmix._report.strict_json import strict_json
 from marketmix.hindsight import Reference
 from marketmix.hindsight._expert import as_reference, best_of, eligible_experts
 from marketmix.hindsight._reference import losses_of, prepared_by_round
@@ -59,6 +60,10 @@ class Score:
 
     def to_json(self) -> dict[str, Any]:
         """The row, as plain data."""
+        plain: dict[str, Any] = strict_json(self._json_fields())
+        return plain
+
+    def _json_fields(self) -> dict[str, Any]:
         run = self.run
         return {
             "rule": repr(run.rule),

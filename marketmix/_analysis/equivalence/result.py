@@ -122,7 +122,7 @@ class Equivalence(Result, ReadOnly):
     def _columns(self) -> dict[str, Any]:
         return {name: [getattr(check, name) for check in self.checks] for name in _FIELDS}
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         return {
             "failed": self.failed,
             "largest_difference": self.largest_difference,
