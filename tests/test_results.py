@@ -69,7 +69,8 @@ def test_a_label_is_escaped_only_where_it_cannot_be_encoded(monkeypatch, stdout,
     monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), stdout))
     monkeypatch.setattr("locale.getpreferredencoding", lambda do_setlocale=True: default)
     text = str(Cities())
-    assert text.encode(stdout) and text.encode(default)
+    assert text.encode(stdout)
+    assert text.encode(default)
     assert all(label in text for label in kept)
     assert len(set(map(len, text.splitlines()))) == 1
 
