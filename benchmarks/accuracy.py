@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 import marketmix as mm
-from marketmix.rules._auto.design import Design
+from marketmix.rules._auto import Design
 
 GRID = {
     "reach": (2.0, 4.0, 8.0),

@@ -7,10 +7,11 @@ from marketmix._derive.entropies import (
     flattest,
 )
 from marketmix._derive.formula import value_or_limit
-from marketmix._derive.point_losses import point_gradient, point_minimax
-from marketmix._derive.probability_losses import (
+from marketmix._derive.losses import (
     is_proper,
     loss_mixability,
+    point_gradient,
+    point_minimax,
     probability_gradient,
     probability_minimax,
     sharpest,

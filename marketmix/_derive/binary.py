@@ -11,8 +11,16 @@ from marketmix._arrays import Array, Vector
 from marketmix._compiled import kernel
 from marketmix._convex.potential import Potential
 from marketmix._derive.formula import PRICE_TOLERANCE, Formula
-from marketmix._derive.refusal import Refusal, refusal_for
-from marketmix._derive.table import Table, conjugate_at, error_at, locate, uncertainty, weight_at
+from marketmix._derive.table import (
+    Refusal,
+    Table,
+    conjugate_at,
+    error_at,
+    locate,
+    refusal_for,
+    uncertainty,
+    weight_at,
+)
 
 # Above this price both tables are used, so that a symmetric formula gives symmetric prices.
 _CENTRAL = 0.25

@@ -9,8 +9,8 @@ from marketmix._arrays import Matrix, Vector
 from marketmix._convex.potential import Potential
 from marketmix._derive.binary import Binary, section
 from marketmix._derive.faults import require_convex, require_precise
-from marketmix._derive.formula import Formula, Function, quietly
-from marketmix._derive.newton import Newton, Shape, shape_of
+from marketmix._derive.formula import Formula, Function, ignore_float_errors
+from marketmix._derive.newton import Newton, SlopeProfile, profile_of
 from marketmix._derive.separable import Separable, term_of, tilt_of
 from marketmix._derive.table import tabulate
 from marketmix._derive.verification import Verifier
@@ -29,7 +29,7 @@ def solver(formula: Formula) -> Callable[[], Potential]:
         first, second = (tabulate(section(formula, coordinate)) for coordinate in range(2))
         if first and second:
             return partial(Binary, formula, first, second)
-    return partial(Searched, formula, shape_of(formula))
+    return partial(NewtonPotential, formula, profile_of(formula))
 
 
 class _Batched(Potential):
@@ -41,10 +41,10 @@ class _Batched(Potential):
         return float(levels[0])
 
 
-class Searched(_Batched):
+class NewtonPotential(_Batched):
     """Φ* by Newton's method, with each answer checked against the formula's values."""
 
-    def __init__(self, formula: Formula, shape: Shape) -> None:
+    def __init__(self, formula: Formula, shape: SlopeProfile) -> None:
         super().__init__(formula.size)
         self.newton, self.verifier = Newton(formula, shape), Verifier(formula, shape)
 
@@ -58,7 +58,7 @@ class Searched(_Batched):
             levels[rows] = tops[rows] + self.verifier.levels(found, duals[rows])
 
 
-class Supplied(_Batched):
+class ClosedFormPotential(_Batched):
     """Φ* from an author's closed form for it, its gradient or both; `derive` makes the rest."""
 
     formula: Formula
@@ -67,7 +67,7 @@ class Supplied(_Batched):
     derive: Callable[[], Potential]
     derived: Potential | None = None
 
-    @quietly
+    @ignore_float_errors
     def evaluate_rows(self, points: Matrix, prices: Matrix, levels: Vector) -> None:
         tops = points.max(-1)
         duals = points - tops[:, None]  # so that a plain exp cannot overflow

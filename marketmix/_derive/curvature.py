@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._derive.formula import Formula, Function, limit, normalised, quietly, scattered
+from marketmix._derive.formula import (
+    Formula,
+    Function,
+    ignore_float_errors,
+    limit,
+    normalised,
+    scattered,
+)
 from marketmix._derive.separable import term_of
 
 # Estimates are lowered by this share, which exceeds the error of the search and the differences.
@@ -29,7 +36,7 @@ _STILL_FALLING = 0.1
 _TINY = 1e-4
 
 
-class Bend(NamedTuple):
+class LocalRate(NamedTuple):
     """The rate that is safe at a point, and the relative change of weights that limits it."""
 
     rate: float
@@ -70,15 +77,15 @@ class Curvature:
         """The point with these log-masses, kept to where slopes can be measured."""
         return normalised(np.maximum(np.exp(logits - logits.max()), self.least))
 
-    @quietly
-    def at(self, logits: Floats) -> Bend:
-        """The bend at a point. Its rate is NaN where the formula cannot be measured."""
+    @ignore_float_errors
+    def at(self, logits: Floats) -> LocalRate:
+        """The safe rate at a point, which is NaN where the formula cannot be measured."""
         masses = self.masses(logits)
         order = np.argsort(-masses)
         own, shannon = self._hessians(masses, order)
         direction = np.zeros(len(masses))
         if not np.isfinite(own).all():
-            return Bend(np.nan, self._spread(masses), direction[self.groups])
+            return LocalRate(np.nan, self._spread(masses), direction[self.groups])
         # Entries span hundreds of powers of ten, so only a largest eigenvalue keeps its digits.
         over, under = (own, shannon) if self.is_loss else (shannon, own)
         unit = np.abs(under.diagonal()) ** -0.5
@@ -93,7 +100,7 @@ class Curvature:
         direction = np.nan_to_num(direction / np.abs(direction).max())
         ratio = np.inf if np.isnan(ratio) else max(ratio, 0.0)
         rate = np.divide(1, ratio)
-        return Bend(float(rate), self._spread(masses), direction[self.groups])
+        return LocalRate(float(rate), self._spread(masses), direction[self.groups])
 
     def _hessians(self, masses: Floats, order: Integers) -> tuple[Floats, Floats]:
         """The formula's and Shannon's, along √μ_i (δ_i − δ_heaviest) for each lighter i."""
@@ -152,31 +159,31 @@ class Curvature:
         return 0.0 if is_vanishing else min(rate, end)
 
 
-class Worst(NamedTuple):
+class RateMinimum(NamedTuple):
     """The least rate, and where it was found."""
 
     rate: float
     curvature: Curvature
     logits: Floats
 
-    def approach(self) -> list[Bend]:
-        """The bends on the way from the centre to this point."""
+    def approach(self) -> list[LocalRate]:
+        """The safe rates on the way from the centre to this point."""
         logits = self.logits - self.logits.max()
         return [self.curvature.at(np.maximum(logits, -depth)) for depth in (1, 3, 6, 10, 15, 22)]
 
 
-def worst_bend(formula: Formula, *, is_loss: bool) -> Worst:
+def minimise_rate(formula: Formula, *, is_loss: bool) -> RateMinimum:
     """Search the simplex for the least rate."""
     views = [Curvature(formula, groups, is_loss) for groups in _groupings(formula, is_loss)]
     found = []
     for view in views:
         starts = sorted(view.starts(), key=view.rate)
         logits = view.descend(starts[0])
-        found.append(Worst(view.rate_at_boundary(logits), view, logits))
+        found.append(RateMinimum(view.rate_at_boundary(logits), view, logits))
         if formula.size <= _MOST_FREE:
             inside = next(start for start in starts[1:] if np.ptp(start) < 10)
             logits = view.descend(inside)
-            found.append(Worst(view.rate_at_boundary(logits), view, logits))
+            found.append(RateMinimum(view.rate_at_boundary(logits), view, logits))
     worst = min(found, key=lambda each: each.rate)
     is_real = _NEGLIGIBLE * views[0].rate(np.log(views[0].counts)) < worst.rate < np.inf
     return worst._replace(rate=worst.rate * (1 - SAFETY) if is_real else 0.0)

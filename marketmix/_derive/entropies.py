@@ -8,11 +8,11 @@ from typing import Any
 from marketmix._arrays import Floats
 from marketmix._convex.potential import Potential
 from marketmix._derive.caching import remembered
-from marketmix._derive.conjugate import Supplied, solver
-from marketmix._derive.curvature import Worst, worst_bend
+from marketmix._derive.conjugate import ClosedFormPotential, solver
+from marketmix._derive.curvature import RateMinimum, minimise_rate
 from marketmix._derive.faults import require_convex
 from marketmix._derive.formula import Formula, Function
-from marketmix._derive.plugins import EntropyFormula
+from marketmix._derive.protocols import EntropyFormula
 
 # A closed form may call an inherited method, which must not call it back.
 _RUNNING: ContextVar[object] = ContextVar("entropy whose closed form is running", default=None)
@@ -31,7 +31,9 @@ def entropy_potential(entropy: EntropyFormula, size: int) -> Potential:
         for name in ("conjugate", "conjugate_gradient")
     }
     if any(closed.values()) and _RUNNING.get() is not entropy:
-        return Supplied(size, formula=_formula(entropy, size, True), derive=derive, **closed)
+        return ClosedFormPotential(
+            size, formula=_formula(entropy, size, True), derive=derive, **closed
+        )
     return derive()
 
 
@@ -41,11 +43,11 @@ def entropy_mixability(entropy: EntropyFormula, experts: int) -> float:
 
 
 @remembered
-def flattest(entropy: EntropyFormula, experts: int) -> Worst:
+def flattest(entropy: EntropyFormula, experts: int) -> RateMinimum:
     """Where the entropy curves least, compared with Shannon's."""
     formula = _formula(entropy, experts, True)
     require_convex(formula)
-    return worst_bend(formula, is_loss=False)
+    return minimise_rate(formula, is_loss=False)
 
 
 def _run_closed_form(entropy: EntropyFormula, method: str, duals: Floats) -> Any:

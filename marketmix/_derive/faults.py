@@ -9,7 +9,7 @@ from marketmix._derive.formula import (
     PRICE_TOLERANCE,
     RELATIVE_ROUNDING,
     Formula,
-    quietly,
+    ignore_float_errors,
     scattered,
 )
 from marketmix._derive.roughness import kink_between
@@ -36,11 +36,11 @@ def require_convex(formula: Formula) -> None:
         ends = starts + reach * (np.roll(starts, 1, axis=0) - starts)
         excess = formula.value((starts + ends) / 2) - (values + formula.value(ends)) / 2
         if excess.max() > RELATIVE_ROUNDING * np.abs(values).max():
-            raise not_convex(formula, (starts + ends)[excess.argmax()] / 2)
+            raise convexity_error(formula, (starts + ends)[excess.argmax()] / 2)
 
 
-def not_convex(formula: Formula, weights: Floats) -> MarketmixError:
-    """The error for a dent at these weights."""
+def convexity_error(formula: Formula, weights: Floats) -> MarketmixError:
+    """The error for a formula that is not convex at these weights."""
     return MarketmixError(
         f"{formula.title} is not convex near {_abridged(weights)}. An entropy here curves upwards, "
         "like Σ μ ln μ: check its sign and its parameters."
@@ -56,8 +56,8 @@ def require_precise(formula: Formula) -> None:
         )
 
 
-def flat_at(formula: Formula, weights: Floats) -> ConvergenceError:
-    """The error for prices that the values leave open."""
+def flatness_error(formula: Formula, weights: Floats) -> ConvergenceError:
+    """The error for prices that are undetermined because the formula is flat."""
     return ConvergenceError(
         f"{formula.title} has a flat stretch near the weights {_abridged(weights)}, so it does not "
         "fix the prices there. It must be strictly convex, by more than its rounding; "
@@ -65,8 +65,8 @@ def flat_at(formula: Formula, weights: Floats) -> ConvergenceError:
     )
 
 
-def rough_at(formula: Formula, weights: Floats) -> ConvergenceError:
-    """The error for prices that the values do not bear out."""
+def roughness_error(formula: Formula, weights: Floats) -> ConvergenceError:
+    """The error for prices that fail the check against the formula's values."""
     if (kink := find_kink(formula, weights)) is not None:
         cause = f"it has a kink at {_abridged(kink)}"
     elif formula.closed_gradient:
@@ -79,7 +79,7 @@ def rough_at(formula: Formula, weights: Floats) -> ConvergenceError:
     )
 
 
-@quietly
+@ignore_float_errors
 def find_kink(formula: Formula, near: Floats | None = None) -> Floats | None:
     """Weights at which the slope jumps, close to `near` if possible; None if none are found."""
     ends = [scattered(formula.size, 2 * _KINK_PATHS, spread) for spread in (0.5, 2, 6)]
@@ -92,7 +92,7 @@ def find_kink(formula: Formula, near: Floats | None = None) -> Floats | None:
 
 
 @lru_cache  # a supplied conjugate asks at every price
-@quietly
+@ignore_float_errors
 def _imprecision(formula: Formula) -> str:
     most = _MOST_NOISE[formula.is_exact]
     place = f"near the weights {_abridged(formula.samples[0])}"

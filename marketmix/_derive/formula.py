@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._derive.analytic import Analytic
-from marketmix._derive.reverse import reverse_slopes
+from marketmix._derive.complex_step import Analytic
+from marketmix._derive.reverse_mode import reverse_slopes
 from marketmix._derive.roughness import EPSILON, noise_of, step_of
 
 Function = Callable[[Array], Any]
@@ -41,7 +41,7 @@ LARGE_SIZE = 24
 _BLOCK = 200_000
 
 # Formulas are tried at the edge of their domain on purpose, and their results are checked.
-quietly = np.errstate(all="ignore")
+ignore_float_errors = np.errstate(all="ignore")
 
 
 def scattered(size: int, count: int, spread: float, seed: int = 0) -> Floats:
@@ -54,7 +54,7 @@ def normalised(weights: Floats) -> Floats:
     return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
-@quietly
+@ignore_float_errors
 def value_or_limit(function: Function, weights: Floats) -> Floats:
     """A function's value, or its limit where a zero weight makes it NaN, as in 0 · ln 0."""
     values = np.asarray(function(weights), float)
@@ -86,7 +86,7 @@ class Formula:
     def value(self, weights: Floats) -> Floats:
         return value_or_limit(self.function, weights)
 
-    @quietly
+    @ignore_float_errors
     def slopes(self, weights: Floats) -> Floats:
         """The partial derivatives at each row of positive weights."""
         if self.closed_gradient:
@@ -115,7 +115,7 @@ class Formula:
             return self._measure(weights[rows], columns, at)
         return self._extrapolate(weights[rows], columns, at)
 
-    @quietly
+    @ignore_float_errors
     def gradient(self, weights: Floats) -> Floats:
         """The slopes over the last axis. At a zero weight it is their limit, perhaps −∞."""
         points = weights.reshape(-1, self.size)
@@ -142,7 +142,7 @@ class Formula:
         return np.asarray(rounding / (_SPACING * np.maximum(weights, self.depth)))
 
     @cached_property
-    @quietly
+    @ignore_float_errors
     def noise(self) -> float:
         """The standard deviation of the values' rounding errors."""
         return max(noise_of(self.value, self.samples), step_of(self.value, self.samples))
@@ -158,7 +158,7 @@ class Formula:
         return np.asarray(scattered(self.size, 24, 1) * shares)
 
     @cached_property
-    @quietly
+    @ignore_float_errors
     def is_exact(self) -> bool:
         """Whether slopes are good to rounding: they are given, or a complex step proves right."""
         if self.closed_gradient:
@@ -179,7 +179,7 @@ class Formula:
         return bool(np.mean(np.abs(claimed - measured) <= allowed) >= 0.8)
 
     @cached_property
-    @quietly
+    @ignore_float_errors
     def _is_reversible(self) -> bool:
         """Whether reverse differentiation is worth using, and agrees with the complex step."""
         if self.size < LARGE_SIZE or not self.is_exact or self.depth > LEAST_WEIGHT:
@@ -197,7 +197,7 @@ class Formula:
         return _imaginary(self.function, stepped, np.ones(len(points)))
 
     @cached_property
-    @quietly
+    @ignore_float_errors
     def zero(self) -> float:
         """What stands for a zero weight: 0 itself, if the other weights' slopes survive it."""
         edge = np.full((1, self.size), 1 / max(self.size - 1, 1))
@@ -207,7 +207,7 @@ class Formula:
         return 0.0 if np.isfinite(slope).all() else LEAST_WEIGHT
 
     @cached_property
-    @quietly
+    @ignore_float_errors
     def depth(self) -> float:
         """The least weight at which slopes are measured; below it they are extrapolated.
 
@@ -272,7 +272,7 @@ class Formula:
         return slopes
 
 
-@quietly
+@ignore_float_errors
 def limit(first: Any, second: Any, third: Any) -> Any:
     """Where a sequence with geometric differences ends (Aitken); infinite if they do not shrink."""
     change = third - second

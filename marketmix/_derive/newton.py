@@ -8,20 +8,20 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._compiled import unchecked
-from marketmix._derive.faults import find_kink, flat_at, rough_at
+from marketmix._derive.faults import find_kink, flatness_error, roughness_error
 from marketmix._derive.formula import (
     LARGE_SIZE,
     PRICE_TOLERANCE,
     Formula,
-    quietly,
+    ignore_float_errors,
     scattered,
 )
-from marketmix._derive.steps import (
+from marketmix._derive.newton_step import (
     EMPTY,
     FACTORS,
     Stepper,
     factorise,
-    first_loose,
+    first_ill_conditioned,
     move,
     probe_each,
     propose,
@@ -59,7 +59,7 @@ _MOST_DENSE = 1000
 _NEARBY = 2.0
 
 
-class Shape(NamedTuple):
+class SlopeProfile(NamedTuple):
     """What is learnt once about a formula; see `Stepper`."""
 
     powers: Floats
@@ -69,8 +69,8 @@ class Shape(NamedTuple):
     bends: Floats  # 0 for a weight in which the formula is linear, and otherwise 1
 
 
-@quietly
-def shape_of(formula: Formula) -> Shape:
+@ignore_float_errors
+def profile_of(formula: Formula) -> SlopeProfile:
     """Measure how a formula's slopes vary, overall and near a zero weight."""
     size = formula.size
     columns = np.linspace(0, size - 1, min(size, _MOST_SAMPLED)).astype(int)
@@ -83,7 +83,7 @@ def shape_of(formula: Formula) -> Shape:
             np.full(size, powers[0]) if is_alike else _powers_and_scale(formula, np.arange(size))[0]
         )
     centre = formula.slopes(np.full((1, size), 1 / size))[0].copy()
-    shape = Shape(powers, centre, scale, True, bends)
+    shape = SlopeProfile(powers, centre, scale, True, bends)
     is_worth_trying = size >= (LARGE_SIZE if formula.closed_gradient else 4)
     return shape._replace(is_rank_one=is_worth_trying and Newton(formula, shape).proves_rank_one())
 
@@ -117,7 +117,7 @@ class _Guesses(NamedTuple):
 class Newton:
     """One caller's solver, which starts from its last answers where that is safe."""
 
-    def __init__(self, formula: Formula, shape: Shape) -> None:
+    def __init__(self, formula: Formula, shape: SlopeProfile) -> None:
         self.formula, self.shape, self.columns = formula, shape, np.arange(formula.size)
         self.stepper = Stepper(shape.powers, shape.scale, formula.zero, shape.is_rank_one)
         self.probe = _PROBE[formula.is_exact]
@@ -126,7 +126,7 @@ class Newton:
         self.places = np.empty((0, formula.size))
         self.endings: dict[int, tuple[_Guesses, int]] = {}
 
-    @quietly
+    @ignore_float_errors
     def solve(self, duals: Floats) -> Floats:
         """∇Φ* at each row, whose largest entry is 0."""
         places, prices = np.arcsinh(duals / self.shape.scale), None
@@ -187,10 +187,10 @@ class Newton:
                 is_done &= (sizes <= 100 * tolerance) | (trial.min(-1) > EMPTY)
                 done = np.count_nonzero(is_done)
             if done < len(duals):
-                slopes = self._shorten(guesses, trial, steps, duals, misfits, is_done)
+                slopes = self._backtrack(guesses, trial, steps, duals, misfits, is_done)
             if len(ended := is_done.nonzero()[0]):
                 prices[rows] = trial
-                self._require_firm(guesses, duals, is_done)
+                self._require_well_conditioned(guesses, duals, is_done)
                 self.endings |= {rows[row]: (guesses, row) for row in ended}
             if len(ended) == len(duals):
                 return np.where(prices > EMPTY, prices, 0.0)
@@ -209,7 +209,7 @@ class Newton:
                 guesses = self._measured(guesses.weights, guesses.slopes)
         raise self._failure(guesses.weights[0])
 
-    def _shorten(
+    def _backtrack(
         self,
         guesses: _Guesses,
         trial: Floats,
@@ -228,7 +228,7 @@ class Newton:
             if np.count_nonzero(is_helped := is_helped | (gains > misfits / 2)) == len(duals):
                 return slopes
             if halvings == 1:
-                is_stalled = self._is_still(weights, trial, steps) & ~is_helped
+                is_stalled = self._has_stalled(weights, trial, steps) & ~is_helped
                 is_done |= is_stalled & (guesses.drift == 0)
                 is_helped |= is_stalled
                 before = self._objective(weights, duals)
@@ -238,7 +238,7 @@ class Newton:
             trial[~is_helped] = self._moved(weights, steps / 2**halvings, duals)[~is_helped]
         raise self._failure(weights[is_helped.argmin()])
 
-    def _require_firm(self, guesses: _Guesses, duals: Floats, is_done: Array) -> None:
+    def _require_well_conditioned(self, guesses: _Guesses, duals: Floats, is_done: Array) -> None:
         """Refuse a price along which the formula bends less than its slopes are rounded."""
         noise = np.zeros(duals.shape)
         if not self.formula.is_exact:
@@ -249,13 +249,13 @@ class Newton:
             noise += _TRUNCATION * np.minimum(np.abs(leading), self.shape.scale)
         noise[~is_done] = -np.inf
         if (
-            row := unchecked(first_loose)(
+            row := unchecked(first_ill_conditioned)(
                 self.stepper, *guesses[:3], duals, noise, self.shape.bends
             )
         ) >= 0:
-            raise flat_at(self.formula, guesses.weights[row])
+            raise flatness_error(self.formula, guesses.weights[row])
 
-    def _is_still(self, weights: Floats, trial: Floats, steps: Floats) -> Array:
+    def _has_stalled(self, weights: Floats, trial: Floats, steps: Floats) -> Array:
         is_deep = np.maximum(weights, trial) <= max(self.formula.depth, _NEARLY_LEAST)
         is_near = np.abs(trial - weights) < _STALLED_MOVE[self.formula.is_exact]
         return np.asarray((is_near & (is_deep | (np.abs(steps) < _STALLED_STEP))).all(-1))
@@ -263,7 +263,11 @@ class Newton:
     def _failure(self, weights: Floats) -> ConvergenceError:
         """Newton's method fails at a kink, or else for want of curvature."""
         is_flat = find_kink(self.formula, weights) is None
-        return flat_at(self.formula, weights) if is_flat else rough_at(self.formula, weights)
+        return (
+            flatness_error(self.formula, weights)
+            if is_flat
+            else roughness_error(self.formula, weights)
+        )
 
     def _moved(self, weights: Floats, steps: Floats, duals: Floats) -> Floats:
         trial = np.empty_like(weights)

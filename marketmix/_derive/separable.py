@@ -12,10 +12,24 @@ from marketmix._compiled import kernel
 from marketmix._convex.potential import Potential
 from marketmix._convex.roots import MOST_STEPS, next_guess
 from marketmix._convex.vectors import largest, mean_gap
-from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, quietly, scattered
-from marketmix._derive.refusal import Refusal, refusal_for
+from marketmix._derive.formula import (
+    LEAST_WEIGHT,
+    PRICE_TOLERANCE,
+    Formula,
+    ignore_float_errors,
+    scattered,
+)
 from marketmix._derive.roughness import EPSILON
-from marketmix._derive.table import Table, conjugate_at, error_at, locate, uncertainty, weight_at
+from marketmix._derive.table import (
+    Refusal,
+    Table,
+    conjugate_at,
+    error_at,
+    locate,
+    refusal_for,
+    uncertainty,
+    weight_at,
+)
 
 # The formula and its supposed term must agree this well, relative to their size.
 _SEPARABLE = 1e-12
@@ -25,11 +39,11 @@ _SAMPLE_NUMBERS, _MOST_CORNERS = 1024, 256
 _SUM_TOLERANCE = 1e-13
 
 
-@quietly
+@ignore_float_errors
 def term_of(formula: Formula) -> Formula | None:
     """The f for which the formula is Σ f(μ_i) plus a constant: itself, given a single weight."""
     single = Formula(formula.title, 1, formula.function, formula.closed_gradient)
-    points = _telling_points(formula.size)
+    points = _test_points(formula.size)
     try:
         terms = single.value(points.reshape(-1, 1)).reshape(points.shape)
         mismatches = [(formula.value(points) - terms.sum(-1), np.abs(terms).sum(-1).max())]
@@ -43,7 +57,7 @@ def term_of(formula: Formula) -> Formula | None:
     return single if fits else None
 
 
-def _telling_points(size: int) -> Floats:
+def _test_points(size: int) -> Floats:
     """Scattered points, the centre and the corners: a hinge that acts at all acts at a corner."""
     count = max(_SAMPLE_NUMBERS // size, 8)
     corners = np.linspace(0, size - 1, min(size, _MOST_CORNERS)).astype(int)[:, None]
@@ -52,7 +66,7 @@ def _telling_points(size: int) -> Floats:
     return np.vstack([*samples, np.full(size, 1 / size), near_corners])
 
 
-@quietly
+@ignore_float_errors
 def tilt_of(term: Formula) -> float:
     """The constant by which a supplied gradient exceeds the slope of the term's values."""
     if not term.closed_gradient:

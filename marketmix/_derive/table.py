@@ -17,9 +17,10 @@ from numpy.polynomial import chebyshev
 from marketmix._arrays import Array, Floats, Integers, Matrix, Vector
 from marketmix._compiled import Struct, kernel
 from marketmix._compiled.intrinsics import multiply_add
-from marketmix._derive.faults import not_convex
-from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, quietly
+from marketmix._derive.faults import convexity_error, flatness_error, roughness_error
+from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, ignore_float_errors
 from marketmix._derive.roughness import EPSILON
+from marketmix._errors import ConvergenceError
 
 # Polynomials of this many terms, over this width of ln μ, fit μ^±2 to rounding.
 _TERMS, _WIDTH = 10, 0.125
@@ -71,7 +72,7 @@ class _Pieces(NamedTuple):
         return _Pieces(*(each[rows] for each in self))
 
 
-@quietly
+@ignore_float_errors
 def tabulate(term: Formula, tilt: float = 0.0) -> Table | None:
     """The table of f(μ) + tilt·μ; None if f overflows or is undefined near 0."""
     scale = float(np.ptp(term.slopes(np.array([[0.1], [0.9]]))))
@@ -83,7 +84,7 @@ def tabulate(term: Formula, tilt: float = 0.0) -> Table | None:
     slopes = np.where(is_believed[:, None], pieces.slopes, np.nan).ravel()
     falls = (slopes - np.fmin.accumulate(slopes[::-1])[::-1]) / allowed.repeat(2)
     if (falls > 2).any():
-        raise not_convex(term, pieces.weights.ravel()[[np.nanargmax(falls)]])
+        raise convexity_error(term, pieces.weights.ravel()[[np.nanargmax(falls)]])
     pieces, at_zero = pieces.take(is_sound), float(term.value(np.zeros((1, 1)))[0])
     if not math.isfinite(at_zero):
         at_zero = float(pieces.values[0, 0]) if is_sound[0] else math.nan
@@ -267,3 +268,28 @@ def uncertainty(table: Table, slope: float, error: float) -> tuple[float, float]
     low, high = slope - error - LEAST_WEIGHT, slope + error + LEAST_WEIGHT
     least = weight_at(table, locate(table.slopes, low, 0), low)[0]
     return least, weight_at(table, locate(table.slopes, high, 0), high)[0]
+
+
+class Refusal(Struct):
+    """Refuses a price from a sound table. It is compiled, so a learner needs no checkpoints."""
+
+    @kernel
+    def raise_at(self, prices: Vector, is_flat: bool) -> None:
+        raise ConvergenceError("The entropy is too flat to fix the prices.")
+
+
+class _ExplainedRefusal(Refusal):
+    formula: Formula
+
+    def raise_at(self, prices: Vector, is_flat: bool) -> None:
+        weights = np.array(prices)
+        raise (
+            flatness_error(self.formula, weights)
+            if is_flat
+            else roughness_error(self.formula, weights)
+        )
+
+
+def refusal_for(formula: Formula, *tables: Table) -> Refusal:
+    is_doubtful = any(table.doubts.any() for table in tables)
+    return _ExplainedRefusal(formula=formula) if is_doubtful else Refusal()

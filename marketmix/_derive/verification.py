@@ -11,9 +11,9 @@ import numpy as np
 from marketmix._arrays import Floats, Integers, Matrix, Vector
 from marketmix._compiled import Struct, as_rows, kernel, unchecked
 from marketmix._convex.vectors import total_of
-from marketmix._derive.faults import rough_at
-from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, quietly
-from marketmix._derive.newton import Shape
+from marketmix._derive.faults import roughness_error
+from marketmix._derive.formula import LEAST_WEIGHT, PRICE_TOLERANCE, Formula, ignore_float_errors
+from marketmix._derive.newton import SlopeProfile
 from marketmix._derive.roughness import EPSILON
 
 _LINES = 2
@@ -41,7 +41,7 @@ class Verifier(Struct):
     relative_rounding: float
     slope_size: float  # what turns the rounding of a weight into that of the value
 
-    def __init__(self, formula: Formula, shape: Shape) -> None:
+    def __init__(self, formula: Formula, shape: SlopeProfile) -> None:
         rounding, random = formula.rounding(0.0), np.random.default_rng(0)
         super().__init__(formula=formula, powers=shape.powers, rounding=rounding)
         self.relative_rounding = formula.rounding(1.0) - rounding
@@ -53,7 +53,7 @@ class Verifier(Struct):
         signs = (-1.0) ** np.array([ranks, (ranks + 1) // 2])
         self.headings = signs * random.uniform(0.5, 1, signs.shape)
 
-    @quietly
+    @ignore_float_errors
     def levels(self, prices: Floats, duals: Floats) -> Floats:
         """Φ* at each row of `duals`, if these are its prices."""
         levels, curvatures = np.empty(len(prices)), np.full((len(prices), _LINES), math.inf)
@@ -70,7 +70,7 @@ class Verifier(Struct):
             )
             if row < 0:
                 return levels
-        raise rough_at(self.formula, prices[row])
+        raise roughness_error(self.formula, prices[row])
 
 
 @kernel

@@ -17,8 +17,7 @@ from marketmix._convex.vectors import total_of
 from marketmix._errors import MarketmixError
 from marketmix._plugins.spec import as_entropy
 from marketmix.entropies import Shannon
-from marketmix.entropies._tabulated import compiled_tangent
-from marketmix.entropies._tangent import Tangent
+from marketmix.entropies._tangent import Tangent, compiled_tangent
 from marketmix.losses._log import LogKernels, keep_possible
 from marketmix.losses._scorer import Scorer
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from marketmix._arrays import Floats
 from marketmix._contracts.plugin import Estimate
-from marketmix._derive.curvature import Worst
+from marketmix._derive.curvature import RateMinimum
 from marketmix._plugins.loading import describe
 
 Check = Callable[[Any], None]
@@ -153,7 +153,7 @@ def require_claim(constant: float) -> float:
     return constant
 
 
-def require_constant(claimed: float, derived: float, worst: Worst) -> None:
+def require_constant(claimed: float, derived: float, worst: RateMinimum) -> None:
     """Fail unless a claimed constant is the derived one."""
     if abs(claimed - derived) > _CONSTANT * derived:
         harm = "its bounds are false" if claimed > derived else "its bounds are needlessly loose"

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import entr, rel_entr, softmax, xlogy
 
 import marketmix as mm
-from marketmix._derive.reverse import reverse_slopes
+from marketmix._derive.reverse_mode import reverse_slopes
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS, MATRIX = RANDOM.dirichlet(np.ones(5), 3), RANDOM.normal(size=(5, 4))

@@ -207,7 +207,7 @@ def test_the_guard_costs_the_rule_at_most_a_hundredth_a_slice(loss, monkeypatch)
     guarded = mm.replay(forecasts, "auto", loss)
     assert guarded.bound == pytest.approx([guarded.slices * np.log(400)] * 4)
     assert guarded.weights.sum(1) == pytest.approx(1)
-    monkeypatch.setattr("marketmix.rules._auto.design.can_guard", lambda game: False)
+    monkeypatch.setattr("marketmix.rules._auto.can_guard", lambda game: False)
     assert (
         0
         != guarded.total_loss - mm.replay(forecasts, "auto", loss).total_loss

@@ -1,25 +1,32 @@
-"""Corrects what all the experts get wrong together, which no weighting of them can."""
+"""Corrects what all the experts get wrong together, which no weighting of them can.
+
+`Sharpened` corrects probabilities, and `Shifted` numbers and quantiles. The size of a correction is
+a `Coefficient` between −1 and 1, learnt by online Newton steps. `LocalBias` is the error that is
+peculiar to a unit and horizon, such as a weather station's in a valley.
+"""
 
 import math
 from typing import ClassVar
 
 import numpy as np
 
-from marketmix._arrays import Vector
+from marketmix._arrays import Matrix, Vector
 from marketmix._compiled import as_rows, kernel, slot, window
 from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.round import Round
-from marketmix._contracts.rule import Game, RuleState
+from marketmix._contracts.rule import Game, Learning, RuleState
 from marketmix._convex.simplex import softmax
 from marketmix._convex.vectors import dot, largest
-from marketmix.rules._auto.bias import LocalBias, bias_in, learn_bias, recurring_share
-from marketmix.rules._auto.coefficient import Coefficient, observe
+from marketmix.rules._auto.exponential_weights import ExponentialWeights
 from marketmix.rules._auto.ties import snap, snapped
-from marketmix.rules._auto.tracker import Tracker
 from marketmix.rules._auto.typical_error import TypicalError, score_error, typical_error
 from marketmix.rules._stacking import MetaRound, as_meta_round
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
+# A prior of 0 ± ¼, in a likelihood whose unit is a typical loss.
+_PRIOR_PRECISION = 16.0
+# A cell's mean is of its last 30 errors or so, and of two more that are taken to be 0.
+_MEMORY, _PRIOR_ERRORS = 0.97, 2.0
 # What has never been negative is lowered to no less than this share, since a loss may refuse 0.
 LEAST_SHARE = 0.01
 # Each step halves the weight of earlier steps' errors.
@@ -32,18 +39,113 @@ _STEP, _STRETCH, _SHIFT, _ERROR, _REACH, _BIAS, _PREDICTIONS = range(7)
 _CROWD_BOLDNESS, _HALF_CROWD = 5.0, 100.0
 
 
+class Coefficient(Learning):
+    """The minimum of a quadratic model of the loss, whose curvature is the squared slope.
+
+    A step whose rounds all err the same way is one piece of evidence, not many, so its curvature
+    is the square of its summed slope where that exceeds the sum of squares.
+    """
+
+    learnt = ("value", "pull", "curvature", "step", "rounds", "slopes", "squares", "values")
+    value: float
+    # The model, from the steps before the latest.
+    pull: float
+    curvature: float
+    # The latest step, and sums over its rounds.
+    step: float
+    rounds: float
+    slopes: float
+    squares: float
+    values: float
+
+
+@kernel
+def observe(coefficient: Coefficient, step: float, value: float, slope: float) -> None:
+    """Learn from the loss's slope at the value that a round of this step was predicted with."""
+    if step != coefficient.step:
+        coefficient.pull, coefficient.curvature = _model(coefficient)
+        coefficient.step = step
+        coefficient.rounds = coefficient.slopes = coefficient.squares = coefficient.values = 0.0
+    coefficient.rounds += 1
+    coefficient.values += value
+    if slope * slope < math.inf:
+        coefficient.slopes += slope
+        coefficient.squares += slope * slope
+    pull, curvature = _model(coefficient)
+    coefficient.value = min(max(pull / (_PRIOR_PRECISION + curvature), -1.0), 1.0)
+
+
+@kernel(inline=True)
+def _model(coefficient: Coefficient) -> tuple[float, float]:
+    """The pull and curvature, with the latest step included."""
+    curvature = max(coefficient.slopes * coefficient.slopes, coefficient.squares)
+    pull = curvature * coefficient.values / max(coefficient.rounds, 1.0) - coefficient.slopes
+    return coefficient.pull + pull, coefficient.curvature + curvature
+
+
+class LocalBias(Learning):
+    """Each cell's mean error, and a ridge regression that says how much of it will recur.
+
+    Errors come as multiples of the typical one. They are measured from their overall mean, which a
+    lopsided loss may want to keep.
+    """
+
+    learnt = ("total", "count", "mean", "rounds", "products", "squares", "error_squares")
+    # By unit and horizon.
+    total: Matrix
+    count: Matrix
+    mean: float
+    rounds: float
+    # Sums of a cell's bias times the next error, of its square, and of that error's square.
+    products: float
+    squares: float
+    error_squares: float
+
+    def __init__(self, game: Game) -> None:
+        self.total, self.count = np.zeros((2, len(game.units), len(game.horizons)))
+
+
+@kernel(inline=True)
+def bias_in(state: LocalBias, round: Round) -> float:
+    """The shrunken mean of the past errors of this round's unit and horizon."""
+    unit, horizon = round.unit, round.horizon
+    return float(state.total[unit, horizon] / (state.count[unit, horizon] + _PRIOR_ERRORS))
+
+
+@kernel(inline=True)
+def recurring_share(state: LocalBias, steps: float) -> float:
+    """The regression's slope, from 0 to 1. Its penalty is one step's squared errors."""
+    penalised = state.squares + state.error_squares / max(steps, 1.0)
+    return min(max(state.products / penalised, 0.0), 1.0) if penalised > 0 else 0.0
+
+
+@kernel
+def learn_bias(state: LocalBias, round: Round, bias: float, error: float) -> None:
+    """Learn a round's error, given the bias that its cell had when it was predicted."""
+    unit, horizon = round.unit, round.horizon
+    if unit or horizon:
+        state.rounds += 1
+        state.mean += (error - state.mean) / state.rounds
+        error -= state.mean
+        state.total[unit, horizon] = _MEMORY * state.total[unit, horizon] + error
+        state.count[unit, horizon] = _MEMORY * state.count[unit, horizon] + 1
+        state.products += bias * error
+        state.squares += bias * bias
+        state.error_squares += error * error
+
+
 class _Corrected(Wrapper):
     """A meta-learner weighs the plain prediction against the corrected, in case that is bad."""
 
     learnt: ClassVar[tuple[str, ...]] = ("inner", "meta_learner", "stretch", "updates")
-    meta_learner: Tracker
+    meta_learner: ExponentialWeights
     stretch: Coefficient
     updates: float
     meta_round: MetaRound
     loss: BoundLoss
     slope: Vector  # of the loss, at the corrected prediction
 
-    def __init__(self, game: Game, inner: RuleState, meta_learner: Tracker) -> None:
+    def __init__(self, game: Game, inner: RuleState, meta_learner: ExponentialWeights) -> None:
         super().__init__(game, inner, _PREDICTIONS, 2, meta_learner=meta_learner)
         self.stretch, self.meta_round = Coefficient(), MetaRound(2)
         self.loss, self.slope = game.loss.bind(game.space), np.zeros(game.space.width)
@@ -53,7 +155,9 @@ class _Corrected(Wrapper):
         raise NotImplementedError
 
     @slot
-    def review(self, round: Round, plain: Vector, corrected: Vector, importance: float) -> None:
+    def learn_correction(
+        self, round: Round, plain: Vector, corrected: Vector, importance: float
+    ) -> None:
         """Learn how the correction should have been."""
         raise NotImplementedError
 
@@ -76,7 +180,7 @@ class _Corrected(Wrapper):
         self.inner.update(view)
         self.meta_learner.update(as_meta_round(self.meta_round, round, both, importance, _STEP))
         self.loss.slope(both[1], round.outcome, window(self.slope, 0, width))
-        self.review(round, both[0], both[1], importance)
+        self.learn_correction(round, both[0], both[1], importance)
         self.updates += 1
 
 
@@ -97,7 +201,9 @@ class Sharpened(_Corrected):
         softmax(corrected, corrected)
 
     @kernel
-    def review(self, round: Round, plain: Vector, corrected: Vector, importance: float) -> None:
+    def learn_correction(
+        self, round: Round, plain: Vector, corrected: Vector, importance: float
+    ) -> None:
         # The loss's derivative in the stretch is Σ slope·p·(ln p − Σ p ln p).
         slope, entropy, along, along_log = self.slope, 0.0, 0.0, 0.0
         for column in range(len(corrected)):
@@ -134,7 +240,7 @@ class Shifted(_Corrected):
     has_seen_negative: bool
     log_spread: float  # of the present round, set from outside
 
-    def __init__(self, game: Game, inner: RuleState, meta_learner: Tracker) -> None:
+    def __init__(self, game: Game, inner: RuleState, meta_learner: ExponentialWeights) -> None:
         super().__init__(game, inner, meta_learner)
         self.shift, self.bias, self.typical = Coefficient(), LocalBias(game), TypicalError(game)
 
@@ -153,7 +259,9 @@ class Shifted(_Corrected):
             corrected[column] = max(moved + factor * (plain[column] - middle), lowest)
 
     @kernel
-    def review(self, round: Round, plain: Vector, corrected: Vector, importance: float) -> None:
+    def learn_correction(
+        self, round: Round, plain: Vector, corrected: Vector, importance: float
+    ) -> None:
         memo, slope, middle = round.memo, self.slope, middle_of(corrected)
         if memo[_STEP] != self.shift.step:
             self.error *= _ERROR_MEMORY

@@ -19,7 +19,7 @@ from marketmix.rules._wrapper import Wrapper, pass_inward
 # Of two forecasts that are far apart, neither can be called the wild one.
 _FEWEST_EXPERTS = 3
 # Counts would often fall exactly on a limit, where rounding would decide.
-_OFF_TIES = 1 + 1e-6
+_TIE_MARGIN = 1 + 1e-6
 # A forecast this many limits away does not even count towards the median.
 _ABSURD = 10.0
 # An error that is more than this many times a round's own spread was made on larger numbers.
@@ -69,15 +69,15 @@ class Screened(Wrapper):
         for row in range(len(distances)):
             distances[row] = 0.0
         _set_limits(self, round)
-        _measure(self, round)
+        _write_distances(self, round)
         if largest(distances) > _ABSURD > smallest(distances):
             _set_limits(self, round)
-            _measure(self, round)
+            _write_distances(self, round)
         self.inner.predict(_screen(self, round))
 
     @kernel
     def update(self, round: Round) -> None:
-        _measure(self, round)
+        _write_distances(self, round)
         self.inner.update(_screen(self, round))
         medians, unit = window(round.memo, 0, len(round.prediction)), round.unit
         add_error(self.errors, unit, error_of(medians, round.outcome))
@@ -88,7 +88,7 @@ class Screened(Wrapper):
             medians_loss = loss_of(self.loss, medians, round.outcome)
             for row in range(len(experts)):
                 if distances[row] > 1:
-                    _judge(self, round, row, medians_loss)
+                    _record_outlier(self, round, row, medians_loss)
 
 
 @kernel
@@ -114,17 +114,17 @@ def _set_limits(state: Screened, round: Round) -> None:
     for column in range(width):
         error, spread = state.errors.mean[round.unit], limits[column] + foreseen
         error = max(min(error, _MOST_ERROR * spread) if spread else error, foreseen)
-        limits[column] = _OFF_TIES * state.reach * (1 + 2 / count) * (limits[column] + error)
+        limits[column] = _TIE_MARGIN * state.reach * (1 + 2 / count) * (limits[column] + error)
 
 
 @kernel
-def _measure(state: Screened, round: Round) -> None:
+def _write_distances(state: Screened, round: Round) -> None:
     """Write each row's distance from the median in its own limits, or 0 if it is within one."""
     (size, width), experts, earned = round.forecasts.shape, round.experts, state.earned
     forecasts, distances = round.forecasts, window(state.distances, 0, size)
     for row in range(size):
         distances[row] = 0.0
-    error = _OFF_TIES * state.errors.mean[round.unit]
+    error = _TIE_MARGIN * state.errors.mean[round.unit]
     for column in range(width if size >= _FEWEST_EXPERTS else 0):
         median, limit = round.memo[column], round.memo[width + column]
         for row in range(size):
@@ -138,14 +138,14 @@ def _screen(state: Screened, round: Round) -> Round:
     """The round as the inner rule sees it."""
     view = pass_inward(state, round)
     view.confidence = window(state.confidence, 0, len(round.experts))
-    _share_out(state, round.experts, round.confidence, view.confidence)
+    _write_confidence(state, round.experts, round.confidence, view.confidence)
     if count_positive(view.confidence) < len(round.experts):
-        _replace_the_wild(state, view)
+        _replace_outliers(state, view)
     return view
 
 
 @kernel
-def _share_out(state: Screened, experts: Ids, given: Vector, kept: Vector) -> None:
+def _write_confidence(state: Screened, experts: Ids, given: Vector, kept: Vector) -> None:
     """Write the confidence that each row keeps."""
     wild_rounds, rounds = state.wild_rounds, state.rounds
     distances = window(state.distances, 0, len(kept))
@@ -153,11 +153,11 @@ def _share_out(state: Screened, experts: Ids, given: Vector, kept: Vector) -> No
     for row in range(len(kept)):
         expert = expert_in(experts, row, len(rounds))
         tame = 1 - wild_rounds[expert] / (rounds[expert] + 1)
-        kept[row] = tame**4 * _share_at(distances[row] if is_anyone_left else 0.0) * given[row]
+        kept[row] = tame**4 * _confidence_at(distances[row] if is_anyone_left else 0.0) * given[row]
 
 
 @kernel
-def _replace_the_wild(state: Screened, view: Round) -> None:
+def _replace_outliers(state: Screened, view: Round) -> None:
     """Give them another row's numbers, since a loss may overflow at their own, or refuse them."""
     (size, width), given, confidence = view.forecasts.shape, view.forecasts, view.confidence
     numbers, copied, kept = as_vector(given), state.forecasts, 0
@@ -177,12 +177,12 @@ def _replace_the_wild(state: Screened, view: Round) -> None:
 
 
 @kernel
-def _judge(state: Screened, round: Round, row: int, medians_loss: float) -> None:
+def _record_outlier(state: Screened, round: Round, row: int, medians_loss: float) -> None:
     """Note whether a forecast that was past its limit did better than the median."""
     expert, forecast = round.experts[row], round.forecasts[row]
     medians = window(round.memo, 0, len(forecast))
     own_loss = loss_of(state.loss, forecast, round.outcome)
-    margin = (_OFF_TIES - 1) * abs(own_loss)
+    margin = (_TIE_MARGIN - 1) * abs(own_loss)
     if own_loss + margin < medians_loss:
         # No further than the outcome itself was, whatever a lopsided loss made of the rest.
         missed_by, usual = abs(round.outcome - middle_of(medians)), state.errors.mean[round.unit]
@@ -193,9 +193,9 @@ def _judge(state: Screened, round: Round, row: int, medians_loss: float) -> None
         state.forgiven[expert] = 1.0  # one slip of the keyboard counts as an absence
         state.rounds[expert] -= 1
     else:
-        state.wild_rounds[expert] += 1 - _share_at(state.distances[row])
+        state.wild_rounds[expert] += 1 - _confidence_at(state.distances[row])
 
 
 @kernel(inline=True)
-def _share_at(distance: float) -> float:
+def _confidence_at(distance: float) -> float:
     return min(max(2 - distance, 0.0), 1.0)

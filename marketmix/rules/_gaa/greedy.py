@@ -9,8 +9,7 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game
 from marketmix._convex.vectors import largest
-from marketmix.entropies._tabulated import compiled_tangent
-from marketmix.entropies._tangent import Tangent
+from marketmix.entropies._tangent import Tangent, compiled_tangent
 from marketmix.rules._gaa.general import DualStep, add_regret
 from marketmix.rules._gaa.step import dual_coordinate
 

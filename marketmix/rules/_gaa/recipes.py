@@ -14,9 +14,8 @@ from marketmix._errors import MarketmixError
 from marketmix._plugins.spec import as_entropy
 from marketmix.entropies import Shannon, Tsallis
 from marketmix.losses import Log
-from marketmix.rules._gaa.general import DualStep
+from marketmix.rules._gaa.general import DualStep, LikelihoodStep
 from marketmix.rules._gaa.greedy import GreedyStep
-from marketmix.rules._gaa.shortcuts import LikelihoodStep
 from marketmix.rules._gaa.slices import Sliced
 
 # A safe rate that was printed and typed back in still counts as safe.

@@ -1,7 +1,8 @@
-"""What the author of a loss on probabilities may leave out.
+"""The gradient, minimax prediction and mixability of a loss, where its author leaves them out.
 
-A proper loss is minus the gradient of an entropy F(p) = −⟨p, ℓ(p)⟩. Its minimax prediction is
-then ∇F*(−m), and its mixability follows from F's curvature.
+A proper loss on probabilities is minus the gradient of an entropy F(p) = −⟨p, ℓ(p)⟩. Its minimax
+prediction is then ∇F*(−m), and its mixability follows from F's curvature. A loss on numbers is
+handled by finite differences and a grid search.
 """
 
 from collections.abc import Callable
@@ -14,9 +15,10 @@ from marketmix._arrays import Array, Floats
 from marketmix._convex.potential import Potential
 from marketmix._derive.caching import remembered
 from marketmix._derive.conjugate import solver
-from marketmix._derive.curvature import SAFETY, Worst, worst_bend
-from marketmix._derive.formula import Formula, normalised, quietly, scattered
-from marketmix._derive.plugins import ProbabilityFormula
+from marketmix._derive.curvature import SAFETY, RateMinimum, minimise_rate
+from marketmix._derive.formula import Formula, ignore_float_errors, normalised, scattered
+from marketmix._derive.protocols import PointFormula, ProbabilityFormula
+from marketmix._derive.roughness import EPSILON
 from marketmix._errors import ConvergenceError, MarketmixError
 
 # Another forecast may beat the truth by this share of the losses through rounding alone.
@@ -25,6 +27,12 @@ _PROPRIETY_ROUNDING = 1e-11
 _LINES, _CELLS = 8, 1024
 # Keeps the general optimiser off the boundary, where a loss may be infinite.
 _MARGIN = 1e-12
+# Steps to try, as shares of the error. They reach a pole at 0 for a prediction of 1e-12 in 1e12.
+_LADDER = 4.0 ** -np.arange(1, 50)
+# A slope on which successive steps agree to this share is real, not rounding.
+_RESOLVED = 1e-3
+# Each zoom keeps two cells of this grid, so this many reach the spacing of doubles.
+_GRID, _ZOOMS = 129, 9
 
 
 def probability_gradient(loss: ProbabilityFormula, probabilities: Floats, outcome: int) -> Floats:
@@ -52,13 +60,13 @@ def loss_mixability(loss: ProbabilityFormula, outcomes: int) -> float:
 
 
 @remembered
-def sharpest(loss: ProbabilityFormula, outcomes: int) -> Worst:
+def sharpest(loss: ProbabilityFormula, outcomes: int) -> RateMinimum:
     """Where a proper loss's entropy curves most, compared with Shannon's."""
-    return worst_bend(_entropy(loss, outcomes), is_loss=True)
+    return minimise_rate(_entropy(loss, outcomes), is_loss=True)
 
 
 @remembered
-@quietly
+@ignore_float_errors
 def is_proper(loss: ProbabilityFormula, outcomes: int) -> bool:
     """Whether the truth has the least expected loss, against forecasts near it and far."""
     truths = np.concatenate([scattered(outcomes, 64, spread) for spread in (0.5, 1.5, 3)])
@@ -71,7 +79,7 @@ def is_proper(loss: ProbabilityFormula, outcomes: int) -> bool:
     )
 
 
-@quietly
+@ignore_float_errors
 def _rate_along_lines(loss: ProbabilityFormula, outcomes: int) -> float:
     """The least rate over short chords, which see the jumps that derivatives at points miss."""
     rates = []
@@ -112,7 +120,7 @@ def _on_outcome(loss: ProbabilityFormula, outcomes: int, outcome: int) -> Formul
     return Formula(f"The loss {loss}", outcomes, lambda rows: loss.value(rows)[..., outcome])
 
 
-@quietly
+@ignore_float_errors
 def _search_minimax(loss: ProbabilityFormula, mix_loss: Floats) -> Floats:
     """For a loss that is not proper: minimise t subject to ℓ_x(p) − m(x) ≤ t."""
     from scipy.optimize import minimize
@@ -141,3 +149,46 @@ def _search_minimax(loss: ProbabilityFormula, mix_loss: Floats) -> Floats:
     raise ConvergenceError(
         f"No minimax prediction was found for the loss {loss}: supply minimax()."
     )
+
+
+@ignore_float_errors
+def point_gradient(loss: PointFormula, predictions: Floats, observed: Floats) -> Floats:
+    """∂ℓ/∂p, from the central difference on which successive steps agree best.
+
+    No step reaches the outcome, where most losses have their kink. Exactly on a kink the result
+    is the mean of the two slopes.
+    """
+    predictions, observed = (each[..., None] for each in np.broadcast_arrays(predictions, observed))
+    reach = np.abs(np.where(predictions == observed, observed, predictions - observed))
+    steps = np.maximum(np.where(reach > 0, reach, 1) * _LADDER, np.abs(np.spacing(predictions)))
+    above, below = predictions + steps, predictions - steps
+    high, low = loss.value(above, observed), loss.value(below, observed)
+    slopes = (high - low) / (above - below)
+    rounding = EPSILON * (np.abs(high) + np.abs(low)) / steps
+    errors = np.abs(np.diff(slopes)) + rounding[..., 1:]
+    errors[..., 1:][np.diff(steps)[..., 1:] == 0] = np.inf  # a repeated step confirms nothing
+    slopes = slopes[..., 1:]
+    errors, shares = (np.where(np.isnan(e), np.inf, e) for e in (errors, errors / np.abs(slopes)))
+    best = np.where(shares.min(-1) < _RESOLVED, shares.argmin(-1), errors.argmin(-1))
+    gradient = np.take_along_axis(slopes, best[..., None], -1)[..., 0]
+    if (np.isnan(gradient) & ~np.isnan(predictions + observed)[..., 0]).any():
+        raise ConvergenceError(f"The loss {loss} has no slope at a prediction: supply gradient().")
+    return gradient[()]
+
+
+@ignore_float_errors
+def point_minimax(loss: PointFormula, mix_loss: Floats) -> float:
+    """The p in the loss's interval that minimises the larger ℓ(p, y) − m(y) at its two ends."""
+    interval = loss.interval()
+    if interval is None:
+        raise MarketmixError(f"The loss {loss} needs interval() to make a minimax prediction.")
+    (low, high), counts = interval, mix_loss < np.inf
+    ends = np.array(interval, float)[counts, None]
+    for _ in range(_ZOOMS):
+        grid = np.linspace(low, high, _GRID)
+        excess = (loss.value(grid, ends) - mix_loss[counts, None]).max(0, initial=-np.inf)
+        best = int(np.where(np.isnan(excess), np.inf, excess).argmin())
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, _GRID - 1)]
+    if not np.isfinite(excess[best]):
+        raise ConvergenceError(f"No minimax prediction was found for the loss {loss}.")
+    return float(grid[best])

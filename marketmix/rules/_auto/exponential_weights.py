@@ -15,7 +15,7 @@ from marketmix.rules._regret import RegretState, log_prior, regrets_in
 _LEAST_VARIANCE = 1e-20
 
 
-class Tracker(RegretState):
+class ExponentialWeights(RegretState):
     """w = π exp(b·R/√(V + H)), where H is the harmonic mean of the V that are present.
 
     Rounds that were predicted from the same state, such as a week's locations, share their

@@ -134,7 +134,7 @@ def subtract_misfits(
 
 
 @kernel
-def first_loose(
+def first_ill_conditioned(
     stepper: Stepper,
     weights: Matrix,
     slopes: Matrix,
@@ -227,11 +227,11 @@ def propose(
                     )
                     if steps[row, index] < room:
                         pins[index], is_settled = room * (1 + 1e-9), False
-        _restrain(stepper, weights[row], steps[row], pivot)
+        _limit_step(stepper, weights[row], steps[row], pivot)
 
 
 @kernel
-def _restrain(stepper: Stepper, weights: Vector, step: Vector, pivot: int) -> None:
+def _limit_step(stepper: Stepper, weights: Vector, step: Vector, pivot: int) -> None:
     """Shorten a step in which a steep weight would leap past the heaviest and crush the rest."""
     share, own = 1.0, step[pivot] / weights[pivot] ** stepper.powers[pivot]
     for index in range(len(step)):

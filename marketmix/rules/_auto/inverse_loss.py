@@ -16,7 +16,7 @@ from marketmix._convex.vectors import dot, total_of
 _LEAST_RATIO = 1e-3
 
 
-class Skill(RuleState):
+class InverseLoss(RuleState):
     """w = π/ratio^power, where ratio is an expert's total loss over the mean expert's.
 
     It is a ratio of totals, since a mean of ratios would weigh each round by its own outcome. It is
