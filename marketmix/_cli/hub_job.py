@@ -43,10 +43,10 @@ class Submitted(Result):
         where, notes = self.submission.write()
         return attrs.evolve(self, output=where, notes=notes + self.notes)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         targets: list[dict[str, Any]] = [
             {"target": read.target.name, "output_type": read.target.output_type}
-            | attrs.evolve(combined, output=self.output).to_json()
+            | attrs.evolve(combined, output=self.output)._json_fields()
             for read, combined in self.targets
         ]
         counts = [key for key, value in targets[0].items() if type(value) is int]

@@ -1,5 +1,6 @@
 """`Schema`: what a table means, as one value that can be printed, edited and saved."""
 
+import functools
 import os
 import re
 import tomllib
@@ -42,6 +43,7 @@ class ForecastColumn(NamedTuple):
     level: float | None = None
 
 
+@functools.lru_cache(maxsize=4096)
 def folded(name: str) -> str:
     """A column's name without its case, spaces and punctuation.
 

@@ -77,5 +77,5 @@ class Inspection(Result):
         comments = "#\n".join("".join(f"# {line}\n" for line in lines) for lines in wrapped)
         return f"{comments}\n{as_toml(self.schema, _MEANINGS)}"
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False) | {"schema": self.schema.to_dict()}

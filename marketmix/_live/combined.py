@@ -91,7 +91,7 @@ class Combined(Result, ReadOnly):
     def _columns(self) -> dict[str, Array]:
         return prediction_columns(self.forecasts, self.predictions)
 
-    def to_json(self) -> dict[str, Any]:
+    def _json_fields(self) -> dict[str, Any]:
         left_out = attrs.filters.exclude("forecasts", "predictions", "revisions", "_weights")
         return attrs.asdict(self, recurse=False, filter=left_out) | {
             "rounds": len(self.forecasts),

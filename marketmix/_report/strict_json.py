@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 
 
-class AlreadyStrict(list[Any]):
-    """A list that holds only such data, and is too long to be worth looking through."""
-
-
 def strict_json(value: Any) -> Any:
     """Plain data that strict JSON can hold: NaN becomes null, and infinity "Infinity"."""
-    if isinstance(value, AlreadyStrict):
-        return value
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "biuf" and np.isfinite(value).all():
             return value.tolist()

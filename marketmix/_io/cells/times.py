@@ -112,8 +112,10 @@ def holds_dates(table: Table, column: str) -> bool:
     """Whether the column starts with dates."""
     if table.frame[column].dtype in (pl.Date, pl.Datetime) or _months(table, column):
         return True
+    if _starts_like(table, column, _ISO + r"($|[T ]\d\d:)"):
+        return True
     return _starts_like(table, column, f"{_DATE_LIKE}|{_COMPACT}") and all(
-        map(_has_day, table.sample(column))
+        map(_has_day, set(table.sample(column)))
     )
 
 

@@ -267,4 +267,7 @@ def _within_a_round(draft: Draft) -> list[str]:
 def _repeats(table: Table, columns: list[str]) -> bool:
     first = table.frame[columns[0]]
     is_rising = first.dtype != pl.Categorical and (first[1:] > first[:-1]).all(ignore_nulls=False)
-    return not is_rising and table.frame.n_unique(list(dict.fromkeys(columns))) < len(table)
+    keys = table.frame.select(list(dict.fromkeys(columns)))
+    # Hashes are quicker to compare, and usually show that nothing repeats.
+    may_repeat = not is_rising and keys.hash_rows().n_unique() < len(keys)
+    return may_repeat and keys.n_unique() < len(keys)

@@ -360,7 +360,8 @@ def _doubt_hours(draft: Draft, clock: str) -> None:
     is_our_own = (schema.round, schema.time) == (("round",), ("time",))
     if is_our_own or headings.says_origin(clock) or schema.horizon:
         return
-    rows = attrs.evolve(rows, frame=rows.frame.unique([clock, *schema._columns("round")]))
+    changes = [pl.col(x).ne_missing(pl.col(x).shift()) for x in (clock, *schema._columns("round"))]
+    rows = attrs.evolve(rows, frame=rows.frame.filter(pl.any_horizontal(changes)))
     if (moments := times_in(rows, [clock])).dtype.kind != "M":
         return
     if schema.round:

@@ -36,7 +36,7 @@ def observed_labels(table: Table, most: int = 1000) -> list[str] | None:
     if not (names := [name for name in table.options._columns("observed") if name in table.frame]):
         return []
     cells = table.frame[names[0]]
-    if cells.head(10 * most).n_unique() > most or len(distinct := cells.unique()) > most:
+    if cells.head(50 * most).n_unique() > most or len(distinct := cells.unique()) > most:
         return None
     labels = Table(distinct.to_frame(), table.options).labels(names[0]).drop_nulls().unique().sort()
     return [label for label in labels if label.casefold() not in MISSING]
