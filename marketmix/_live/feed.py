@@ -67,6 +67,8 @@ class Feed:
             )
         found = np.full(len(ours), -1)
         if theirs:
+            for name in sorted({*batch.key} - {NAME, SERIES, TIME, TARGET}):
+                _refuse_respelt(name, {*batch.labels[name]}, {*fed.labels[name]})
             found = positions_in(ours, np.where(fed.is_migrated, -1, theirs[0]))
         return np.flatnonzero(found >= 0), found[found >= 0]
 
@@ -215,6 +217,17 @@ class Feed:
             f"and other forecasts. {advice}If it is another round, start a state that names rounds "
             "by several columns with --round, or by their times with --round ''."
         )
+
+
+def _refuse_respelt(column: str, given: set[str | None], held: set[str | None]) -> None:
+    """A spreadsheet turns 01 into 1, and under its new label a round would be learnt again."""
+    gone = {label.lstrip("0").casefold(): label for label in held - given if label}
+    for label in sorted(filter(None, given - held)):
+        if earlier := gone.get(label.lstrip("0").casefold()):
+            raise MarketmixError(
+                f"This batch has the {column} {label!r}, where the state has {earlier!r}. Write it "
+                "as before."
+            )
 
 
 def _repeated(numbers: Integers) -> Array:

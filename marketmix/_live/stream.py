@@ -260,11 +260,10 @@ class Stream(Synchronised):
         record = record.with_series(len(batch.series), timing.clock)
         if (schema := forecasts.schema) is not None:
             # An expert may miss a batch, and the next may have outcomes or another sheet.
-            columns = (*(record.schema or schema).forecasts, *schema.forecasts)
-            columns = tuple({each.heading: each for each in columns}.values())
-            schema = attrs.evolve(
-                schema, forecasts=columns, observed=schema.observed or None, sheet=None
-            )
+            held = record.schema or schema
+            columns = tuple({x.heading: x for x in (*held.forecasts, *schema.forecasts)}.values())
+            observed = schema.observed or held.observed or None
+            schema = attrs.evolve(schema, forecasts=columns, observed=observed, sheet=None)
         return record._replace(delay=timing.delay, key=batch.key, schema=schema or record.schema)
 
     def _setup_for(self, forecasts: Forecasts) -> Setup:

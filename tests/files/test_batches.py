@@ -188,3 +188,38 @@ def test_an_earlier_releases_state_carries_on_with_its_open_rounds(
     assert sum(each.rounds for each in learners) + report["waiting"] == FED + 4
     if name in ("stores", "backtest"):
         assert values.to_list() == pytest.approx(whole.to_list(), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "date,sold,a,b 2024-01-08,,3.5,4.5",
+        "origin,target_date,sold,a,b 2024-01-01,2024-01-08,,3.5,4.5",
+        "date,model,value,sold 2024-01-08,a,3.5, 2024-01-08,b,4.5,",
+    ],
+)
+@pytest.mark.parametrize("heading", ["actual", "value"])
+def test_a_file_of_releases_ends_open_rounds(feed, first, heading):
+    feed(first.replace("sold", "y"))
+    assert feed(f"date,as_of,{heading} 2024-01-08,2024-01-10,5") == (0, 1, 1)
+
+
+def test_a_batch_may_lack_the_outcomes_column_but_not_rename_it(feed):
+    feed("date,y,a,b 2024-01-01,,3.5,4.5")
+    assert feed("date,a,b 2024-01-02,3.5,4.5") == (1, 0, 0)
+    assert feed("date,y,a,b 2024-01-02,4,3.5,4.5") == (0, 1, 1)
+    with pytest.raises(AssertionError, match="Unknown column 'y'"):
+        feed("date,sold,a,b 2024-01-03,4,3.5,4.5")
+
+
+@pytest.mark.parametrize(
+    ("batch", "cause"),
+    [
+        ("date,store,y,a,b 2024-01-01,1,4,3.5,4.5", "state has '01'"),
+        ("date,store,y,a,b,price 2024-01-02,01,4,3.5,4.5,499", "--ignore price"),
+    ],
+)
+def test_a_respelt_label_or_a_wild_newcomer_is_refused(feed, batch, cause):
+    feed("date,store,y,a,b 2024-01-01,01,4,3.5,4.5")
+    with pytest.raises(AssertionError, match=cause):
+        feed(batch)

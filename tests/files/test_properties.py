@@ -82,7 +82,7 @@ def test_later_outcomes_move_no_earlier_prediction_under_any_headings(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_longer_table_is_read_in_the_same_way_or_stops(seed):
-    frame, made = backtest(seed)
+    frame, _ = backtest(seed)
     rows = len(frame) // 24
     read = [read_or_stop(frame.head(origins * rows)) for origins in (1, 2, 3, 5, 8, 13, 24)]
     *shorter, longest = [each for each in read if each] or [None]

@@ -186,3 +186,40 @@ def test_help_groups_the_options(cli):
     }
     assert all(option in groups["Timing"] for option in ("--delay", "--day-ahead", "--resolved"))
     assert "--rule" in groups["Options"]
+
+
+@pytest.mark.parametrize("name", ["promo", "arima_h7"])
+def test_a_flag_or_a_longer_horizon_is_not_pooled_unasked(name):
+    frame = sales().rename(columns={"arima": "arima_h1"})
+    frame[name] = np.arange(40) % 2 if name == "promo" else frame["ets"] + 1
+    frame[["y", "arima_h1", "ets"]] /= 50 if name == "promo" else 1
+    with pytest.raises(mm.MarketmixError, match=f"--ignore {name}"):
+        mm.read_forecasts(frame)
+
+
+def test_a_panel_without_a_named_time_is_not_learnt_product_by_product(read, refusal):
+    rows = [f"{sku},{week},{week % 7},2.5,3.5" for sku in "PQ" for week in (202451, 202452, 202501)]
+    text = "\n".join(["sku,Woche,y,a,b", *rows])
+    assert "--time Woche --key sku" in refusal(text)
+    assert_array_equal(read(text, time="Woche", key="sku").time, [202451, 202452, 202501] * 2)
+
+
+def test_a_period_counts_within_its_fiscal_year(read):
+    rows = [f"FY{year},P{period},N,5,2.5,3.5" for year in (24, 25) for period in (1, 2)]
+    times = read("\n".join(["Fiscal Year,Period,Region,y,a,b", *rows])).time
+    assert (np.diff(times) > 0).all()
+
+
+def test_an_unknown_id_that_keeps_its_outcome_may_name_a_question(read, refusal):
+    rows = [f"{day // 3},{'pq'[day % 2]},2025-01-0{day + 1},0.4,{day // 3}" for day in range(6)]
+    text = "\n".join(["ifp_id,user,date,probability,outcome", *rows])
+    assert "--round ifp_id" in refusal(text)
+    assert len(read(text, round="ifp_id")) == 2
+
+
+def test_the_start_and_end_of_an_hour_do_not_say_when_it_was_forecast():
+    hours = pd.date_range("2025-01-02", periods=41, freq="h")
+    frame = sales(delivery_start=hours[:-1], delivery_end=hours[1:]).drop(columns="date")
+    with pytest.raises(mm.MarketmixError, match="--day-ahead"):
+        mm.read_forecasts(frame)
+    assert len(np.unique(mm.read_forecasts(frame, day_ahead="12:00").time)) == 2

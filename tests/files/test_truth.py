@@ -99,3 +99,38 @@ def test_each_file_has_its_own_decimal_mark_and_the_table_fills_gaps(read, tmp_p
 def test_outcomes_that_cannot_be_joined_are_refused(refusal, tmp_path, text, cause):
     (truth := tmp_path / "t.csv").write_text(text.replace(" ", "\n"))
     assert cause in refusal("date,store,a\n2024-01-01,p,3.5\n2024-01-01,q,4.5", truth=truth)
+
+
+def table(**columns):
+    return pd.DataFrame(columns)
+
+
+def test_a_later_date_beside_the_outcomes_needs_a_role():
+    frame = table(question=["p", "q"], date=DAYS[:2], a=0.9, b=0.2)
+    truth = table(question=["p", "q"], outcome=[1, 0], closed=DAYS[[20, 25]])
+    with pytest.raises(mm.MarketmixError, match="--resolved closed"):
+        mm.read_forecasts(frame, truth=truth)
+    waiting = mm.read_forecasts(frame, truth=truth, resolved="closed")
+    assert_allclose(mm.replay(waiting, "bayes").predictions[:, 0], 0.55)
+    ignoring = mm.read_forecasts(frame, truth=truth, ignore="closed")
+    assert mm.read_forecasts(frame, truth=truth, schema=ignoring.schema).resolved is None
+    assert len(mm.read_forecasts(frame, truth=truth.assign(closed=DAYS[:2]))) == 2
+
+
+@pytest.mark.parametrize("more", [{}, {"horizon": [2, 3]}])
+def test_outcomes_are_not_joined_to_the_day_on_which_a_forecast_was_made(more):
+    frame = table(forecast_date=DAYS[:2], a=1.5, b=2.5, **more)
+    with pytest.raises(mm.MarketmixError, match="when the forecasts were made"):
+        mm.read_forecasts(frame, truth=table(date=DAYS, actual=range(30)), delay="3d")
+
+
+@pytest.mark.parametrize(
+    ("targets", "times", "cause"),
+    [
+        (["2024Q1", "2024Q2"], ["2024-01-01", "2024-02-01"], "within a period"),
+        (["2024-01-01 05:00", "2024-01-02 05:00"], ["2024-01-01 06:00+01:00"], "time zone"),
+    ],
+)
+def test_outcomes_on_another_grid_or_clock_are_refused(targets, times, cause):
+    with pytest.raises(mm.MarketmixError, match=cause):
+        mm.read_forecasts(table(ds=targets, a=1.5, b=2.5), truth=table(date=times, actual=7))

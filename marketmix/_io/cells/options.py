@@ -19,9 +19,10 @@ USUAL_NAMES = {
         "realized realised resolution outcome target",
         "expert": "expert forecaster model model_id model_name expert_id forecaster_id method "
         "bookmaker source user user_id",
-        "outcome": "outcome category class option answer",
+        "outcome": "outcome category class option answer answer_option",
         "probability": "probability prob probabilities p odds",
-        "value": "value forecast prediction predicted estimate pred yhat y_pred point_forecast",
+        "value": "value forecast prediction predicted estimate pred yhat y_pred point_forecast "
+        "fcst",
         "quantile": "quantile quantile_level",
         "confidence": "confidence",
         "time": "time date datetime timestamp time_idx time_index time_step",

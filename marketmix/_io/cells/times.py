@@ -133,6 +133,15 @@ def period_of(table: Table, column: str) -> str | None:
     return "1q" if "q" in texts[0] else "1w" if "w" in texts[0] else "1mo"
 
 
+def zone_of(table: Table, column: str) -> str | None:
+    """The zone or offset that the column's first time is written with, if it has one."""
+    clock = re.search(_CLOCK, "".join(table.sample(column)[:1]))
+    if not clock or not (clock["zone"] or clock["sign"]):
+        return None
+    hours = int(clock["hours"]) if clock["sign"] else _ZONES.get(clock["zone"].upper())
+    return "UTC" if hours == 0 else clock["zone"] or clock["sign"] + clock["hours"]
+
+
 def _months(table: Table, column: str) -> dict[str, datetime.datetime]:
     """The month of each cell such as Apr-24, or nothing if the numbers may be days."""
     if not any(re.match(_MONTH_AND_YEAR, text) for text in table.sample(column)):

@@ -15,6 +15,7 @@ from marketmix._io.tables.outcomes import observed_cells
 from marketmix._io.tables.times import counts_in, times_in
 
 _NUMBERED = re.compile(r"(q|question)?[ _#-]*\d[\d._-]*[a-z]?", re.IGNORECASE)
+_YEARS = ("season", "year", "fiscal_year", "fy")
 _MICROSECONDS_IN_A_DAY = 86_400e6
 _MOST_LABELS_TRIED, _MOST_LABELS_NAMED = 30, 3
 
@@ -155,8 +156,9 @@ def find_shared_count(draft: Draft) -> None:
     is_shared = rows.frame.n_unique([*names, *context]) > rows.frame.n_unique(names)
     if folded(names[0]) == "round" and not (is_shared or schema.horizon):
         return
-    if (season := rows.find("season")) in draft.free and folded(names[0]) != "year":
-        names = [str(season), *names]
+    years = [x for x in map(rows.find, _YEARS) if x and x in (*draft.free, *context)]
+    if years and folded(names[0]) != "year":
+        names = [years[0], *names]
     counts = [counts_in(rows, name) for name in names]
     within = rows.frame.select(schema._columns("series", "expert", "unit", "horizon", "key"))
     steps = pl.DataFrame({"count": counts[0], "within": within.hash_rows()})
@@ -167,6 +169,53 @@ def find_shared_count(draft: Draft) -> None:
         question = f"Several rounds share each {quoted(names)}, which does not simply count up."
         readings = {option("time", *names): "a higher number is always later"}
         draft.doubt(names, question, readings | {"--time ''": "the rows are in order of time"})
+
+
+def doubt_unnamed_rounds(draft: Draft) -> None:
+    """Where no heading names the rounds, look for unused columns that are laid out like names."""
+    schema = draft.schema
+    if schema.round is not None or draft.in_doubt:
+        return
+    rows = draft.rows()
+    labels = [name for name in draft.unused if rows.sample(name) and not has_fractions(rows, name)]
+    if schema._is_long and schema.time:
+        _doubt_questions(draft, rows, [name for name in labels if name in draft.free])
+    elif schema.time is None and not schema._columns("series", *TIMES):
+        _doubt_panel(draft, rows, labels)
+
+
+def _doubt_questions(draft: Draft, rows: Table, labels: list[str]) -> None:
+    """An id that keeps one outcome over several times may name a question that is being revised."""
+    frame = rows.frame.with_columns(observed_cells(rows).alias(" outcome")).drop_nulls(" outcome")
+    count = frame.n_unique
+    for name in filter(headings.says_id, labels) if len(frame) else ():
+        spans_times = count([name]) < count([name, *draft.schema._columns("time")])
+        if spans_times and count([name]) == count([name, " outcome"]) and count([" outcome"]) > 1:
+            readings = {option("round", name): "it does", option("ignore", name): "it does not"}
+            draft.doubt([name], f"The column {name!r} may name the questions.", readings)
+            return
+
+
+def _doubt_panel(draft: Draft, rows: Table, labels: list[str]) -> None:
+    """In the rows' order, one product's later outcomes would inform another's earlier forecasts."""
+    count = rows.frame.n_unique
+    repeated = [name for name in labels[:_MOST_LABELS_TRIED] if 1 < count([name]) < len(rows)]
+    subjects = [x for x in repeated if headings.says_subject(x) or headings.says_id(x)]
+    others = [name for name in repeated if name not in subjects]
+    for subject in subjects[:1]:
+        is_grid = (
+            x for x in others if count([x]) * count([subject]) == count([x, subject]) == len(rows)
+        )
+        if periods := [*filter(headings.says_period, others)] or [*is_grid][:1]:
+            question = f"No column gives a time, but {quoted(periods)} may, for each {subject!r}."
+            readings = {
+                f"{option('time', *periods)} {option('key', subject)}": "a higher number is later",
+                option("series", subject): "each one's rows are in order, and it learns alone",
+                "--time ''": "all the rows are in order of time",
+            }
+            if any(np.isnan(counts_in(rows, name)).any() for name in periods):
+                del readings[next(iter(readings))]
+            draft.doubt([*periods, subject], question, readings)
 
 
 def require_distinct_rounds(draft: Draft) -> None:
@@ -217,10 +266,10 @@ def _doubt_shared_key(draft: Draft, rows: Table, cell: list[str], telling: list[
         f"earlier row, and {f'differs in {quoted(telling)}' if telling else 'no other label'}."
     )
     readings = _readings_of(draft, telling)
-    if not schema._is_long:
+    if not (schema._is_long or schema.partial):
         readings["--repeats round"] = "each row is simply another round"
     if not telling:
-        readings["--key COLUMN"] = "a column that is not yet there tells them apart"
+        readings["--key COLUMN"] = "a new column tells them apart, and else remove one of them"
     draft.doubt(telling, question, readings)
     draft.say(repeats=None)
 
@@ -246,7 +295,11 @@ def _readings_of(draft: Draft, telling: list[str]) -> dict[str, str]:
         option("series", name): "each of its values should have a learner of its own",
         option("horizon", name): "it says how far ahead the forecast looks",
     }
-    return readings | ({} if draft.schema.expert else {option("expert", name): "it names experts"})
+    if not draft.schema.expert:
+        readings[option("expert", name)] = "it names experts"
+    elif not (draft.schema.outcome or holds_numbers(draft.table, name)):
+        readings[option("outcome", name)] = "it names the outcome that a probability is of"
+    return readings
 
 
 def _find_times_of_day(draft: Draft) -> None:

@@ -4,15 +4,19 @@ A rule goes by headings and by the types of columns, and fills in only what has 
 may rule a reading out. If one reading is left it is used, and otherwise the rule notes a doubt.
 """
 
+import attrs
+
 from marketmix._contracts.schema import OF_A_FORECAST, ROLES, TIMES, folded, without
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
 from marketmix._io.cells.options import USUAL_NAMES, matching
 from marketmix._io.cells.table import Table, some
+from marketmix._io.cells.times import holds_dates
 from marketmix._io.inference import forecast_columns, round_keys, strays, timing
 from marketmix._io.inference.draft import Draft, option, quoted
+from marketmix._io.inference.forecast_columns import could_be_expert
 from marketmix._io.inference.levels import levels_by_model
-from marketmix._io.tables.truth import Truth
+from marketmix._io.tables.truth import Truth, release_column
 
 
 def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
@@ -22,6 +26,10 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
     """
     draft = Draft(table)
     _claim_usual_headings(draft)
+    release = _set_release_aside(draft, truth)
+    is_later_batch = draft.schema.partial and (draft.had_forecasts or draft.given._is_long)
+    if is_later_batch and truth is None and _holds_outcomes_alone(draft):
+        return _of_outcomes(draft), None
     if not draft.missing or truth is not None:
         timing.find_horizon(draft)
         timing.find_times(draft)
@@ -30,22 +38,23 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
         draft.say(observed=None)  # darts and sktime give a forecast the heading of its outcome
     elif is_bare and truth is None and draft.schema.partial:
         round_keys.find_subjects(draft)
-        draft.say(forecasts=(), **dict.fromkeys(OF_A_FORECAST))
-        return draft.table, None
+        return _of_outcomes(draft), None
     _require_columns(draft, truth)
     _choose_layout(draft)
     round_keys.find_name(draft)
     round_keys.find_subjects(draft)
     round_keys.find_shared_count(draft)
+    round_keys.doubt_unnamed_rounds(draft)
     round_keys.require_distinct_rounds(draft)
     timing.check_unnamed_target(draft)
     timing.relate_horizon(draft)
-    timing.require_known_timing(draft)
-    outcomes = None if truth is None else _join(draft, truth)
+    if not (draft.schema.round and truth and release_column(truth, draft.given)):
+        timing.require_known_timing(draft)
+    outcomes = None if truth is None else _join(draft, truth, release)
     forecast_columns.find_forecasts(draft)
     forecast_columns.find_kind(draft)
     strays.doubt_strays(draft)
-    _ignore_the_rest(draft)
+    _ignore_the_rest(draft, truth)
     draft.require_no_doubts()
     return draft.table, outcomes
 
@@ -70,8 +79,9 @@ def _claim_usual_headings(draft: Draft) -> None:
 def _suits(draft: Draft, role: str, name: str) -> bool:
     """Whether a column's type, and the other headings, allow it the role that it is named for."""
     table, schema = draft.table, draft.schema
-    if role == "observed":  # in a hub, "target" is the name of what is forecast
-        return not (folded(name) == "target" and table.find("output_type_id"))
+    if role == "observed":  # a "target" may also be what is forecast, or when
+        is_no_outcome = table.find("output_type_id") or holds_dates(table, name)
+        return not (folded(name) == "target" and is_no_outcome)
     if role in ("probability", "value"):
         return bool(schema.expert or schema.outcome or schema.quantile or _has_parts(draft))
     if not table.sample(name):
@@ -105,13 +115,35 @@ def _has_values(draft: Draft, only_plain: bool = False) -> bool:
     )
 
 
+def _set_release_aside(draft: Draft, truth: Table | None) -> list[str]:
+    """A `resolved` that only the table of outcomes has says nothing of this table's own times."""
+    names = draft.schema._columns("resolved")
+    if not (names and truth is not None and truth.find(names[0]) and names[0] in draft.missing):
+        return []
+    draft.missing.remove(names[0])
+    draft.say(resolved=None)
+    return names
+
+
+def _of_outcomes(draft: Draft) -> Table:
+    draft.say(forecasts=(), **dict.fromkeys(OF_A_FORECAST))
+    return draft.table
+
+
 def _holds_outcomes_alone(draft: Draft) -> bool:
     table, schema = draft.table, draft.schema
+    lacks = {role: {*schema._columns(role)} & {*draft.missing} for role in ("observed", "expert")}
+    if lacks["observed"] and (lacks["expert"] or draft.had_forecasts) and not schema.forecasts:
+        # A later batch with neither the outcomes' column nor any expert may call them `value`.
+        rest = [name for name in (*draft.free, *schema._columns("value")) if name in table.columns]
+        rest = [name for name in rest if not holds_dates(table, name)]
+        if list(map(folded, rest)) == ["value"]:
+            return True
     listed = [*schema._columns("probability", "value"), *(x.heading for x in schema.forecasts)]
     listed += [*schema.experts, *schema.benchmark]
     if any(map(table.sample, filter(None, map(table.find, listed)))):
         return False
-    return not any(forecast_columns.could_be_expert(table, name) for name in draft.free)
+    return not any(could_be_expert(table, name) for name in draft.free)
 
 
 def _require_columns(draft: Draft, truth: Table | None) -> None:
@@ -121,10 +153,14 @@ def _require_columns(draft: Draft, truth: Table | None) -> None:
     spare = [name for name in spare if truth is not None and truth.find(name)]
     if schema.partial:
         optional = schema._columns("status", "confidence", "withdrawn", "resolved")
-        optional += schema._columns("observed") if truth is not None else []
+        # Beside a new column of numbers, the outcomes may only have been renamed.
+        if truth is not None or not any(could_be_expert(table, name) for name in draft.free):
+            optional += schema._columns("observed")
         lacking = {*optional} & {*draft.missing} - {*spare, *schema._round_key}
         bare = without(schema, lacking)
         draft.say(**{role: getattr(bare, role) for role in ROLES})
+        if truth is None and schema.observed and not bare.observed:
+            draft.say(observed=())
         spare += lacking
     for name in (name for name in draft.missing if name not in spare):
         role = next(role for role in ROLES if name in schema._columns(role))
@@ -167,20 +203,21 @@ def _choose_layout(draft: Draft) -> None:
         schema.refuse(OF_A_FORECAST, "a table without a column of experts; name it with --expert")
 
 
-def _join(draft: Draft, table: Table) -> Truth | None:
+def _join(draft: Draft, table: Table, release: list[str]) -> Truth | None:
     """The later rules look at the outcomes, which can be found only once the rounds are known."""
     if draft.doubts:
         return None
-    truth = Truth(table, draft.schema)
+    truth = Truth(table, attrs.evolve(draft.schema, resolved=release or draft.schema.resolved))
     draft.table = truth.joined_to(draft.table)
     draft.say()
     return truth
 
 
-def _ignore_the_rest(draft: Draft) -> None:
+def _ignore_the_rest(draft: Draft, truth: Table | None) -> None:
     """An empty column is left unsaid, since a later batch may fill it."""
     table, schema = draft.table, draft.schema
     kept = matching("column", schema.keep, table.columns, schema.partial)
     unused = [name for name in draft.unused if name in draft.ignored or table.sample(name)]
-    absent = [name for name in schema.ignore if schema.partial and name not in table.columns]
+    absent = [name for name in schema.ignore if name not in table.columns]
+    absent = [name for name in absent if schema.partial or (truth and truth.find(name))]
     draft.say(ignore=[*(name for name in unused if name not in kept), *absent])

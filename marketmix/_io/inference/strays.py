@@ -57,6 +57,8 @@ def doubt_strays(draft: Draft) -> None:
         if reason.startswith("a count"):
             readings[option("time", names[0])] = "it counts the time"
             readings[option("horizon", names[0])] = "it says how far ahead the forecasts look"
+        elif reason.endswith("horizon"):
+            readings["--delay"] = "every outcome is to wait as long as the longest horizon"
         question = f"The {subject} {quoted(names)} would be pooled, but {it} {reason}."
         draft.doubt(names, question, readings | {everyone: f"{it} to be pooled"})
 
@@ -71,14 +73,16 @@ def _reasons(draft: Draft, names: list[str]) -> dict[str, str]:
     cells = np.where(abs(cells) <= LARGEST_VALUE, cells, np.nan)
     observed, is_chance = _observed(spread), draft.schema.kind == "probabilities"
     found = {
+        "never anything but 0 or 1": _flags(cells, observed, is_chance),
         "much further from the outcomes than the other columns": (
-            [] if is_chance else _far_off(cells, observed)
+            [] if is_chance else _far_off(cells, observed, bool(draft.given.forecasts))
         ),
         "the chance of the other outcome, by another column": (
             _complements(cells / (100 if draft.schema.percent else 1)) if is_chance else []
         ),
         "the outcome itself in another form": _copies(cells, observed),
         "named as other columns are, with an unknown suffix": _suffixed(names),
+        "named for a horizon": _by_horizon(names) if has_lone_time(draft) else [],
         "named for a time": [at for at, x in enumerate(names) if re.search(r"\d{4}-\d\d\b", x)],
         "a count, as of periods": [at for at, x in enumerate(names) if _counts(first, x)],
     }
@@ -94,7 +98,7 @@ def _observed(rows: Table) -> Floats:
     return np.array([{"yes": 1, "no": 0}.get(answer(cell) or "", np.nan) for cell in cells], float)
 
 
-def _far_off(cells: Floats, observed: Floats) -> list[int]:
+def _far_off(cells: Floats, observed: Floats, is_later_batch: bool) -> list[int]:
     """The columns that err several times as much as the rest, and more than a constant would."""
     errors = np.ma.masked_invalid(abs(cells - observed[:, None]))
     if not (counts := errors.count(axis=0)).any():
@@ -107,7 +111,10 @@ def _far_off(cells: Floats, observed: Floats) -> list[int]:
         # Strays may be in the majority, so the yardstick is the median of those near the best.
         given = np.sort(typical[2 * counts >= counts.max()].compressed())
         is_far &= typical > factor * np.median(given[given <= 2 * _TIMES_THE_ERROR * given[0]])
-    return list(np.flatnonzero(np.ma.filled(is_far & (counts > 2), False)))
+    # A batch may have a single outcome, which shows a stray only if it is on another scale.
+    is_off_scale = known.all() & (means > _TIMES_THE_ERROR * abs(known).max())
+    is_shown = (counts > 2) | (is_off_scale & is_later_batch)
+    return list(np.flatnonzero(np.ma.filled(is_far & is_shown, False)))
 
 
 def _copies(cells: Floats, observed: Floats) -> list[int]:
@@ -129,6 +136,21 @@ def _complements(chances: Floats) -> list[int]:
         is_varied = len(np.unique(chances[:, at])) > 2
         found += [at] if is_varied and (is_shown & ~(gaps > 1e-6).any(axis=0)).any() else []
     return found
+
+
+def _flags(cells: Floats, observed: Floats, is_chance: bool) -> list[int]:
+    """Columns of both 0 and 1 and nothing else, beside forecasts that are not."""
+    is_flag = np.array([{*each[np.isfinite(each)]} == {0, 1} for each in cells.T])
+    may_stand_out = is_chance or (observed > 1).any() or (observed < 0).any()
+    is_shown = len(cells) >= _ROWS_THAT_SHOW_A_COUNT and may_stand_out and not is_flag.all()
+    return list(np.flatnonzero(is_flag)) if is_shown else []
+
+
+def _by_horizon(names: list[str]) -> list[int]:
+    """Columns such as a_h7 beside a_h1, whose outcomes come later than the next time."""
+    found = [re.fullmatch(rf"(.+){headings.GAP}(?:h|t\+|lead|step)_?(\d+)", x, re.I) for x in names]
+    models = [each[1] for each in found if each]
+    return [at for at, x in enumerate(found) if x and int(x[2]) > 1 and models.count(x[1]) > 1]
 
 
 def _suffixed(names: list[str]) -> list[int]:

@@ -64,7 +64,9 @@ def find_horizon(draft: Draft) -> None:
 def find_times(draft: Draft) -> None:
     """Headings say which time is which. Of two that do not, the earlier is the forecast's own."""
     if draft.schema.time != () and not (draft.schema.time and draft.schema.resolved is not None):
-        unnamed = _claim_named_times(draft, _columns_of_times(draft))
+        columns = _columns_of_times(draft)
+        columns = [x for x in columns if not any(_ends_hours(draft, x, y) for y in columns)]
+        unnamed = _claim_named_times(draft, columns)
         _place_unnamed_times(draft, unnamed)
     table, schema = draft.table, draft.schema
     if schema.day_ahead and schema.time and not schema.target_time:
@@ -99,6 +101,20 @@ def _columns_of_times(draft: Draft) -> list[str]:
                 readings = {option("ignore", name): "it has no bearing on timing"} | _NEXT_TIME
                 draft.doubt([name], f"{error} If it holds times, write them in full.", readings)
     return found
+
+
+def _ends_hours(draft: Draft, end: str, start: str) -> bool:
+    """Whether two columns only bound the hours forecast, each ending as the next starts."""
+    rows = draft.rows()
+    if (
+        end == start
+        or not re.search("start|begin|from", folded(start))
+        or not holds_dates(rows, end)
+    ):
+        return False
+    starts, ends = (np.unique(times(rows, name)) for name in (start, end))
+    is_tiled = starts.dtype == ends.dtype and np.array_equal(starts[1:], ends[:-1])
+    return bool(is_tiled and ends[0] - starts[0] < _NEARLY_A_DAY)
 
 
 def _claim_named_times(draft: Draft, columns: list[str]) -> list[str]:
@@ -245,7 +261,9 @@ def relate_horizon(draft: Draft) -> None:
     is_constant = bool((counts == counts[0]).all())
     if step is None and is_constant and counts[0] in (0, 1):
         return
-    otherwise = {"--delay": "every outcome comes equally late", "--horizon ''": "it is no horizon"}
+    # A table of outcomes is joined by the target, which a delay does not give.
+    otherwise = {} if schema.truth else {"--delay": "every outcome comes equally late"}
+    otherwise["--horizon ''"] = "it is no horizon"
     if not columns or len(schema.time or ()) > 1:
         question = f"The column {horizon!r} says how far ahead the forecasts look, but none says "
         question += "when they were made, in one column such as 2024-04."

@@ -10,7 +10,7 @@ GAP = r"[ _:./|-]"
 CALENDAR = ("year", "quarter", "month", "week", "day")
 # Under other names, such as `match_id`, a number identifies a round without placing it in time.
 COUNTING = ("round", "t", "step", "period", *CALENDAR)
-RELEASES = ("as_of", "as_of_date", "release_date", "issue_date", "data_version")
+RELEASES = ("as_of", "as_of_date", "release_date", "issue_date", "data_version", "vintage")
 
 _WHEN = r"(date|datetime|time|timestamp|day|week|month|quarter|year|period|step|t|ds|at|on)"
 _ORIGIN = re.compile(
@@ -43,7 +43,8 @@ _NO_FORECASTS = {*map(folded, USUAL_NAMES["observed"]), "confidence", "quantile"
 _ABOUT_A_FORECAST = re.compile(
     r"(.*[\W_])?(errors?|residuals?|m?ape|sd|std|stderr|sigma|lag(ged)?[\W_]?\d*"
     r"|(lo|hi|lower|upper|lwr|upr|lb|ub|(low|high)(?=.))([\W_]?(bound|limit|ci|pi|[\d.]+%?))*)"
-    r"|lag[\W_]?\d+[\W_].*|(lo|hi|lower|upper)[\W_].*",
+    r"|lag[\W_]?\d+[\W_].*|(lo|hi|lower|upper)[\W_].*"
+    r"|(forecast\W?)?(accuracy|variance|bias|deviation)\W*",
     re.IGNORECASE,
 )
 _PLAIN_TIMES = set(map(folded, USUAL_NAMES["time"]))
@@ -99,10 +100,15 @@ def says_id(name: str) -> bool:
     return bool(_ID.fullmatch(name)) and not _COUNTER.fullmatch(folded(name))
 
 
+def says_period(name: str) -> bool:
+    """Whether it is named for a year, a week or the like."""
+    return bool(_OF_TIME.fullmatch(folded(name)))
+
+
 def says_label(name: str) -> bool:
     """Whether whole numbers in it would say which, where or when, and not how much."""
     short = folded(name)
-    is_named = short in _NAMES or _COUNTER.fullmatch(short) or _OF_TIME.fullmatch(short)
+    is_named = short in _NAMES or _COUNTER.fullmatch(short) or says_period(name)
     return bool(is_named) or any(
         says(name) for says in (says_id, says_subject, says_time, says_horizon)
     )

@@ -14,7 +14,7 @@ from marketmix._contracts.schema import TIMES
 from marketmix._data.timing import as_times
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers, numbers
-from marketmix._io.cells.table import Table
+from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates, local_days, period_of, times
 
 # The columns that a table of outcomes adds: each row's outcome, and when it was first released.
@@ -43,7 +43,10 @@ def row_times(rows: Table) -> RowTimes:
     made, target, resolved = (times_in(rows, names) if names else None for names in columns)
     resolved = None if resolved is None or np.isnan(resolved).all() else resolved
     if len({each.dtype for each in (made, target, resolved) if each is not None}) > 1:
-        raise MarketmixError("The table's times must all be dates, or all be numbers.")
+        raise MarketmixError(
+            f"The times in {some(schema._columns(*TIMES))} must all be dates, or all be numbers. "
+            "Write a year as the day on which it ends, such as 2024-12-31."
+        )
     step = parse_duration(schema.horizon_step) if schema.horizon and schema.horizon_step else None
     if schema.day_ahead and schema.target_time and target is not None:
         made = _issued_the_day_before(rows, schema.target_time[0], target)

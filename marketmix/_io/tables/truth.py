@@ -1,11 +1,13 @@
 """`Truth`: outcomes in a table of their own, which may give each again as it is revised."""
 
+import shlex
+
 import attrs
 import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Integers
-from marketmix._contracts.schema import TIMES, folded
+from marketmix._contracts.schema import ROLES, TIMES, folded
 from marketmix._contracts.space import Space
 from marketmix._data import identity
 from marketmix._data.chances import YES_OR_NO, answer
@@ -18,7 +20,7 @@ from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.options import USUAL_NAMES, Options
 from marketmix._io.cells.spelling import spelt_exactly
 from marketmix._io.cells.table import Table, as_labels, some
-from marketmix._io.cells.times import holds_dates, times
+from marketmix._io.cells.times import holds_dates, period_of, times, zone_of
 from marketmix._io.tables import headings, outcomes
 from marketmix._io.tables.rounds import Rounds
 from marketmix._io.tables.times import OBSERVED, RELEASED, as_of_in, usable_after
@@ -32,13 +34,14 @@ class Truth:
     """
 
     def __init__(self, table: Table, schema: Options) -> None:
-        self.schema, self.release = schema, _release_column(table, schema)
+        self.schema, self.release = schema, release_column(table, schema)
         table = attrs.evolve(table, options=_roles(table, schema, self.release))
         table = outcomes.with_status_as_outcome(table)
         table = table.take(outcomes.observed_cells(table).is_not_null().arg_true())
         if not len(table):
             raise MarketmixError(f"{table.name} gives no outcome.")
         self.table, self.labels = table, _labels(table)
+        self._require_targets()
         (subjects,) = identity.numbered_alike(self.labels, by=self.labels)
         released = times(table, self.release) if self.release else np.zeros(len(table))
         if (missing := np.isnan(released)).any():
@@ -68,6 +71,9 @@ class Truth:
         key = [name for name in labels if NAME not in labels or name not in (TIME, TARGET)]
         subjects, wanted = identity.settled_by(self.labels, labels, key)
         last = identity.positions_in(wanted, subjects)
+        self._require_times_alike(table)
+        if made is not None and not self.release:
+            self._refuse_later_times(rounds, last)
         self._note(table, rounds, labels, last)
         rows = pl.Series(last[rounds.of_rows()]).replace(-1, None)
         added = []
@@ -154,6 +160,64 @@ class Truth:
         self.labels = {name: cells[rows] for name, cells in self.labels.items()}
         self._subjects, self._released = self._subjects[rows], self._released[rows]
 
+    def _require_targets(self) -> None:
+        """Outcomes that are known only by their own time need forecasts that say what theirs is."""
+        schema, ours = self.schema, self.table.options
+        if schema.target_time or schema.horizon_step or ours.time or not ours.target_time:
+            return
+        made = "".join(schema._columns("time")[:1])
+        is_origin = schema.horizon or headings.says_origin(made)
+        if is_origin and folded(made) != folded(ours.target_time[0]):
+            remedy = (
+                "--horizon-step" if schema.horizon else "a column of the times that they are for"
+            )
+            raise MarketmixError(
+                f"{self.table.name} gives outcomes by {ours.target_time[0]!r}, but {made!r} may be "
+                f"when the forecasts were made. If so, give {remedy}. If it is the time that they "
+                f"are for, give --target-time {shlex.quote(made)}."
+            )
+
+    def _require_times_alike(self, table: Table) -> None:
+        """Times that are written differently may be equal, and yet be of different things."""
+        theirs = [*filter(table.find, self.schema._columns("target_time", "time"))][:1]
+        if not (theirs and self.table.options.target_time):
+            return
+        ours, cells = self.table.options.target_time[0], self.labels[TARGET]
+        if cells.dtype.kind != "M":
+            return
+        zones = {zone_of(self.table, ours), zone_of(table, theirs[0])}
+        if None in zones and not zones <= {None, "UTC"}:
+            raise MarketmixError(
+                f"Of {theirs[0]!r} and the {ours!r} of {self.table.name}, only one has a time "
+                "zone. Write both with their offsets, or both without."
+            )
+        if period := period_of(table, theirs[0]):
+            distinct = pl.Series(np.unique(cells))
+            if distinct.dt.truncate(period).n_unique() < len(distinct):
+                raise MarketmixError(
+                    f"{self.table.name} has several outcomes within a period of {theirs[0]!r}, "
+                    f"such as {table.sample(theirs[0])[0]}. Give one for each period."
+                )
+
+    def _refuse_later_times(self, rounds: Rounds, rows: Integers) -> None:
+        """A column of dates without a role may be when the outcomes really came."""
+        times_of, table = rounds.times, self.table
+        assumed = times_of.made if times_of.known is None else times_of.known
+        if assumed is None or assumed.dtype.kind != "M" or self.schema.delay is not None:
+            return
+        taken = {*table.options._columns(*ROLES), *_ignored(table, self.schema)}
+        for name in table.columns:
+            if name in taken or self.schema.resolved == () or not holds_dates(table, name):
+                continue
+            if (times(table, name)[rows] > rounds.latest(assumed))[rows >= 0].any():
+                word, question = shlex.quote(name), f"It is unclear what the times in {name!r} of"
+                remedy = f"Give --resolved {word} if they are when the outcomes became known"
+                remedy += f", or else --ignore {word}"
+                if rounds.table.find(name):  # an option would reach the forecasts' own column
+                    remedy = "Call that column as_of if they are when the outcomes became known"
+                    remedy += ", or else give --resolved ''"
+                raise MarketmixError(f"{question} {table.name} are. {remedy}.")
+
     def _require_one_outcome_a_release(self) -> None:
         cells = outcomes.observed_cells(self.table)
         is_again = self._subjects[1:] == self._subjects[:-1]
@@ -162,8 +226,9 @@ class Truth:
             row, schema = int(wrong.argmax()), self.table.options
             raise MarketmixError(
                 f"{self.table.place(row + 1)} gives another outcome than {self.table.place(row)} "
-                f"for the same {some(schema._round_key)}. If it revises that one, add a column "
-                "as_of. If they are of different things, the forecasts need a column to say so."
+                f"for the same {some(schema._round_key)}. If it revises that one, call the column "
+                "of their dates of release as_of. If they are of different things, the forecasts "
+                "need a column to say so."
             )
 
     def _time_releases(self, made: Array | None) -> None:
@@ -216,8 +281,11 @@ def _coalesced(first: pl.Series, second: pl.Series) -> pl.Series:
     return first.fill_null(second) if second.count() else first
 
 
-def _release_column(table: Table, schema: Options) -> str | None:
-    """A heading that the forecasts have for their own time, or for their target, stays that."""
+def release_column(table: Table, schema: Options) -> str | None:
+    """The column of when each outcome came out.
+
+    A heading that the forecasts have for their own time, or for their target, stays that.
+    """
     stated = [
         name for name in schema._columns("resolved") if name not in (schema.target_time or ())
     ]
@@ -229,6 +297,11 @@ def _release_column(table: Table, schema: Options) -> str | None:
     return next((name for name in found if table.sample(name)), None)
 
 
+def _ignored(table: Table, schema: Options) -> list[str]:
+    """Only a column that is named in full, since a pattern is meant for the forecasts' table."""
+    return [*filter(None, map(table.find, schema.ignore))]
+
+
 def _roles(table: Table, schema: Options, release: str | None) -> Options:
     """The schema of the table of outcomes. Its one time is what was forecast, unless named else."""
     roles: dict[str, list[str]] = {}
@@ -237,7 +310,8 @@ def _roles(table: Table, schema: Options, release: str | None) -> Options:
         if role == "key" or all(found):
             roles[role] = [name for name in found if name]
     free = [name for name in table.columns if not any(name in each for each in roles.values())]
-    free = [name for name in free if name != release]
+    aside = {release, *_ignored(table, schema)}
+    free = [name for name in free if name not in aside]
     if not roles.get("round"):
         roles |= _times(table, schema, free, bool(roles.get("horizon")))
         free = [name for name in free if not any(name in each for each in roles.values())]
@@ -266,11 +340,14 @@ def _times(
     origins = list(filter(headings.says_origin, clocks))[:1]
     targets = own["target_time"] or [name for name in clocks if name not in origins]
     if len(targets) > 1:
-        targets = [*filter(headings.says_target, targets)] or own["time"] or targets
+        named, plain = (
+            [*filter(says, targets)] for says in (headings.says_target, headings.says_plain_time)
+        )
+        targets = named or own["time"] or plain or targets
     if len(targets) > 1 or not (origins or targets):
         wanted = schema._columns("round") or schema._columns("target_time", "time")[:1]
         raise MarketmixError(
-            f"{table.name} needs a column that says what each outcome is of"
+            f"{table.name} needs one column that says what each outcome is of"
             f"{f', such as {some(wanted)}' if wanted else ', and so do the forecasts'}."
         )
     return {"time": origins, "target_time": targets}
