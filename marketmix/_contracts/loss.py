@@ -26,6 +26,8 @@ class Loss(Plugin):
     ----------
     kind
         The forecasts that it scores: "probabilities", "numbers" or "quantiles".
+    is_convex
+        Whether it is convex in the forecast, as `adahedge`'s bound needs. The default is False.
 
     Examples
     --------
@@ -37,6 +39,7 @@ class Loss(Plugin):
 
     family = "loss"
     kind: ClassVar[Kind]
+    is_convex: ClassVar[bool] = False
 
     def bind(self, space: Space) -> BoundLoss:
         """The loss as kernels call it. Raise `MarketmixError` to decline these forecasts.
@@ -50,6 +53,18 @@ class Loss(Plugin):
 
     def mixability(self, outcomes: int) -> float:
         """The largest rate η at which the loss is mixable in Vovk's sense, or 0 if none is.
+
+        Parameters
+        ----------
+        outcomes
+            The number of outcomes. A loss on numbers ignores it.
+        """
+        return 0.0
+
+    def exp_concavity(self, outcomes: int) -> float:
+        """The largest rate η at which exp(−ηℓ) is concave in the forecast, or 0 if none is known.
+
+        Up to that rate, a plain weighted mean has a constant regret bound.
 
         Parameters
         ----------

@@ -1,5 +1,6 @@
 """Update rules written in plain Python, which run in the same compiled loop as any other."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marketmix._arrays import Array, Floats, Ids, Matrix, Vector
-from marketmix._compiled import kernel, slot
+from marketmix._arrays import Array, Floats, Integers, Matrix, Vector
+from marketmix._compiled import kernel, slot, window
 from marketmix._contracts.bound_loss import BoundLoss, score_all
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState, copy_into_corner, weight_shape
@@ -81,6 +82,7 @@ class Feedback(PythonRound):
     prediction: Floats
     outcome: float
     _loss: BoundLoss
+    _losses: Floats  # empty unless they have been worked out already
 
     @property
     def loss(self) -> float:
@@ -90,7 +92,7 @@ class Feedback(PythonRound):
     @property
     def losses(self) -> Floats:
         """The loss of each expert present."""
-        return self._score(self.forecasts)
+        return self._losses.copy() if len(self._losses) else self._score(self.forecasts)
 
     @property
     def gradient(self) -> Floats:
@@ -182,93 +184,118 @@ class PythonRule(Rule):
             As for `start`.
         """
         arrays = {name: np.array(each, float) for name, each in self.start(game).items()}
-        return _Adapter(
-            plugin=self,
-            arrays=arrays,
-            game=game,
-            loss=game.loss.bind(game.space),
-            by_level=bool(weight_shape(self, game.space)),
-        )
+        return _Adapter(self, arrays, game)
 
 
 class _Adapter(RuleState):
+    """Plays a `PythonRule` in the compiled loop.
+
+    Calling Python is slow, and more so with arrays. So the kernels do all that they can, and leave
+    the round in arrays that Python already holds.
+    """
+
     plugin: PythonRule
     arrays: State
-    game: Game
+    space: Space
+    weight_shape: tuple[int, ...]
     loss: BoundLoss
+    has_weights: bool
     by_level: bool
-    # The context of the round in hand.
-    unit: int
-    horizon: int
-    together: int
+    has_own_prediction: bool
+    # Room for the largest round, of which the one in hand fills the leading corner.
+    experts: Integers
+    forecasts: Matrix
+    confidence: Vector
+    weights: Vector
+    prediction: Vector
+    losses: Vector  # empty if scoring would itself call Python
+
+    def __init__(self, plugin: PythonRule, arrays: State, game: Game) -> None:
+        self.plugin, self.arrays, self.space = plugin, arrays, game.space
+        self.weight_shape = weight_shape(plugin, game.space)
+        self.loss = game.loss.bind(game.space)
+        self.has_weights, self.by_level = plugin.weights_by is not None, bool(self.weight_shape)
+        self.has_own_prediction = type(plugin).predict is not PythonRule.predict
+        pool, width = game.experts, game.space.width
+        self.experts, self.forecasts = np.zeros(pool, np.int64), np.zeros((pool, width))
+        self.confidence, self.prediction = np.zeros(pool), np.zeros(width)
+        self.weights = np.ones(pool * math.prod(self.weight_shape))
+        self.losses = np.zeros(pool if self.loss._layout.is_compiled else 0)
 
     @kernel
     def predict(self, round: Round) -> None:
-        self.unit, self.horizon, self.together = round.unit, round.horizon, round.together
-        self.weigh(round.experts, round.forecasts, round.confidence, round.weights)
+        size, width = round.forecasts.shape
+        _show(self, round)
+        if self.has_weights:
+            self.weigh(size, width, round.unit, round.horizon, round.together)
+        if not _take_weights(self, round.weights):
+            self.refuse_weights(size)
         if self.by_level:
             round.blend_by_level()
         else:
             round.blend()
-        self.revise(
-            round.experts, round.forecasts, round.confidence, round.weights, round.prediction
-        )
+        if self.has_own_prediction:
+            _copy(round.weights, self.weights)
+            _copy(round.prediction, self.prediction)
+            self.revise(size, width, round.unit, round.horizon, round.together)
+            _copy(window(self.prediction, 0, width), round.prediction)
 
     @kernel
     def update(self, round: Round) -> None:
-        self.unit, self.horizon, self.together = round.unit, round.horizon, round.together
-        self.learn(
-            round.experts, round.forecasts, round.confidence, round.prediction, round.outcome
-        )
+        size, width = round.forecasts.shape
+        _show(self, round)
+        _copy(round.prediction, self.prediction)
+        if len(self.losses):
+            self.loss.score(round.forecasts, round.outcome, window(self.losses, 0, size))
+        self.learn(size, width, round.unit, round.horizon, round.together, round.outcome)
 
     @slot
-    def weigh(self, experts: Ids, forecasts: Matrix, confidence: Vector, weights: Vector) -> None:
-        if self.plugin.weights_by is None:
-            weights[:] = 1.0
-            return
-        round = PythonRound(*self._copied(experts, forecasts, confidence))
+    def weigh(self, size: int, width: int, unit: int, horizon: int, together: int) -> None:
+        round = PythonRound(*self._rows(size, width), unit, horizon, together)
         given = np.asarray(self.plugin.weigh(self.arrays, round), float)
-        is_shaped = given.shape == (len(experts), *weight_shape(self.plugin, self.game.space))
-        if not (is_shaped and given.min() >= 0 and given.max() < np.inf):
-            raise MarketmixError(
-                f"The rule {self.plugin} must give a finite weight of 0 or more to each of the "
-                f"{len(experts)} experts present{' at each level' * self.by_level}, "
-                f"but gave {given}."
-            )
-        weights[:] = given.ravel() / (given.max() or 1.0)  # so that no product with them overflows
+        if given.shape != (size, *self.weight_shape):
+            raise self._unsound(size, given)
+        self.weights[: given.size] = given.ravel()
 
     @slot
-    def revise(
-        self, experts: Ids, forecasts: Matrix, confidence: Vector, weights: Vector, mean: Vector
-    ) -> None:
-        if type(self.plugin).predict is PythonRule.predict:
-            return
-        round, space = PythonRound(*self._copied(experts, forecasts, confidence)), self.game.space
-        shares = weights.reshape(len(experts), *weight_shape(self.plugin, space)).copy()
-        if (given := self.plugin.predict(self.arrays, round, shares)) is None:
+    def refuse_weights(self, size: int) -> None:
+        raise self._unsound(size, self._weights(size))
+
+    @slot
+    def revise(self, size: int, width: int, unit: int, horizon: int, together: int) -> None:
+        round, space = PythonRound(*self._rows(size, width), unit, horizon, together), self.space
+        if (given := self.plugin.predict(self.arrays, round, self._weights(size))) is None:
             return
         given = np.asarray(given, float).ravel()
-        is_sound = given.shape == mean.shape and np.isfinite(given).all()
-        if not is_sound or (Space.of(len(given)) if space.outcomes else space)._fault(given):
+        is_sound = len(given) == width and np.isfinite(given).all()
+        if not is_sound or (Space.of(width) if space.outcomes else space)._fault(given):
             raise MarketmixError(
                 f"The rule {self.plugin} predicted {given}, which is not a valid forecast of "
                 f"{space.kind}."
             )
-        mean[:] = given
+        self.prediction[:width] = given
 
     @slot
     def learn(
-        self, experts: Ids, forecasts: Matrix, confidence: Vector, issued: Vector, outcome: float
+        self, size: int, width: int, unit: int, horizon: int, together: int, outcome: float
     ) -> None:
-        round = self._copied(experts, forecasts, confidence)
-        self.plugin.update(self.arrays, Feedback(*round, issued.copy(), outcome, self.loss))
+        round = *self._rows(size, width), unit, horizon, together
+        issued, losses = self.prediction[:width].copy(), self.losses[:size].copy()
+        self.plugin.update(self.arrays, Feedback(*round, issued, outcome, self.loss, losses))
 
-    def _copied(
-        self, experts: Ids, forecasts: Floats, confidence: Floats
-    ) -> tuple[Array, Floats, Floats, int, int, int]:
-        """Copies, since the engine's buffers are reused and a plugin might keep or edit them."""
-        context = self.unit, self.horizon, self.together
-        return experts.astype(np.intp), forecasts.copy(), confidence.copy(), *context
+    def _rows(self, size: int, width: int) -> tuple[Array, Floats, Floats]:
+        """Copies, since the room is reused and a plugin might keep or edit them."""
+        forecasts = self.forecasts[:size, :width].copy()
+        return self.experts[:size].copy(), forecasts, self.confidence[:size].copy()
+
+    def _weights(self, size: int) -> Floats:
+        return self.weights.reshape(-1, *self.weight_shape)[:size].copy()
+
+    def _unsound(self, size: int, weights: Floats) -> MarketmixError:
+        return MarketmixError(
+            f"The rule {self.plugin} must give a finite weight of 0 or more to each of the "
+            f"{size} experts present{' at each level' * self.by_level}, but gave {weights}."
+        )
 
     def snapshot(self) -> dict[str, Any]:
         return {name: np.array(each, float) for name, each in self.arrays.items()}
@@ -281,3 +308,30 @@ class _Adapter(RuleState):
             if saved.ndim == opening.ndim and np.all(np.less_equal(saved.shape, opening.shape)):
                 copy_into_corner(opening, saved, may_be_smaller=True)
                 self.arrays[name] = opening
+
+
+@kernel
+def _show(adapter: _Adapter, round: Round) -> None:
+    for row in range(len(round.experts)):
+        adapter.experts[row], adapter.confidence[row] = round.experts[row], round.confidence[row]
+        _copy(round.forecasts[row], adapter.forecasts[row])
+
+
+@kernel
+def _take_weights(adapter: _Adapter, weights: Vector) -> bool:
+    """Scale the plugin's weights so that no product with them overflows, unless one is unsound."""
+    largest = 0.0
+    for row in range(len(weights)):
+        weights[row] = adapter.weights[row] if adapter.has_weights else 1.0
+        if not 0 <= weights[row] < math.inf:
+            return False
+        largest = max(largest, weights[row])
+    for row in range(len(weights) if largest else 0):
+        weights[row] /= largest
+    return True
+
+
+@kernel(inline=True)
+def _copy(source: Vector, target: Vector) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]

@@ -287,6 +287,18 @@ class Rule(Plugin):
         """
         return Guarantee(reason=f"{self.name} has no constant regret bound")
 
+    def guarantee_so_far(self, game: Game, state: Mapping[str, Any]) -> Guarantee:
+        """The same for a bound that depends on how the game has gone. It replaces `guarantee`.
+
+        Parameters
+        ----------
+        game
+            As for `bind`.
+        state
+            A copy of what has been learnt: a `PythonRule`'s state, or the `learnt` fields by name.
+        """
+        return self.guarantee(game)
+
     def absence_objection(self) -> str | None:
         """Why the rule needs every expert in every round, at full confidence, if it does."""
         return None

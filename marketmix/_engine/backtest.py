@@ -16,6 +16,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._data.revisions import Revisions
 from marketmix._data.schedule import Schedule
 from marketmix._data.timing import Timing
+from marketmix._engine.bounds import depends_on_state
 from marketmix._engine.game import as_prior, context_of, set_up, with_context
 from marketmix._engine.loop import Playback
 from marketmix._engine.player import Player, Tally
@@ -28,10 +29,14 @@ from marketmix._report.progress import progress
 
 @attrs.frozen(eq=False, slots=False)
 class Issued(ReadOnly):
-    """A row of predictions per round, a tally per series and perhaps a weight per forecast."""
+    """A row of predictions per round, a tally per series and perhaps a weight per forecast.
+
+    `states` has what each series learnt if the rule's bound depends on that, and else None.
+    """
 
     predictions: Floats
     tallies: list[Tally]
+    states: list[Any]
     weights: Floats | None = None
 
 
@@ -123,14 +128,17 @@ class Backtest(ReadOnly):
             keeps_weights=keep_weights,
             holds_gil=holds_gil,
         )
+        learnt, keeps_states = [], depends_on_state(rule)
         for events in self._passes(observed):
             if tallies:
                 player.restart(next(states))
             player.rule.make_room(packs)
             playback.run(player, events, advance)
             tallies.append(player.tally)
+            learnt.append(player.rule.snapshot() if keeps_states else None)
         weights = playback.weights.reshape(-1, *shape) if keep_weights else None
-        return Issued(playback.predictions, tallies[: len(schedule.series)], weights)
+        count = len(schedule.series)
+        return Issued(playback.predictions, tallies[:count], learnt[:count], weights)
 
     def _passes(self, observed: Floats) -> Iterator[Integers | None]:
         """Each series' events, and then ever fewer of them as `observed` is stepped back.
@@ -160,13 +168,15 @@ class Backtest(ReadOnly):
         shares = [np.sort(np.concatenate(groups[part::parts])) for part in range(parts)]
         tasks = [(self.select(rounds), rule, keep_weights) for rounds in shares]
         predictions, tallies = np.empty((len(self.forecasts), space.width)), [Tally()] * len(groups)
+        states = [None] * len(groups)
         shape = (len(self.forecasts._rows), *weight_shape(rule, space))
         weights = np.empty(shape) if keep_weights else None
         for part, issued in enumerate(spread(Backtest.play, tasks, n_jobs)):
             predictions[shares[part]], tallies[part::parts] = issued.predictions, issued.tallies
+            states[part::parts] = issued.states
             if weights is not None:
                 weights[np.isin(self.forecasts.round_ids, shares[part])] = issued.weights
-        return Issued(predictions, tallies, weights)
+        return Issued(predictions, tallies, states, weights)
 
 
 def require_forecasts(given: object) -> None:

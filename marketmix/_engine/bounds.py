@@ -1,24 +1,39 @@
 """The regret bound that a game has earned, by the way that it went."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import attrs
 import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._contracts.rule import Game, Guarantee, Rule
 from marketmix._engine.player import Tally
+from marketmix._errors import MarketmixError
 from marketmix._report.text import counted
 
 
-def guarantee(rule: Rule, game: Game, tallies: Sequence[Tally]) -> Guarantee:
-    """The sum of the rule's bounds over some series, unless a condition of its theorem failed."""
-    claimed = rule.guarantee(game)
-    if claimed.bound is None:
-        return claimed
-    if not np.isfinite(claimed.bound).any():
+# Rounding may carry a regret this far past a bound that it meets exactly.
+_RELATIVE_SLACK, _SLACK_PER_ROUND = 1e-6, 1e-9
+
+
+def guarantee(
+    rule: Rule, game: Game, tallies: Sequence[Tally], states: Sequence[Mapping[str, Any]] = ()
+) -> Guarantee:
+    """The sum of the rule's bounds over some series, unless a condition of its theorem failed.
+
+    `states` has what each series has learnt, if the bound `depends_on_state`.
+    """
+    if depends_on_state(rule):
+        claims = [rule.guarantee_so_far(game, state) for state in states]
+    else:
+        claims = [rule.guarantee(game)]
+    if lacking := [each for each in claims if each.bound is None]:
+        return lacking[0]
+    bounds = np.array([_for_each_expert(each, rule, game) for each in claims])
+    per_slice = all(each.per_slice for each in claims)
+    if not np.isfinite(bounds.sum(axis=0)).any():
         return Guarantee(reason=f"the bound that {rule.name} claims is infinite")
-    if not claimed.per_slice and (stale := sum(tally.stale for tally in tallies)):
+    if not per_slice and (stale := sum(tally.stale for tally in tallies)):
         return Guarantee(
             reason="the bound needs each outcome before the next prediction, and "
             f"{counted(stale, 'round')} had to be predicted without an earlier one's"
@@ -27,8 +42,35 @@ def guarantee(rule: Rule, game: Game, tallies: Sequence[Tally]) -> Guarantee:
         return Guarantee(
             reason=f"{counted(outside, 'outcome')} fell outside the range of {game.loss}"
         )
-    copies = sum(max(tally.most_open, 1) if claimed.per_slice else 1 for tally in tallies)
-    return attrs.evolve(claimed, bound=claimed.bound * copies)
+    copies = np.array([[max(tally.most_open, 1) if per_slice else 1] for tally in tallies])
+    is_estimate = any(each.is_estimate for each in claims)
+    return Guarantee((bounds * copies).sum(axis=0), is_estimate=is_estimate, per_slice=per_slice)
+
+
+def _for_each_expert(claim: Guarantee, rule: Rule, game: Game) -> Floats:
+    bound = np.asarray(claim.bound)
+    if bound.shape not in ((), (game.experts,)) or np.isnan(bound).any():
+        raise MarketmixError(
+            f"The rule {rule} must state one bound, or one for each of the {game.experts} experts, "
+            f"but stated {bound}."
+        )
+    return np.broadcast_to(bound, game.experts)
+
+
+def held_against(
+    regret: Floats, earned: Guarantee, rule: Rule, game: Game, rounds: int
+) -> Guarantee:
+    """The guarantee, or its withdrawal if the regret that happened has broken it."""
+    if (bound := earned.bound) is None:
+        return earned
+    is_broken = regret > bound + _RELATIVE_SLACK * abs(bound) + _SLACK_PER_ROUND * rounds
+    if not is_broken.any():
+        return earned
+    worst = int(np.argmax(np.where(is_broken, regret, -np.inf)))
+    return Guarantee(
+        reason=f"the bound of {bound[worst]:.6g} that {rule} claims under {game.loss} loss is "
+        f"withdrawn, since the regret reached {regret[worst]:.6g}"
+    )
 
 
 def why_larger(slices: int) -> str:
@@ -42,7 +84,12 @@ def why_larger(slices: int) -> str:
 
 def has_theorem(rule: Rule) -> bool:
     """Whether a rule has a regret bound in any game."""
-    return type(rule).guarantee is not Rule.guarantee
+    return type(rule).guarantee is not Rule.guarantee or depends_on_state(rule)
+
+
+def depends_on_state(rule: Rule) -> bool:
+    """Whether its bound depends on how the game has gone."""
+    return type(rule).guarantee_so_far is not Rule.guarantee_so_far
 
 
 class Guaranteed:

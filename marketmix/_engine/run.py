@@ -12,7 +12,7 @@ from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
-from marketmix._engine.bounds import Guaranteed, guarantee, why_larger
+from marketmix._engine.bounds import Guaranteed, guarantee, held_against, why_larger
 from marketmix._engine.standings import Standings, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -115,10 +115,13 @@ class Run(Result, Guaranteed, ReadOnly):
     @cached_property
     def guarantee(self) -> Guarantee:
         """The bound, or why there is none. With series, it is the sum of theirs."""
-        earned = guarantee(self.rule, self._backtest.game, self._issued.tallies)
-        if earned.bound is not None and self._backtest.revisions is not None:
+        game, issued = self._backtest.game, self._issued
+        earned = guarantee(self.rule, game, issued.tallies, issued.states)
+        if earned.bound is None:
+            return earned
+        if self._backtest.revisions is not None:
             return Guarantee(reason="some outcomes were revised after they had been learnt")
-        return earned
+        return held_against(self.regret, earned, self.rule, game, self.resolved_rounds)
 
     @read_only_property
     def by_series(self) -> Mapping[Hashable, "Run"]:
@@ -126,10 +129,12 @@ class Run(Result, Guaranteed, ReadOnly):
         backtest, issued = self._backtest, self._issued
         return {
             name: Run(
-                backtest.select(rounds), self.rule, Issued(issued.predictions[rounds], [tally])
+                backtest.select(rounds),
+                self.rule,
+                Issued(issued.predictions[rounds], [tally], [state]),
             )
-            for (name, rounds), tally in zip(
-                backtest.schedule.series.items(), issued.tallies, strict=True
+            for (name, rounds), tally, state in zip(
+                backtest.schedule.series.items(), issued.tallies, issued.states, strict=True
             )
         }
 

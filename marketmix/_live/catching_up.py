@@ -19,6 +19,7 @@ from marketmix._live.digests import digests
 from marketmix._live.fed_rounds import StreamRecord
 from marketmix._live.feed import Feed
 from marketmix._live.open_round import OpenRound
+from marketmix._live.regret import counting_regret, regret_in
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot, compacted
 
@@ -73,7 +74,7 @@ class CatchUp:
             most_open = int(np.cumsum(1 - 2 * (events % 2)).max(initial=0)) + len(snapshot.open)
             snapshot.restore(state, self.setup)
             state.make_room(min(packs, most_open))
-            self.player.restart(state, snapshot.tally)
+            self.player.restart(counting_regret(state, self.setup, snapshot), snapshot.tally)
             self.playback.run(self.player, np.append(2 * replaced[series] + 1, events), advance)
             ended.append(events[events % 2 == 1] // 2)
             is_open[ended[-1]] = False
@@ -81,6 +82,7 @@ class CatchUp:
                 state=compacted(state.snapshot()),
                 sizes=self.setup.sizes,
                 tally=self.player.tally,
+                regret=compacted(regret_in(self.player.rule)),
                 open=self._still_open(snapshot, rounds, is_open[rounds]),
                 has_grown=snapshot.has_grown_to(self.setup),
             )

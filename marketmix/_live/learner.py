@@ -113,7 +113,7 @@ class Learner(Guaranteed, Synchronised):
     @synchronised
     def open_rounds(self) -> list[Hashable]:
         """The keys of the rounds that await an outcome. A round without a key shows as None."""
-        return self._play.keys
+        return list(self._play.open)
 
     @property
     @synchronised
@@ -224,13 +224,11 @@ class Learner(Guaranteed, Synchronised):
         """
         with self._lock:
             play = self._play
-            if play.learn_if_plain(key, outcome):
-                return
-            record, own = self._open_round(key)
+            own = self._outcomes_of(key)
             code = (Space(own) if own else play.game.space).encode(outcome)
-            if objection := self.loss.objection(np.array([code])):
+            if play.may_object and (objection := self.loss.objection(np.array([code]))):
                 raise MarketmixError(f"{self._locate(key)}: {objection[1]}")
-            play.learn(key, record, code)
+            play.learn(key, code)
 
     @synchronised
     def discard(self, key: Hashable = None) -> None:
@@ -241,7 +239,8 @@ class Learner(Guaranteed, Synchronised):
         key
             The round's key, if `predict` was given one.
         """
-        self._play.give_up(key, self._open_round(key)[0])
+        self._outcomes_of(key)
+        self._play.give_up(key)
 
     @synchronised
     def add_experts(self, names: Labels) -> None:
@@ -287,7 +286,7 @@ class Learner(Guaranteed, Synchronised):
             waiting = stream.rounds.outcome[stream.rounds.is_open].tolist() if stream else []
             for key, code in zip(snapshot.open, waiting, strict=False):
                 if not np.isnan(code):
-                    learner._play.learn(key, learner._open_round(key)[0], code)
+                    learner._play.learn(key, code)
         learner._files = files
         return learner
 
@@ -360,9 +359,12 @@ class Learner(Guaranteed, Synchronised):
         order, own = np.argsort(ids), () if outcomes is None else space.outcomes
         return setup, (ids[order], prepared(self.loss, rows)[order], trust[order], own)
 
-    def _open_round(self, key: Hashable) -> Packed:
-        if isinstance(key, Hashable) and (found := self._play.find(key)):
-            return found
+    def _outcomes_of(self, key: Hashable) -> tuple[Hashable, ...]:
+        """An open round's own outcomes, if it has any. Any other key is refused."""
+        try:
+            return self._play.open[key][1]
+        except (KeyError, TypeError):
+            pass
         if not self.open_rounds:
             raise MarketmixError("No round is open: call predict before update.")
         if key is None:

@@ -21,17 +21,14 @@ SIZE, _WIDTH, _UNIT, _HORIZON, TOGETHER, _LEARNT_BEFORE, _IS_FULL, _MEMO = range
 
 
 class RoundBuffer(Struct):
-    """Holds the usual round, which has no key or context, without making any arrays."""
+    """A player, and the room that its packed rounds need while they are checked and played."""
 
     player: Player
     allows_absence: bool
     inbox: Matrix  # everyone's forecasts, not yet checked
     confidence: Vector  # and everyone's confidence, if the round `is_weighed`
     issued: Vector  # the last prediction
-    # The usual round is one row, and its successor is checked into the other.
-    usual: Matrix
-    turn: int
-    is_open: bool
+    packed_size: int  # of a round that has everyone
     # The round in view, and room for what it does not bring.
     round: Round
     everyone: Ids
@@ -46,7 +43,7 @@ class RoundBuffer(Struct):
         self.player, self.round, self.allows_absence = player, Round(), allows_absence
         self.inbox, self.issued = np.zeros((pool, width)), np.zeros(width)
         self.confidence = np.zeros(pool)
-        self.usual = np.zeros((2, _MEMO + player.rule.memo_size + width + pool * (width + 2)))
+        self.packed_size = _MEMO + player.rule.memo_size + width + pool * (width + 2)
         self.everyone, self.experts = np.arange(pool, dtype=np.uint32), np.zeros(pool, np.uint32)
         self.full_confidence, self.present = np.ones(pool), np.zeros(pool, np.int64)
         self.weights, self.weights_each = aligned_zeros(pool * weights_each), weights_each
@@ -112,33 +109,9 @@ def learn_packed(buffer: RoundBuffer, record: Vector, outcome: float) -> None:
 
 
 @kernel
-def give_up_packed(buffer: RoundBuffer, record: Vector, is_usual: bool) -> None:
+def give_up_packed(buffer: RoundBuffer, record: Vector) -> None:
     memo = window(record, _MEMO, buffer.player.rule.memo_size)
     give_up(buffer.player, int(record[SIZE]), memo)
-    buffer.is_open &= not is_usual
-
-
-@kernel
-def issue_usual(buffer: RoundBuffer) -> bool:
-    """Predict from the inbox if every forecast there is sound; otherwise change nothing."""
-    last, record = buffer.usual[buffer.turn], buffer.usual[1 - buffer.turn]
-    if not pack_inbox(buffer, record, 0, 0, False):
-        return False
-    if buffer.is_open:
-        give_up_packed(buffer, last, True)
-    issue_packed(buffer, record)
-    buffer.is_open, buffer.turn = True, 1 - buffer.turn
-    return True
-
-
-@kernel
-def learn_usual(buffer: RoundBuffer, outcome: float) -> bool:
-    """Learn from the usual round's outcome, if it is open."""
-    if not buffer.is_open:
-        return False
-    learn_packed(buffer, buffer.usual[buffer.turn], outcome)
-    buffer.is_open = False
-    return True
 
 
 @kernel

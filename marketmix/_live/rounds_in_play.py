@@ -15,11 +15,12 @@ from marketmix._compiled.struct import link_all, reachable
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Guarantee, weight_shape
 from marketmix._data.one_round import have_labels_or_masks
-from marketmix._engine.bounds import guarantee
+from marketmix._engine.bounds import depends_on_state, guarantee, held_against
 from marketmix._engine.player import Player
 from marketmix._interrupts import uninterrupted
 from marketmix._live import round_buffer
 from marketmix._live.open_round import OpenRound
+from marketmix._live.regret import counting_regret, regret_in
 from marketmix._live.round_buffer import RoundBuffer, packed, unpacked
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot, compacted
@@ -28,8 +29,7 @@ from marketmix._pickling import pickled_by_value
 # An open round as one vector, and its outcomes if they are its own.
 Packed = tuple[Vector, tuple[Hashable, ...]]
 
-_NOT_OPEN = None, ()
-_ENTRY_POINTS = ("pack_inbox", "issue_packed", "learn_packed", "issue_usual", "learn_usual")
+_ENTRY_POINTS = ("pack_inbox", "issue_packed", "learn_packed")
 # A mapping by name is laid out over the whole pool only if it holds at least this share of it.
 _LEAST_NAMED = 0.05
 
@@ -43,7 +43,7 @@ class RoundsInPlay:
         self.state = setup.rule.bind(game)
         self.player = Player(game, self.state)
         start.restore(self.state, setup)
-        self.player.restart(self.state, start.tally)
+        self.player.restart(counting_regret(self.state, setup, start), start.tally)
         self.state.make_room(1)
         self.memo_size, self.lends_slices = self.state.memo_size, self.state.tracks_open_rounds
         self.open: dict[Hashable, Packed] = {
@@ -53,7 +53,7 @@ class RoundsInPlay:
         self.weight_shape = weight_shape(setup.rule, game.space)
         each, allows_absence = math.prod(self.weight_shape), not setup.rule.absence_objection()
         self.buffer = RoundBuffer(game, self.player, each, allows_absence)
-        self.packed_size = self.buffer.usual.shape[1]
+        self.packed_size = self.buffer.packed_size
         # Python code can fail or be interrupted half-way, and compiled code cannot.
         self.calls_python = not all(part._layout.is_compiled for part in reachable(self.player))
         self.may_object = type(game.loss).objection is not Loss.objection
@@ -66,31 +66,30 @@ class RoundsInPlay:
         return {name: pickled_by_value(getattr(self, name)) for name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Also find the entry points and views now, so that the usual round need not."""
+        """Also find the entry points and views now, so that no round has to."""
         vars(self).update(state)
         link_all(self.player)
         self.pack_inbox = unchecked(round_buffer.pack_inbox)
         self.issue_packed = unchecked(round_buffer.issue_packed)
         self.learn_packed = unchecked(round_buffer.learn_packed)
-        self.issue_usual = unchecked(round_buffer.issue_usual)
-        self.learn_usual = unchecked(round_buffer.learn_usual)
         shape = self.buffer.inbox.shape[: 1 + len(self.game.space.shape)]
         self.inbox, self.issued = self.buffer.inbox.reshape(shape), self.buffer.issued
 
     @property
-    def keys(self) -> list[Hashable]:
-        return [*self.open, *[None] * self.buffer.is_open]
+    def earned(self) -> Guarantee:
+        """The rule's bound, where the conditions of its theorem have held."""
+        if reason := self.start.lost_bound or self.setup.lost_bound:
+            return Guarantee(reason=reason)
+        rule = self.setup.rule
+        states = [self.state.snapshot()] if depends_on_state(rule) else []
+        return guarantee(rule, self.game, [self.player.tally], states)
 
     @property
     def guarantee(self) -> Guarantee:
-        if reason := self.start.lost_bound or self.setup.lost_bound:
-            return Guarantee(reason=reason)
-        return guarantee(self.setup.rule, self.game, [self.player.tally])
-
-    def find(self, key: Hashable) -> Packed | None:
-        if key is None and self.buffer.is_open:
-            return self.buffer.usual[self.buffer.turn], ()
-        return self.open.get(key)
+        """The same, unless the regret has broken it."""
+        if (regret := regret_in(self.player.rule)) is None:
+            return self.earned
+        return held_against(regret, self.earned, self.setup.rule, self.game, self.player.learnt)
 
     def snapshot(self) -> Snapshot:
         return self.start._replace(
@@ -98,10 +97,10 @@ class RoundsInPlay:
             sizes=self.setup.sizes,
             tally=self.player.tally,
             open={
-                key: unpacked(found[0], self.memo_size, found[1])
-                for key in self.keys
-                if (found := self.find(key))
+                key: unpacked(record, self.memo_size, own)
+                for key, (record, own) in self.open.items()
             },
+            regret=compacted(regret_in(self.player.rule)),
             has_grown=self.game.has_grown,
         )
 
@@ -171,14 +170,10 @@ class RoundsInPlay:
                 return False
         except TypeError:
             return False
-        if key is confidence is unit is horizon is None:
-            return self._fill_inbox(forecasts) and self.issue_usual(self.buffer)
-        if key is None and self.buffer.is_open:
-            return False
         if (record := self.pack_if_plain(forecasts, confidence, unit, horizon)) is None:
             return False
         if self.lends_slices:
-            self.state.make_room(2)  # one for this, and one for the usual round
+            self.state.make_room(1)
         opening = self.open.__setitem__, key, (record, ())
         uninterrupted((self.issue_packed, self.buffer, record), opening)
         return True
@@ -187,35 +182,22 @@ class RoundsInPlay:
         """Predict these rounds together. They replace any that have their keys."""
         records = [record for record, _ in rounds.values()]
         together = sum(record[round_buffer.SIZE] > 0 for record in records)
-        self.state.make_room(2)  # one for these, and one for the usual round
-        steps = [self._giving_up(key, found[0]) for key in rounds if (found := self.find(key))]
+        self.state.make_room(1)
+        steps = [self._giving_up(key) for key in rounds if key in self.open]
         for record in records:
             record[round_buffer.TOGETHER] = together
             steps.append((self.issue_packed, self.buffer, record))
         self._change(*steps, (self.open.update, rounds))
         return [round_buffer.prediction_in(record, self.memo_size) for record in records]
 
-    def learn_if_plain(self, key: Hashable, outcome: Any) -> bool:
-        """Learn from an open round, unless Python must see to its outcome; or say no."""
-        try:
-            record, own = self.open.get(key, _NOT_OPEN)
-        except TypeError:
-            return False
-        if own or self.calls_python or self.may_object:
-            return False
-        if record is None:
-            return key is None and self.learn_usual(self.buffer, self.game.space.encode(outcome))
-        self.learn(key, record, self.game.space.encode(outcome))
-        return True
+    def learn(self, key: Hashable, outcome: float) -> None:
+        """End an open round with its outcome."""
+        record = self.open[key][0]
+        self._change((self.learn_packed, self.buffer, record, outcome), (self.open.pop, key))
 
-    def learn(self, key: Hashable, record: Vector, outcome: float) -> None:
-        if key in self.open:
-            self._change((self.learn_packed, self.buffer, record, outcome), (self.open.pop, key))
-        else:
-            self._change((self.learn_usual, self.buffer, outcome))
-
-    def give_up(self, key: Hashable, record: Vector) -> None:
-        self._change(self._giving_up(key, record), (self.open.pop, key, None))
+    def give_up(self, key: Hashable) -> None:
+        """End an open round without one."""
+        self._change(self._giving_up(key), (self.open.pop, key))
 
     def weights(self) -> Floats:
         """Those of a round that has everyone present, and that borrows nothing."""
@@ -234,8 +216,8 @@ class RoundsInPlay:
         room = np.zeros(forecasts.shape[1]), np.zeros(self.memo_size)
         return packed(OpenRound(experts, forecasts, confidence, *room, *context))  # type: ignore[arg-type]
 
-    def _giving_up(self, key: Hashable, record: Vector) -> tuple[Any, ...]:
-        return unchecked(round_buffer.give_up_packed), self.buffer, record, key is None
+    def _giving_up(self, key: Hashable) -> tuple[Any, ...]:
+        return unchecked(round_buffer.give_up_packed), self.buffer, self.open[key][0]
 
     def _change(self, *steps: tuple[Any, ...]) -> None:
         """Take steps, of which only the last may change `open`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marketmix._contracts.labels import pack_label, unpack_label
-from marketmix._contracts.rule import RuleState
+from marketmix._contracts.rule import RuleState, copy_into_corner
 from marketmix._engine.player import Tally
 from marketmix._live.open_round import OpenRound, whole
 from marketmix._live.setup import Setup
@@ -21,7 +21,8 @@ class Snapshot(NamedTuple):
     """It never changes. `state` is the rule's, or None before any round.
 
     `sizes` are those of the setup at the time. `is_inherited` marks a state that was set from
-    outside, and `lost_bound` says why that, or an upgrade, voided the bound.
+    outside, and `lost_bound` says why that, or an upgrade, voided the bound. `regret` is to
+    each expert, where a plugin's bound is to be held against it.
     """
 
     state: Any = None
@@ -31,6 +32,7 @@ class Snapshot(NamedTuple):
     has_grown: bool = False
     is_inherited: bool = False
     lost_bound: str | None = None
+    regret: Any = None
 
     @property
     def has_history(self) -> bool:
@@ -70,10 +72,13 @@ class Snapshot(NamedTuple):
             bool(record["has_grown"]),
             bool(record["is_inherited"]),
             record["lost_bound"],
+            record.get("regret"),
         )
         attended = sum(len(each.experts) > 0 for each in snapshot.open.values())
         if len(snapshot.sizes) != len(setup.sizes) or attended != snapshot.tally.open:
             raise ValueError("its counts do not agree")
+        if snapshot.regret is not None:
+            copy_into_corner(np.zeros(len(setup.experts)), expanded(snapshot.regret), True)
         snapshot.restore(fresh, setup)
         return snapshot
 

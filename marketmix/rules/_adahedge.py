@@ -1,6 +1,8 @@
 """AdaHedge (de Rooij, van Erven, Grünwald and Koolen 2014)."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import attrs
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from marketmix._arrays import Vector
 from marketmix._compiled import kernel, window
 from marketmix._contracts.round import Round
-from marketmix._contracts.rule import Game, RuleState
+from marketmix._contracts.rule import Game, Guarantee, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
 
@@ -24,6 +26,9 @@ class AdaHedge(RegretRule):
 
     Δ sums, over the rounds, how far the experts' weighted mean loss exceeded their mix loss, −ln(Σ
     w exp(−η·loss))/η for normalised w. While Δ is 0 the rule follows the leader.
+
+    Under a convex loss, the regret to an expert is at most Δ(1 + ln(1/π)/ln K), which is 2Δ for a
+    uniform prior.
 
     Parameters
     ----------
@@ -51,6 +56,24 @@ class AdaHedge(RegretRule):
     def bind(self, game: Game) -> RuleState:
         return Hedging(game, self.gradient)
 
+    def guarantee_so_far(self, game: Game, state: Mapping[str, Any]) -> Guarantee:
+        if not game.loss.is_convex:
+            return Guarantee(reason=f"{game.loss} loss is not known to be convex")
+        if game.has_grown:
+            return Guarantee(reason="experts joined in mid-game, which raised the rate")
+        bound, is_possible = np.full(game.experts, np.inf), game.prior > 0
+        surprise = -np.log(game.prior[is_possible])
+        bound[is_possible] = state["gap"] * (1 + surprise / _complexity(game))
+        # The state does not say whether confidence was ever partial, where the proof fails. But R
+        # is never below the true regret, so it shows whether the bound holds all the same.
+        if (state["regret"] > bound * (1 + 1e-9)).any():
+            return Guarantee(reason="the bound needs full confidence, and each outcome in turn")
+        return Guarantee(bound)
+
+
+def _complexity(game: Game) -> float:
+    return math.log(max(game.experts, 2))
+
 
 class Hedging(RegretState):
     learnt = ("regret", "gap")
@@ -62,7 +85,7 @@ class Hedging(RegretState):
 
     def __init__(self, game: Game, gradient: bool) -> None:
         super().__init__(game, gradient, log_prior=log_prior(game))
-        self.complexity, self.shares = math.log(max(game.experts, 2)), np.zeros(game.experts)
+        self.complexity, self.shares = _complexity(game), np.zeros(game.experts)
 
     @kernel
     def predict(self, round: Round) -> None:

@@ -3,12 +3,13 @@
 import math
 
 import attrs
+import numpy as np
 
 from marketmix._arrays import Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.plugin import number
+from marketmix._contracts.plugin import Estimate, number
 from marketmix._contracts.round import Round, expert_in, gather
-from marketmix._contracts.rule import Game, RuleState
+from marketmix._contracts.rule import Game, Guarantee, RuleState
 from marketmix._convex.simplex import exponentiate
 from marketmix._convex.vectors import dot, exponential, largest, total_of
 from marketmix.rules._regret import RegretRule, RegretState, log_prior, regrets_in
@@ -31,6 +32,9 @@ class EWA(RegretRule):
     the prior, the weights are in proportion to
 
         w = π exp(ηR).
+
+    Without `gradient`, at a rate up to the loss's `exp_concavity`, the regret to an expert is at
+    most ln(1/π)/η.
 
     Parameters
     ----------
@@ -62,6 +66,17 @@ class EWA(RegretRule):
 
     def bind(self, game: Game) -> RuleState:
         return _bind(game, self.gradient, self.eta, 0.0)
+
+    def guarantee(self, game: Game) -> Guarantee:
+        if self.gradient or self.eta is None:
+            return Guarantee(reason="ewa has a constant bound only with gradient=false and an eta")
+        widths = game.space.own_widths or [game.space.width]
+        if (safe := min(map(game.loss.exp_concavity, widths))) == 0:
+            return Guarantee(reason=f"{game.loss} loss is not known to be exp-concave")
+        if self.eta > safe:
+            return Guarantee(reason=f"eta={self.eta:g} is above the largest safe rate, {safe:.12g}")
+        with np.errstate(divide="ignore"):
+            return Guarantee(-np.log(game.prior) / self.eta, is_estimate=isinstance(safe, Estimate))
 
 
 @attrs.frozen

@@ -174,13 +174,13 @@ def state_survives_restoring(rule: Rule, match: Match) -> None:
 @_in_each_game
 def claimed_bound_holds(rule: Rule, match: Match) -> None:
     """Regret must stay within the bound that `guarantee` claims, whatever the outcomes."""
-    if (bound := match.learner().bound) is None:
+    if match.learner().bound is None:
         raise Inapplicable("it claims no bound")
     for favourite in (0, -1):
-        _play_against(match, bound, favourite)
+        _play_against(match, favourite)
 
 
-def _play_against(match: Match, bound: Floats, favourite: int) -> None:
+def _play_against(match: Match, favourite: int) -> None:
     """Each round, choose the outcome that most raises the regret to one expert."""
     space, experts, learner = match.space, match.table.shape[1], match.learner()
     table, observed = draw(space, match.loss, _HOSTILE_ROUNDS, experts)
@@ -195,6 +195,8 @@ def _play_against(match: Match, bound: Floats, favourite: int) -> None:
         outcomes.append(space.decode(choices[worst]))
         learner.update(outcomes[-1])
         regret += gains[worst]
+        if (bound := learner._play.earned.bound) is None:
+            return
         with given(round=round, forecasts=forecasts.squeeze(), outcomes_so_far=np.array(outcomes)):
             problem = "The regret to this expert reached {}, above the bound of {}."
             require_at_most(regret, bound, DERIVED, problem, expert=range(experts))

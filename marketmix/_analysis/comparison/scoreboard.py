@@ -109,6 +109,8 @@ class Scoreboard(ReadOnly):
         self.average, self.plain = runs[position], self.rules[position]
         losses = np.array([run.losses for run in runs])
         self.standings = read_only(standings(backtest.forecasts, backtest.bound_loss, losses))
+        for run, regret in zip(runs, self.standings.regret, strict=True):  # to spare each a pass
+            vars(run).setdefault("_standings", self.standings._replace(regret=regret[None]))
         self.scores = [self._score(position) for position in range(len(runs))]
         self.groups = groups_of(backtest)
         self.scale_free = ScaleFree.of(self.groups, self.average)
