@@ -209,9 +209,14 @@ def _save_weights(runs: "Sequence[Run | Combined]", path: str) -> None:
     from marketmix._io.tables.saving import save
 
     frames = [_io.weights_frame(run) for run in runs]
-    for index, run in enumerate(runs if len(runs) > 1 else []):
-        target, output_type, _ = map(pl.lit, run.forecasts._hub_target)
-        frames[index] = frames[index].with_columns(target=target, output_type=output_type)
+    if len(runs) > 1:
+        from marketmix._io.hub.reader import HubSource
+
+        sources = [HubSource.of(run.forecasts) for run in runs]
+        frames = [
+            frame.with_columns(target=pl.lit(source.target), output_type=pl.lit(source.output_type))
+            for frame, source in zip(frames, sources, strict=True)
+        ]
     save(pl.concat(frames, how="diagonal_relaxed"), path)
 
 

@@ -19,6 +19,7 @@ from marketmix._data.chances import find_chances
 from marketmix._data.frames import Predictions, RoundIndex, as_rows
 from marketmix._data.revisions import Revisions
 from marketmix._data.rows import Rows, cells_of
+from marketmix._data.source import Source
 from marketmix._data.validation import clean, clean_ragged
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
@@ -34,7 +35,6 @@ _BY_ROUND = (
     "horizon",
     "annulled",
     "round_outcomes",
-    "_input_rounds",
 )
 _BY_NAME = ("benchmarks", "kept", "keys")
 
@@ -113,11 +113,7 @@ class Forecasts(ReadOnly):
     keys: Mapping[str, Array] | None
     notes: tuple[str, ...]
     schema: Schema | None = None
-    _input: Any = None  # the table that a reader made these from, and each round's place in it
-    _input_rounds: Integers | None = None
-    _hub_target: Any = None  # what a hub's reader leaves for its writer
-    # The delay by which a reader timed or hid outcomes, if it did. No other can be given later.
-    _delay_when_read: Delay | None = None
+    _source: Source = Source()
     _revisions: Revisions | None = None  # rules learn from these, and are scored on `observed`
     _rows: Rows
     _count: int
@@ -310,7 +306,7 @@ class Forecasts(ReadOnly):
         chosen = np.arange(len(self))[np.asarray(rounds)]
         part = self._with(_count=len(chosen), _rows=self._rows.take(chosen))
         vars(part).pop("_widths", None)
-        part._set(_names=self.rounds[chosen])
+        part._set(_names=self.rounds[chosen], _source=self._source.select(chosen))
         part._set(rounds=part._names, _revisions=self._revisions and self._revisions.take(chosen))
         for name in _BY_ROUND:
             if (column := getattr(self, name)) is not None:

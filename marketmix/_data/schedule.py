@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Integers
-from marketmix._contracts.durations import as_delay, spell_delay
+from marketmix._contracts.durations import Delay, as_delay, spell_delay
 from marketmix._contracts.labels import numbered
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.timing import Timing, count_together
@@ -25,12 +25,7 @@ class Schedule(ReadOnly):
 
     @classmethod
     def of(cls, forecasts: Forecasts, sequential: bool, delay: Any) -> "Schedule":
-        was = forecasts._delay_when_read
-        if not (delay is None or was is None or spell_delay(as_delay(delay)) == spell_delay(was)):
-            raise MarketmixError(
-                "It is too late to change the delay of a hub, or of a table that was read with "
-                f"as_of: its outcomes have been timed. Read it again with delay={delay!r}."
-            )
+        _refuse_another_delay(delay, forecasts._source.fixed_delay)
         wait = forecasts.delay if delay is None and not sequential else as_delay(delay)
         return cls(forecasts, Timing(forecasts.time, forecasts.resolved, wait, sequential))
 
@@ -66,3 +61,14 @@ class Schedule(ReadOnly):
     def select(self, rounds: Integers) -> "Schedule":
         part = self.forecasts.select(rounds)
         return Schedule(part, attrs.evolve(self.timing, time=part.time, resolved=part.resolved))
+
+
+def _refuse_another_delay(delay: Any, fixed: Delay | None) -> None:
+    """Once a reader has timed the outcomes with one delay, another would have no effect."""
+    if delay is None or fixed is None:
+        return
+    if spell_delay(as_delay(delay)) != spell_delay(fixed):
+        raise MarketmixError(
+            "It is too late to change the delay of a hub, or of a table that was read with "
+            f"as_of: its outcomes have been timed. Read it again with delay={delay!r}."
+        )

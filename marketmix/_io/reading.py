@@ -199,7 +199,9 @@ def _read_table(given: Table, outcomes: Table | None, producer: str | None) -> F
     rounds = Rounds(table)
     leave_out_untimely(rounds)
     forecasts = (read_long if rounds.is_long else read_wide)(rounds)
-    forecasts = forecasts._with(_input_rounds=np.arange(len(forecasts)))
+    fixed_delay = None if schema.as_of is None else forecasts.delay or 0
+    source = InputTable(given, rounds, np.arange(len(forecasts)), fixed_delay=fixed_delay)
+    forecasts = forecasts._with(_source=source)
     if rounds.is_standing is not None:
         forecasts = forecasts.select(np.bincount(rounds.ids, rounds.is_standing) > 0)
     schema = attrs.evolve(schema, **table.settled)
@@ -211,6 +213,4 @@ def _read_table(given: Table, outcomes: Table | None, producer: str | None) -> F
     return forecasts._with(
         schema=schema.schema,
         notes=(*account(forecasts, schema, producer), *dict.fromkeys(table.notes)),
-        _input=InputTable(given, rounds),
-        _delay_when_read=None if schema.as_of is None else forecasts.delay or 0,
     )

@@ -85,7 +85,7 @@ def combined_frame(
         return tidy(forecasts, values, expert)
     if layout != "input":
         raise unknown("layout", layout, ("long", "input"))
-    if not isinstance(source := forecasts._input, InputTable):
+    if not isinstance(source := forecasts._source, InputTable):
         raise MarketmixError(
             "The input layout needs forecasts as `read_forecasts` read them from a table, not "
             "from arrays, a hub or a pickle."

@@ -4,6 +4,7 @@ import datetime
 import functools
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import polars as pl
 
@@ -14,6 +15,7 @@ from marketmix._contracts.labels import natural_key
 from marketmix._contracts.schema import FIELDS
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.known import as_last_known
+from marketmix._data.source import Source
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
@@ -24,7 +26,7 @@ from marketmix._io.hub.model_output import ModelOutput, model_files, read_output
 from marketmix._io.hub.models import Models
 from marketmix._io.hub.outcomes import figures_of, find_outcomes
 from marketmix._io.hub.rounds import ROWS, TARGET_DATE, TIME, NoForecastsError, find_rounds
-from marketmix._io.hub.targets import POINT_TYPES, Reading, Target, chosen
+from marketmix._io.hub.targets import POINT_TYPES, Target, chosen
 from marketmix._io.hub.tasks import ROUND
 from marketmix._io.hub.timing import timed
 from marketmix._io.hub.truth import Truth
@@ -34,6 +36,21 @@ from marketmix._io.tables.pool import Pool
 ROUND_ID = "round_id"  # kept beside the task ids, where none of them holds it
 _ALSO_FOR_HUBS = "series horizon delay keep encoding experts exclude benchmark"
 _TABLE_OPTIONS = ("as_of", *(name for name in FIELDS if name not in _ALSO_FOR_HUBS.split()))
+
+
+@attrs.frozen(eq=False)
+class HubSource(Source):
+    """The target and output type that were read, under which a combination is submitted."""
+
+    target: str
+    output_type: str
+    has_whole_outcomes: bool
+
+    @staticmethod
+    def of(forecasts: Forecasts) -> "HubSource":
+        if not isinstance(source := forecasts._source, HubSource):
+            raise MarketmixError("These forecasts were not read from a hub.")
+        return source
 
 
 class Read(NamedTuple):
@@ -103,8 +120,12 @@ class HubReader:
                 *on_outcomes,
             ),
             _revisions=timing.revisions,
-            _delay_when_read=as_delay(self.options.delay) or 0,
-            _hub_target=Reading(target.name, target.output_type, outcomes.are_whole),
+            _source=HubSource(
+                target.name,
+                target.output_type,
+                outcomes.are_whole,
+                fixed_delay=as_delay(self.options.delay) or 0,
+            ),
         )
         unlearnt = None
         if timing.overdue and np.isnan(as_last_known(forecasts).observed).all():

@@ -11,19 +11,21 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.hub.config import Hub
 from marketmix._io.hub.labels import spelt_as
-from marketmix._io.hub.reader import ROUND_ID
-from marketmix._io.hub.targets import Reading
+from marketmix._io.hub.reader import ROUND_ID, HubSource
 from marketmix._io.hub.tasks import ROUND, Task
 from marketmix._io.tables.tidy import by_round
 
 
 def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.DataFrame:
     """The predictions for the latest of the hub's rounds, with a column for every task id."""
-    reading = forecasts._hub_target
-    if not isinstance(reading, Reading) or forecasts.time is None:
-        raise MarketmixError("These forecasts were not read from a hub.")
+    source = HubSource.of(forecasts)
+    assert forecasts.time is not None
     values = by_round(forecasts, predictions)
-    tasks = [each for each in hub.tasks if (each.target, each.output_type) == reading[:2]]
+    tasks = [
+        each
+        for each in hub.tasks
+        if each.target == source.target and each.output_type == source.output_type
+    ]
     blank = [None] * len(forecasts)
     kept = {name: list(forecasts.kept.get(name, blank)) for name in (*hub.labels, ROUND_ID)}
     labels = pl.DataFrame(kept, schema=dict.fromkeys(kept, pl.String))
@@ -31,7 +33,7 @@ def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.Da
     labels = labels.select(
         pl.coalesce(list(columns)).alias(ROUND),
         *hub.labels,
-        output_type=pl.lit(reading.output_type),
+        output_type=pl.lit(source.output_type),
     )
     round_id = labels[ROUND][int(np.argsort(forecasts.time, kind="stable")[-1])]
     is_left = (labels[ROUND] == round_id).fill_null(False).to_numpy() & np.isfinite(values).all(1)
@@ -58,7 +60,7 @@ def _rows(labels: pl.DataFrame, values: Floats, forecasts: Forecasts, task: Task
         values = _summing_to_one(labels.drop(task.share_column), values)
     return labels[np.repeat(np.arange(len(labels)), len(parts))].with_columns(
         output_type_id=pl.concat([parts] * len(labels)),
-        value=_within_limits(values, task, forecasts._hub_target.has_whole_outcomes),
+        value=_within_limits(values, task, HubSource.of(forecasts).has_whole_outcomes),
     )
 
 

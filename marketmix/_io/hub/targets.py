@@ -1,7 +1,5 @@
 """A hub's targets, each in one output type, and the choice among them."""
 
-from typing import NamedTuple
-
 import attrs
 import polars as pl
 
@@ -13,14 +11,6 @@ from marketmix._report.text import listed
 
 POINT_TYPES = ("mean", "median")
 OUTPUT_TYPES = ("pmf", "quantile", *POINT_TYPES)
-
-
-class Reading(NamedTuple):
-    """What forecasts were read as, which is what their combination is written as."""
-
-    target: str
-    output_type: str
-    has_whole_outcomes: bool
 
 
 @attrs.frozen(eq=False)

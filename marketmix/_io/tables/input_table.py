@@ -1,15 +1,17 @@
 """The table that was read, given back with a combined forecast in its own convention."""
 
-from typing import Any
+import functools
+from typing import Any, Self
 
 import attrs
 import numpy as np
 import polars as pl
 
-from marketmix._arrays import Floats
+from marketmix._arrays import Floats, Integers
 from marketmix._contracts.schema import OF_A_ROUND
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.source import Source
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import LINE, Table
 from marketmix._io.tables.rounds import Rounds
@@ -17,14 +19,22 @@ from marketmix._io.tables.tidy import parts_of
 
 
 @attrs.frozen(eq=False)
-class InputTable:
-    """`table` is as it was loaded, and `rounds` as it was read."""
+class InputTable(Source):
+    """`table` is as it was loaded, and `rounds` as it was read.
+
+    `positions` gives the place in `rounds` of each round that the forecasts still have.
+    """
 
     table: Table
     rounds: Rounds
+    positions: Integers
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()  # a worker process has no use for the cells
+        """A pickle keeps only the delay, since a worker process has no use for the cells."""
+        return functools.partial(Source, fixed_delay=self.fixed_delay), ()
+
+    def select(self, rounds: Integers) -> Self:
+        return attrs.evolve(self, positions=self.positions[rounds])
 
     def with_expert(self, forecasts: Forecasts, values: Floats, name: str) -> pl.DataFrame:
         """Every row and column of the input, and a forecast for each round as this expert's."""
@@ -34,7 +44,7 @@ class InputTable:
                 values = 1 / values
         elif forecasts.space.outcomes and options.percent:
             values = 100 * values
-        lines = self.rounds.heads.frame[LINE].gather(self.rounds.last()[forecasts._input_rounds])
+        lines = self.rounds.heads.frame[LINE].gather(self.rounds.last()[self.positions])
         add = self._with_rows if self.rounds.is_long else self._with_columns
         return add(forecasts, values, name, lines).drop(LINE)
 
