@@ -24,9 +24,6 @@ from marketmix._plugins import resolve
 from marketmix._report.result import Result
 from marketmix._report.sections import Section
 from marketmix._report.text import counted, listed, printable
-from marketmix.rules import Average, LinearPool, LogPool, Median, Trimmed
-
-_NEED_NO_OUTCOMES = (Average, LinearPool, LogPool, Median, Trimmed)
 
 
 @attrs.frozen(repr=False, eq=False)
@@ -104,8 +101,7 @@ class HubJob:
         last = max(reads, key=lambda read: read.date)
         latest = last.round_id
         self.warnings = [] if reader.options.reference_date else _on_later_rounds(reader, last)
-        learns = not isinstance(resolve(rule or DEFAULT_RULE, "rule"), _NEED_NO_OUTCOMES)
-        self.learns = learns
+        self.learns = learns = resolve(rule or DEFAULT_RULE, "rule").learns
         self.skipped += [
             f"No model in the pool has forecast {read.target} for {latest}."
             for read in reads

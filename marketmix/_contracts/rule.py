@@ -243,6 +243,9 @@ class Rule(Plugin):
     weights_by
         "expert" for one weight an expert, which is the default; "level" for a weight at each
         quantile level; None for a rule, such as a median, that has no weights.
+    learns
+        Whether outcomes affect its predictions, as they do by default. A rule that sets it to
+        False may combine a hub's target that has no outcomes.
 
     Examples
     --------
@@ -256,6 +259,7 @@ class Rule(Plugin):
 
     family = "rule"
     weights_by: ClassVar[Literal["expert", "level"] | None] = "expert"
+    learns: ClassVar[bool] = True
 
     @property
     def is_ruined_by_zeros(self) -> bool:

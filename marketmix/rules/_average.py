@@ -22,6 +22,7 @@ class Average(Rule):
     """
 
     name = "average"
+    learns = False
 
     def bind(self, game: Game) -> RuleState:
         return _Fixed(prior=game.prior)

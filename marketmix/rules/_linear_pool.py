@@ -40,6 +40,7 @@ class LinearPool(Rule):
     """
 
     name = "linear_pool"
+    learns = False
 
     def bind(self, game: Game) -> RuleState:
         mean = Average().bind(game)

@@ -38,6 +38,7 @@ class LogPool(Rule):
     """
 
     name = "log_pool"
+    learns = False
     extremise: float = attrs.field(default=1.0, validator=number(above=0, below=1e6))
 
     @property

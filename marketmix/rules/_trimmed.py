@@ -17,6 +17,7 @@ from marketmix._convex.vectors import count_positive, total_of
 
 class _OrderStatistic(Rule):
     weights_by = None
+    learns = False
 
     @property
     def is_ruined_by_zeros(self) -> bool:

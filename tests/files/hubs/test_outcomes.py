@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from small_hub import DATES, configure, edit, later, split_rounds, task, without, write
 
 import marketmix as mm
+from marketmix._plugins import REGISTRY
 
 LEARNT_ONCE = (0.7**2 + 0.2**2) / 0.9  # Bayes's chance of "up", after one "up"
 SERIES = "target-data/time-series.csv"
@@ -147,6 +148,26 @@ def test_the_account_claims_no_learning_that_a_rule_does_not_do(hub, cli):
     said = " ".join(cli("combine", hub, "-o", "out", "--rule", "median").stdout.split())
     assert "with median, which needs no outcomes." in said
     assert "learnt" not in said
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_a_plugin_needs_outcomes_unless_it_declares_that_it_learns_nothing(
+    hub, cli, monkeypatch, learns
+):
+    class Even(mm.PythonRule):
+        def weigh(self, state, round):
+            return np.ones(len(round.experts))
+
+    if not learns:
+        Even.learns = False
+    for name, blank in vars(type(REGISTRY)()).items():  # so that the rule is not left registered
+        monkeypatch.setattr(REGISTRY, name, blank)
+    mm.register(Even)
+    shutil.rmtree(hub / "target-data")
+    result = cli("combine", hub, "-o", "out", "--rule", "even")
+    assert ("Nothing was written" in result.stderr) == learns
+    assert ("with even, which needs no outcomes." in " ".join(result.stdout.split())) != learns
+    assert Path("out").exists() != learns
 
 
 def test_a_target_without_outcomes_does_not_hold_up_the_others(hub, cli):
