@@ -210,7 +210,7 @@ def _save_weights(runs: "Sequence[Run | Combined]", path: str) -> None:
 
     frames = [_io.weights_frame(run) for run in runs]
     if len(runs) > 1:
-        from marketmix._io.hub.reader import HubSource
+        from marketmix._io.hub.reading import HubSource
 
         sources = [HubSource.of(run.forecasts) for run in runs]
         frames = [

@@ -13,11 +13,10 @@ from marketmix._engine.game import DEFAULT_RULE
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options
 from marketmix._io.hub.metadata import DEFAULT_MODEL, check_model_id
-from marketmix._io.hub.reader import HubReader, Read
+from marketmix._io.hub.reading import HubReader, Read
 from marketmix._io.hub.rounds import NoForecastsError
-from marketmix._io.hub.submission import Submission
-from marketmix._io.hub.submitted_rows import latest_rows
 from marketmix._io.hub.targets import OUTPUT_TYPES
+from marketmix._io.hub.writing import Submission, latest_rows
 from marketmix._io.tables.account import gaps_in
 from marketmix._live.combined import Combined
 from marketmix._plugins import resolve

@@ -11,8 +11,7 @@ import attrs
 
 from marketmix._atomic import FilePath
 from marketmix._errors import MarketmixError
-from marketmix._io.hub.labels import DATE
-from marketmix._io.hub.tasks import Task, tasks_in
+from marketmix._io.hub.tasks import DATE, Task, tasks_in
 
 _SUFFIXES = (".csv", ".csv.gz", ".parquet", ".arrow")
 # Strings are matched too, so that the slashes of a URL do not start a comment.

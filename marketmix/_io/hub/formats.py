@@ -9,7 +9,7 @@ from marketmix._atomic import replacing
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import as_labels
 from marketmix._io.hub.config import Hub
-from marketmix._io.hub.labels import DATE, NOT_APPLICABLE, spelt_as
+from marketmix._io.hub.tasks import DATE, NOT_APPLICABLE, spelt_as
 from marketmix._io.tables.saving import save
 
 FORMATS = ("csv", "parquet", "arrow")

@@ -1,6 +1,7 @@
 """Each round's outcome in every release of the target data, found by its labels."""
 
 import calendar
+import math
 from typing import NamedTuple
 
 import polars as pl
@@ -8,12 +9,10 @@ import polars as pl
 from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import some
-from marketmix._io.hub.labels import loosely, spelt_as
 from marketmix._io.hub.rounds import TARGET_DATE, TIME, describe
-from marketmix._io.hub.scale import on_scale
+from marketmix._io.hub.target_data import AS_OF, VALUE, Source, Truth
 from marketmix._io.hub.targets import POINT_TYPES, Target, targets_of
-from marketmix._io.hub.tasks import ROUND
-from marketmix._io.hub.truth import AS_OF, VALUE, Source, Truth
+from marketmix._io.hub.tasks import ROUND, loosely, spelt_as
 from marketmix._report.text import counted
 
 INDEX = " index"  # a round's position
@@ -21,6 +20,7 @@ _FIGURE = " figure"  # one observation, which rounds at several horizons share
 _MOST_CONFLICTING_SHARE = 0.2
 _MOST_DAYS_PAST_WEEK = 2  # from mid-week, a horizon could mean either week
 _NUMBER_TYPES = ["quantile", "sample", *POINT_TYPES]
+_MOST_OUTLYING_SHARE = 0.2  # a few corrections may be negative, even where forecasts may not
 
 
 class Outcomes(NamedTuple):
@@ -303,3 +303,26 @@ def _changes(
     if not has_releases:
         return rows.filter(figure.ne_missing(figure.shift(-1)))
     return rows.filter(figure.ne_missing(figure.shift()) | value.ne_missing(value.shift()))
+
+
+def on_scale(rows: pl.DataFrame, source: str, target: Target, notes: list[str]) -> pl.DataFrame:
+    """Counts as shares, where those are forecast. No rows if the figures are on another scale."""
+    column, value = target.tasks[-1].share_column, pl.col(VALUE)
+    whole = [name for name in rows.columns if name not in (column, VALUE)]
+    if column in rows.columns and whole:
+        total = value.sum().over(whole)
+        if (rows[VALUE] > 1).any():
+            notes.append(f"Took the counts in {source} as shares of their sum over {column}.")
+            rows = rows.unique(maintain_order=True).with_columns(value / total)
+        # Where nothing was counted, the shares are unknown.
+        return rows.with_columns(pl.when(total > 0).then(value.fill_nan(None)).alias(VALUE))
+    low = min(task.limits.get("minimum", -math.inf) for task in target.tasks)
+    high = max(task.limits.get("maximum", math.inf) for task in target.tasks)
+    outlying = rows.filter((value < low) | (value > high))[VALUE]
+    if len(outlying) > _MOST_OUTLYING_SHARE * rows[VALUE].count():
+        notes.append(
+            f"Did not use {source}: figures such as {outlying[0]:g} are beyond the limits that "
+            "tasks.json sets for forecasts, so they seem to be in other units."
+        )
+        return rows.clear()
+    return rows

@@ -1,13 +1,41 @@
 """`read_hub`: a hubverse hub's folder, as it is published."""
 
+import datetime
+import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
+import attrs
+import numpy as np
+import polars as pl
+
+from marketmix._arrays import Array
 from marketmix._atomic import FilePath
-from marketmix._contracts.schema import Names
+from marketmix._contracts.durations import as_delay
+from marketmix._contracts.labels import natural_key
+from marketmix._contracts.schema import FIELDS, Names
 from marketmix._data.forecasts import Forecasts
-from marketmix._io.cells.options import Options
-from marketmix._io.hub.reader import HubReader
+from marketmix._data.known import as_last_known
+from marketmix._data.source import Source
+from marketmix._errors import MarketmixError
+from marketmix._io.cells.options import Options, matching
+from marketmix._io.cells.table import some
+from marketmix._io.hub.config import Hub, dates_of
+from marketmix._io.hub.deadlines import timed
+from marketmix._io.hub.forecasts import Gathered, gather
+from marketmix._io.hub.model_output import ModelOutput, model_files, read_output
+from marketmix._io.hub.models import Models
+from marketmix._io.hub.outcomes import figures_of, find_outcomes
+from marketmix._io.hub.rounds import ROWS, TARGET_DATE, TIME, NoForecastsError, find_rounds
+from marketmix._io.hub.target_data import Truth
+from marketmix._io.hub.targets import POINT_TYPES, Target, chosen
+from marketmix._io.hub.tasks import NOT_APPLICABLE, ROUND
+from marketmix._io.tables.account import gaps_in
+from marketmix._io.tables.pool import Pool
+
+ROUND_ID = "round_id"  # kept beside the task ids, where none of them holds it
+_ALSO_FOR_HUBS = "series horizon delay keep encoding experts exclude benchmark"
+_TABLE_OPTIONS = ("as_of", *(name for name in FIELDS if name not in _ALSO_FOR_HUBS.split()))
 
 
 def read_hub(
@@ -89,3 +117,207 @@ def read_folder(folder: FilePath, checked: Options) -> Forecasts:
     """`read_hub`, with its options already checked."""
     reader = HubReader(folder, checked)
     return reader.read(reader.only_target()).forecasts
+
+
+@attrs.frozen(eq=False)
+class HubSource(Source):
+    """The target and output type that were read, under which a combination is submitted."""
+
+    target: str
+    output_type: str
+    has_whole_outcomes: bool
+
+    @staticmethod
+    def of(forecasts: Forecasts) -> "HubSource":
+        if not isinstance(source := forecasts._source, HubSource):
+            raise MarketmixError("These forecasts were not read from a hub.")
+        return source
+
+
+class Read(NamedTuple):
+    """A target's forecasts, its last round, and why nothing is learnt by then if all should be.
+
+    `is_dated` is false for a target such as a season's peak, from which nothing can be learnt.
+    `turnout` counts the pooled models in the round before the last, and in the last.
+    """
+
+    target: Target
+    forecasts: Forecasts
+    round_id: str
+    date: datetime.date
+    unlearnt: str | None
+    is_dated: bool
+    turnout: tuple[int, int]
+
+
+class HubReader:
+    """`targets` are those that the options leave."""
+
+    def __init__(self, folder: FilePath, options: Options) -> None:
+        options.refuse(_TABLE_OPTIONS, "a hub, which describes itself")
+        self.hub, self.options = Hub.at(folder), options
+        self.targets, self._truth = chosen(self.hub, options), Truth(self.hub, options)
+        self._files = model_files(self.hub, options)
+        self._models = Models(self.hub, sorted(self._files, key=natural_key), options)
+
+    def only_target(self) -> Target:
+        """The one that is meant. Distributions come before points, and so do those with data."""
+        likely = [each for each in self.targets if each.output_type not in POINT_TYPES]
+        if len(likely := likely or self.targets) > 1:
+            likely = [each for each in likely if figures_of(self._truth, each, [])] or likely
+        if len(likely) > 1:
+            raise MarketmixError(
+                f"This hub has {some(list(map(str, likely)))}. Choose with --target or "
+                "--output-type."
+            )
+        return likely[0]
+
+    def rounds_after(self, date: datetime.date) -> list[str]:
+        """The hub's later rounds for which some model has a file, in order."""
+        dates = dates_of(path for paths in self._files.values() for path in paths)
+        return [each for each in dates if each > str(date) and each in self.hub.round_ids]
+
+    def read(self, target: Target) -> Read:
+        """One target's forecasts and outcomes."""
+        notes = [*self._models.notes]
+        pool = self._models.pool(target, notes)
+        rounds, gathered = self._forecasts(target, pool, notes)
+        on_outcomes = list[str]()
+        outcomes = find_outcomes(self._truth, target, rounds, on_outcomes)
+        timing = timed(rounds, target, outcomes, self.options.delay)
+        on_outcomes += [timing.note] * bool(outcomes.source)
+        forecasts = Forecasts.from_rows(
+            observed=timing.observed,
+            time=timing.time,
+            resolved=timing.resolved,
+            **_by_role(gathered, pool, len(rounds), notes),
+            **self._details(rounds, target),
+        )
+        forecasts = forecasts._with(
+            notes=(
+                f"Read the hub's {target.output_type} target {target.name}: {forecasts.summary()}.",
+                *gaps_in(forecasts),
+                *notes,
+                *on_outcomes,
+            ),
+            _revisions=timing.revisions,
+            _source=HubSource(
+                target.name,
+                target.output_type,
+                outcomes.are_whole,
+                fixed_delay=as_delay(self.options.delay) or 0,
+            ),
+        )
+        unlearnt = None
+        if timing.overdue and np.isnan(as_last_known(forecasts).observed).all():
+            late = f"No outcome of {target} had come by the deadline for {rounds[ROUND][-1]}."
+            unlearnt = " ".join([late] * bool(outcomes.source) + on_outcomes)
+        return Read(
+            target,
+            forecasts,
+            round_id=rounds[ROUND][-1],
+            date=rounds[TIME][-1],
+            unlearnt=unlearnt,
+            is_dated=rounds[TARGET_DATE].count() > 0,
+            turnout=_turnout(gathered, rounds[TIME].to_numpy(), len(pool.experts)),
+        )
+
+    @functools.cached_property
+    def _output(self) -> ModelOutput:
+        pools = [self._models.pool(target, []) for target in self.targets]
+        names = {name for pool in pools for name in pool.names}
+        files = {name: paths for name, paths in self._files.items() if name in names}
+        return read_output(self.hub, files, self.options.encoding)
+
+    def _forecasts(
+        self, target: Target, pool: Pool, notes: list[str]
+    ) -> tuple[pl.DataFrame, Gathered]:
+        """The rounds in which the pool has a sound forecast, up to the one asked for."""
+        output = self._output
+        notes += output.notes
+        sizes = np.bincount(output.run_labels, output.run_sizes, len(output.labels))
+        labels = output.labels.with_columns(pl.Series(ROWS, sizes))
+        said = len(notes)
+        rounds = find_rounds(labels, target, self.options, notes)
+        if (last := self.options.reference_date) is not None and last in rounds[ROUND]:
+            until = pl.col(TIME).filter(pl.col(ROUND) == last).max()
+            rounds = rounds.filter((pl.col(TIME) < until) | (pl.col(ROUND) == last))
+        nothing = f"No model in the pool has a valid forecast of {target}."
+        if not len(rounds) or not pool.experts:
+            raise NoForecastsError(" ".join([nothing, *output.notes, *notes[said:]]))
+        names = _names(rounds, target)
+        found = gather(self.hub, output, target, rounds, pool.names, names.item, notes)
+        is_pooled = np.zeros(len(rounds), bool)
+        is_pooled[found.rounds[found.models < len(pool.experts)]] = True
+        if not len(rounds := rounds.filter(is_pooled)):
+            raise NoForecastsError(" ".join([nothing, *output.notes, *notes[said:]]))
+        if last not in (None, rounds[ROUND][-1]):
+            raise NoForecastsError(
+                f"No model in the pool has forecast {target} for {last}. "
+                f"The latest reference date before it is {rounds[ROUND][-1]}."
+            )
+        if not (kept := is_pooled[found.rounds]).all():
+            found = Gathered(
+                found.space, found.rounds[kept], found.models[kept], found.values[kept]
+            )
+        return rounds, found._replace(rounds=(np.cumsum(is_pooled) - 1)[found.rounds])
+
+    def _details(self, rounds: pl.DataFrame, target: Target) -> dict[str, Any]:
+        """What `Forecasts` is told of each round, besides its timing."""
+        kept = {name: rounds[name].to_numpy() for name in target.columns}
+        if not all(task.round_column for task in target.tasks):
+            kept[ROUND_ID] = rounds[ROUND].to_numpy()
+        matching("task column", self.options.keep, list(kept))
+        details: dict[str, Any] = {"rounds": _names(rounds, target), "kept": kept}
+        if self.options.series:
+            series = matching("task column", self.options.series, target.columns)
+            details["series"] = _joined(rounds.select(series).fill_null(NOT_APPLICABLE))
+        if "location" in kept and rounds["location"].count():
+            details["unit"] = kept["location"]
+        if "horizon" in kept and rounds["horizon"].count():
+            steps = rounds["horizon"].cast(pl.Int64, strict=False)
+            details["horizon"] = kept["horizon"] if steps.has_nulls() else steps.to_numpy()
+        return details
+
+
+def _turnout(found: Gathered, times: Array, experts: int) -> tuple[int, int]:
+    last = np.searchsorted(times, times[-1])
+    previous = np.searchsorted(times, times[max(last - 1, 0)])
+    _, before, now = np.split(found.models, np.searchsorted(found.rounds, [previous, last]))
+    return len(np.unique(before[before < experts])), len(np.unique(now[now < experts]))
+
+
+def _names(rounds: pl.DataFrame, target: Target) -> Array:
+    """A saved state knows its rounds by these."""
+    fixed = {name for name, values in target.keys.items() if len(values) == 1}
+    fixed |= {task.round_column for task in target.tasks if task.round_column}
+    return _joined(rounds.select(ROUND, *(name for name in target.columns if name not in fixed)))
+
+
+def _joined(columns: pl.DataFrame) -> Array:
+    joined = pl.concat_str(columns.columns, separator=" ", ignore_nulls=True)
+    return columns.select(joined).to_series().to_numpy()
+
+
+def _by_role(found: Gathered, pool: Pool, count: int, notes: list[str]) -> dict[str, Any]:
+    """The pool's forecasts and the benchmarks', as `Forecasts.from_rows` takes them."""
+    is_present = np.bincount(found.models, minlength=len(pool.names)) > 0
+    present = [name for name, is_there in zip(pool.names, is_present, strict=True) if is_there]
+    benchmarks = {}
+    for name in (name for name in pool.benchmarks if name in present):
+        own = found.models == pool.names.index(name)
+        benchmarks[name] = np.full((count, found.space.width), np.nan)
+        benchmarks[name][found.rounds[own]] = found.values[own]
+    if benchmarks:
+        notes.append(f"Scored but did not pool {some(list(benchmarks))}.")
+    if silent := [name for name in pool.experts if name not in present]:
+        notes.append(f"Found no forecast of this target by {some(silent)}.")
+    pooled = found.models < len(pool.experts) if benchmarks else slice(None)
+    return {
+        "round_ids": found.rounds[pooled],
+        "expert_ids": (np.cumsum(is_present) - 1)[found.models[pooled]],
+        "values": found.values[pooled],
+        "experts": [name for name in pool.experts if name in present],
+        "space": found.space,
+        "benchmarks": benchmarks,
+    }

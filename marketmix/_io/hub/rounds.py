@@ -4,9 +4,8 @@ import polars as pl
 
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.options import Options
-from marketmix._io.hub.labels import DATE, as_dates
 from marketmix._io.hub.targets import Target
-from marketmix._io.hub.tasks import ROUND, Task
+from marketmix._io.hub.tasks import DATE, ROUND, Task, as_dates
 from marketmix._report.text import counted
 
 # Beside its task ids, a round has its position in the target's tasks, its dates, and the

@@ -1,18 +1,26 @@
 """What a hubverse hub's tasks.json asks for, in any schema from version 2 to 6."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import polars as pl
 
-from marketmix._io.hub.labels import DATE, NOT_APPLICABLE, NUMBER
+from marketmix._io.cells.table import as_labels
 
 # No heading starts with a space, so this name is free for the id of a hub's round.
 ROUND = " round"
 _ORIGINS = ("origin_date", "reference_date", "forecast_date")
 _TARGET_DATES = ("target_end_date", "target_date")
+NOT_APPLICABLE = "NA"
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[t ]00:00(:00(\.0*)?)?z?$")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[ _-](?=[^\W\d_])")  # beside a digit, - may be a sign
+_DECIMALS = 7  # a level that has been through single precision is still that level
 
 
 class Values(NamedTuple):
@@ -95,6 +103,17 @@ class Task:
         names = [name for name in names if len(self.ids[name].required) > 1]
         return names[0] if len(names) == 1 and self.limits.get("maximum") == 1 else None
 
+    @property
+    def levels(self) -> list[str]:
+        """The quantile levels that are required, or else all that are allowed but 0 and 1.
+
+        No quantile loss is proper at those two.
+        """
+        if not all(map(_NUMBER.fullmatch, self.parts.allowed)):
+            return []
+        inner = [each for each in self.parts.allowed if 0 < float(each) < 1]
+        return sorted(self.parts.required or inner, key=float)
+
     def is_of_target(self) -> pl.Expr:
         """Whether a row of labels names this target and output type."""
         named = (pl.col(name).is_in(values) for name, values in self.keys.items())
@@ -165,7 +184,7 @@ def _as_list(given: Any) -> list[Any]:
 
 
 def _is_name(value: Any) -> bool:
-    return isinstance(value, str) and not DATE.fullmatch(value) and not NUMBER.fullmatch(value)
+    return isinstance(value, str) and not DATE.fullmatch(value) and not _NUMBER.fullmatch(value)
 
 
 def _spelt(value: Any) -> str:
@@ -173,3 +192,44 @@ def _spelt(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def loosely(label: str) -> str:
+    """A label without what tools change: case, spare zeros, midnight, or how words are joined.
+
+    >>> loosely("01") == loosely("1.0"), loosely("2025-01-04T00:00:00Z"), loosely(" US")
+    (True, '2025-01-04', 'us')
+    """
+    text = label.strip().casefold()
+    if _NUMBER.fullmatch(text):
+        return repr(round(float(text), _DECIMALS) + 0.0)  # the sum makes -0 into 0
+    return _BETWEEN_WORDS.sub(" ", _MIDNIGHT.sub("", text))
+
+
+def spelt_as(cells: pl.Series, labels: Sequence[str]) -> pl.Series:
+    """Cells as text: the one label that each can mean, or else as given. NA that is none is null.
+
+    >>> spelt_as(pl.Series(["1", "us", "NA", "XX"]), ["01", "US"]).to_list()
+    ['01', 'US', None, 'XX']
+    """
+    keys = list(map(loosely, labels))
+    uses, exact = Counter(keys), set(labels)
+    meant = {key: label for key, label in zip(keys, labels, strict=True) if uses[key] == 1}
+
+    def respelt(text: str | None) -> str | None:
+        if text is None or text in exact:
+            return text
+        return None if text == NOT_APPLICABLE else meant.get(loosely(text), text)
+
+    if not cells.dtype.is_numeric() and cells.dtype not in (pl.String, pl.Date):
+        cells = as_labels(cells)
+    given = cells.unique().drop_nulls()
+    wanted = pl.Series([respelt(text) for text in as_labels(given)], dtype=pl.String)
+    if not len(given) or (cells.dtype == pl.String and wanted.equals(given)):
+        return cells.cast(pl.String)
+    return cells.replace_strict(given, wanted, default=None, return_dtype=pl.String)
+
+
+def as_dates(column: str) -> pl.Expr:
+    """A column of labels as dates, with null for any other label."""
+    return pl.col(column).str.to_date("%F", strict=False)

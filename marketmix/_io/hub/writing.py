@@ -1,16 +1,31 @@
 """`write_hub`: a combined forecast as one model's submission to a hubverse hub."""
 
+import math
 import warnings
+from pathlib import Path
 
+import attrs
+import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 
-from marketmix._atomic import FilePath
+from marketmix._arrays import Floats
+from marketmix._atomic import FilePath, is_stream, replacing
 from marketmix._data.forecasts import Forecasts
+from marketmix._errors import MarketmixError
+from marketmix._io.cells.table import some
+from marketmix._io.hub import metadata
 from marketmix._io.hub.config import Hub
+from marketmix._io.hub.formats import FORMATS, allowed_formats, read_text, write_text
 from marketmix._io.hub.metadata import DEFAULT_MODEL
-from marketmix._io.hub.submission import Submission
-from marketmix._io.hub.submitted_rows import latest_rows
-from marketmix._report.text import printable
+from marketmix._io.hub.model_output import OUTPUT_COLUMNS
+from marketmix._io.hub.reading import ROUND_ID, HubSource
+from marketmix._io.hub.requirements import complete_rows, unmet
+from marketmix._io.hub.tasks import DATE, ROUND, Task, spelt_as
+from marketmix._io.tables.tidy import by_round
+from marketmix._report.text import counted, printable
+
+_FILE_SUFFIXES = (*FORMATS, "gz", "tsv", "txt", "xlsx")
 
 
 def write_hub(
@@ -65,3 +80,199 @@ def write_hub(
     for warning in submission.warnings:
         warnings.warn(printable(warning), stacklevel=2)
     return submission.write()[0]
+
+
+def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.DataFrame:
+    """The predictions for the latest of the hub's rounds, with a column for every task id."""
+    source = HubSource.of(forecasts)
+    assert forecasts.time is not None
+    values = by_round(forecasts, predictions)
+    tasks = [
+        each
+        for each in hub.tasks
+        if each.target == source.target and each.output_type == source.output_type
+    ]
+    blank = [None] * len(forecasts)
+    kept = {name: list(forecasts.kept.get(name, blank)) for name in (*hub.labels, ROUND_ID)}
+    labels = pl.DataFrame(kept, schema=dict.fromkeys(kept, pl.String))
+    columns = dict.fromkeys([ROUND_ID, *(task.round_column for task in tasks if task.round_column)])
+    labels = labels.select(
+        pl.coalesce(list(columns)).alias(ROUND),
+        *hub.labels,
+        output_type=pl.lit(source.output_type),
+    )
+    round_id = labels[ROUND][int(np.argsort(forecasts.time, kind="stable")[-1])]
+    is_left = (labels[ROUND] == round_id).fill_null(False).to_numpy() & np.isfinite(values).all(1)
+    if round_id and not is_left.any():
+        raise MarketmixError(f"There is no combined forecast for {round_id}.")
+    parts = []
+    for task in tasks:
+        chosen = is_left & labels.select(task.admits()).to_series().to_numpy()
+        if chosen.any():
+            parts.append(_rows(labels.filter(chosen), values[chosen], forecasts, task))
+        is_left = is_left & ~chosen
+    if not parts:
+        raise MarketmixError(f"These forecasts fit no task in the tasks.json of {hub.folder}.")
+    return pl.concat(parts)
+
+
+def _rows(labels: pl.DataFrame, values: Floats, forecasts: Forecasts, task: Task) -> pl.DataFrame:
+    parts = pl.Series([None], dtype=pl.String)
+    if forecasts.space.parts:
+        parts = spelt_as(pl.Series(forecasts.space.parts), task.parts.allowed)
+        is_allowed = parts.is_in(task.parts.allowed)  # the categories may differ by round
+        parts, values = parts.filter(is_allowed), values[:, is_allowed.to_numpy()]
+    if task.share_column and task.output_type == "mean":
+        values = _summing_to_one(labels.drop(task.share_column), values)
+    return labels[np.repeat(np.arange(len(labels)), len(parts))].with_columns(
+        output_type_id=pl.concat([parts] * len(labels)),
+        value=_within_limits(values, task, HubSource.of(forecasts).has_whole_outcomes),
+    )
+
+
+def _summing_to_one(wholes: pl.DataFrame, values: Floats) -> Floats:
+    """Each share is combined on its own, so those of one whole need not add up."""
+    share = pl.col("value")
+    scaled = (share / share.sum()).fill_nan(1 / pl.len()).over(wholes.columns)
+    shares = wholes.with_columns(value=pl.Series(values[:, 0].clip(0))).select(scaled)
+    return shares.to_numpy()
+
+
+def _within_limits(values: Floats, task: Task, are_whole: bool) -> pl.Series:
+    """Rules with negative weights can leave the hub's range, or cross quantiles."""
+    low, high = task.limits.get("minimum", -math.inf), task.limits.get("maximum", math.inf)
+    if task.output_type == "pmf":
+        values = values.clip(max(low, 0), high)
+        values[~values.any(axis=1)] = 1
+        return pl.Series((values / values.sum(axis=1, keepdims=True)).ravel()).cast(pl.String)
+    rising = np.sort(values, axis=1).ravel()
+    if not are_whole and task.limits.get("type") != "integer":
+        return pl.Series(rising.clip(low, high)).cast(pl.String)
+    return pl.Series([f"{each:z.0f}" for each in rising.round().clip(np.ceil(low), np.floor(high))])
+
+
+@attrs.frozen(eq=False)
+class Submission:
+    """`path` is None for standard output. `kept` counts the rows that the file already had."""
+
+    hub: Hub
+    model_id: str
+    round_id: str
+    path: Path | None
+    rows: pl.DataFrame
+    kept: int
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, hub: Hub, model_id: str, out: FilePath, new: pl.DataFrame) -> "Submission":
+        """The new rows, beside those of other targets and horizons that the file already has."""
+        metadata.check_model_id(hub, model_id)
+        round_id = new[ROUND][0]
+        tasks, warnings = hub.tasks_of(round_id), list[str]()
+        path = None if out == "-" else _destination(Path(out), hub, round_id, model_id)
+        earlier = _earlier_rows(hub, path, new, tasks)
+        new = complete_rows(new, _not_replaced(earlier, new, tasks), tasks, warnings)
+        if not len(new):
+            raise MarketmixError(warnings[-1])
+        old = _not_replaced(earlier, new, tasks)
+        rows = pl.concat([old, new])
+        warnings += unmet(rows, tasks)
+        columns = dict.fromkeys(name for task in tasks for name in task.ids)
+        rows = rows.select(*columns, *OUTPUT_COLUMNS)
+        return cls(hub, model_id, round_id, path, rows, len(old), warnings)
+
+    def write(self) -> tuple[str, list[str]]:
+        """Write the file, and metadata if the model has none. Say where, and what else was done."""
+        template = self._template_path()
+        text = metadata.template(self.hub, self.model_id) if template else ""
+        where, notes = write_text(self.hub, self.rows, self.path), []
+        if self.kept:
+            notes.append(f"Kept {counted(self.kept, 'other row')} that the file already had.")
+        if template:
+            template.parent.mkdir(exist_ok=True)
+            with replacing(template) as temporary:
+                temporary.write_text(text, encoding="utf-8")
+            is_placed = template.parent.name == metadata.FOLDER
+            move = "" if is_placed else f", and move it to the hub's {metadata.FOLDER} folder"
+            notes.append(f"The model had no metadata. Fill in {template}{move}.")
+        return where, notes
+
+    def _template_path(self) -> Path | None:
+        """In the hub if the submission is in one, and else beside it."""
+        if self.path is None or is_stream(self.path):
+            return None
+        folder, own = self.path.parent, self.hub.folder / metadata.FOLDER
+        if folder.resolve().parent == self.hub.model_folder.resolve():
+            folder = own
+        elif folder.parent.name == "model-output":
+            folder = folder.parent.parent / metadata.FOLDER
+        if any(metadata.metadata_file(each, self.model_id) for each in (own, folder)):
+            return None
+        return folder / f"{self.model_id}.yml"
+
+
+def _destination(path: Path, hub: Hub, round_id: str, model_id: str) -> Path:
+    if is_stream(path):
+        return path
+    name, formats = f"{round_id}-{model_id}", allowed_formats(hub, round_id)
+    suffix = path.suffix.lower().removeprefix(".")
+    is_folder = path.is_dir() or suffix not in _FILE_SUFFIXES
+    folder = path if is_folder else path.parent
+    # A hub takes one file for each round, whatever its format.
+    files = sorted(each for each in folder.glob(f"{name}.*") if each.suffix[1:] in FORMATS)
+    if is_folder:
+        path = files[0] if files else path / f"{name}.{formats[0]}"
+    inputs = [hub.model_folder, hub.folder / "target-data", hub.folder / "hub-config"]
+    is_own = path.resolve().parent == (hub.model_folder / model_id).resolve()
+    if not is_own and any(path.resolve().is_relative_to(each.resolve()) for each in inputs):
+        raise MarketmixError(
+            f"{path} is among the hub's input files. Write to {hub.model_folder / model_id}, or "
+            "outside the hub."
+        )
+    if path.suffix.lower()[1:] not in formats:
+        raise MarketmixError(f"The hub takes only {some(formats)} files, so not {path}.")
+    is_named = path.name.partition(".")[0] == name
+    if not is_named and (is_own or DATE.match(path.name)):
+        raise MarketmixError(f"This submission must be named {name}{path.suffix}, not {path.name}.")
+    if is_named and (others := [each for each in files if each.name != path.name]):
+        raise MarketmixError(
+            f"The hub takes one file for each round, and there is already {others[0]}. Write to "
+            "that, or move it away."
+        )
+    return path
+
+
+def _earlier_rows(
+    hub: Hub, path: Path | None, new: pl.DataFrame, tasks: list[Task]
+) -> pl.DataFrame:
+    """This round's rows in the file that is about to be replaced, in the new rows' columns."""
+    if path is None or is_stream(path) or not path.is_file() or not path.stat().st_size:
+        return new.clear()
+    rows = read_text(hub, path)
+    if not {*OUTPUT_COLUMNS} <= {*rows.columns} <= {*new.columns}:
+        raise MarketmixError(
+            f"{path} does not have the columns of a submission, so its rows would be lost. Move "
+            "it away first."
+        )
+    rows = pl.concat([new.clear(), rows], how="diagonal")
+    rows = rows.with_columns(pl.lit(new[ROUND][0]).alias(ROUND))
+    if (column := tasks[0].round_column) is None:
+        return rows
+    if len(rows.drop_nulls("value").filter(~pl.col(column).is_in(hub.round_ids).fill_null(False))):
+        raise MarketmixError(
+            f"{path} has rows whose {column} is no round of the hub, so they would be lost. Spell "
+            "it as tasks.json does, or move the file away."
+        )
+    return rows.filter(pl.col(column) == pl.col(ROUND))
+
+
+def _not_replaced(earlier: pl.DataFrame, new: pl.DataFrame, tasks: list[Task]) -> pl.DataFrame:
+    """New rows replace all the earlier ones of their target, output type and horizon."""
+    for task in tasks:
+        if len(own := new.filter(task.admits())):
+            is_replaced = task.is_of_target()
+            if "horizon" in task.ids:
+                horizons = own["horizon"].fill_null("").unique().to_list()
+                is_replaced &= pl.col("horizon").fill_null("").is_in(horizons)
+            earlier = earlier.filter(~is_replaced)
+    return earlier

@@ -1,6 +1,7 @@
 """A hub's target data, or the files that a user names in their place, under common names."""
 
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,15 +12,14 @@ import polars as pl
 from marketmix._contracts.schema import folded
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.loading import load
-from marketmix._io.cells.numbers import numbers
+from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.options import Options
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates, times
 from marketmix._io.hub.config import Hub, data_files, read_config
-from marketmix._io.hub.labels import DATE, spelt_as
 from marketmix._io.hub.rounds import TARGET_DATE
-from marketmix._io.hub.tasks import Task
-from marketmix._io.hub.wide_truth import target_columns
+from marketmix._io.hub.targets import targets_of
+from marketmix._io.hub.tasks import DATE, Task, spelt_as
 from marketmix._io.tables.headings import RELEASES
 from marketmix._report.text import counted, listed
 
@@ -29,6 +29,7 @@ _STANDARD = ("oracle-output", "time-series")
 _VALUES = ("oracle_value", "observation", "value", "observed", "truth", "actual")
 _DATES = ("target_end_date", "target_date", "truth_date", "date", "time", "time_value")
 _OTHER_NAMES = {"location": "geo_value"}  # as in Delphi's Epidata, which some hubs follow
+_SYNONYMS = {"influenza": "flu", "sarscov2": "covid", "covid19": "covid"}
 
 
 class Source(NamedTuple):
@@ -209,3 +210,25 @@ def _dates(table: Table, column: str) -> pl.Series:
     if moments.dtype != pl.Datetime and moments.count():
         raise table.fault(column, moments.is_not_null().arg_true()[0], "is not a date.")
     return moments.cast(pl.Date)
+
+
+def target_columns(hub: Hub, table: Table) -> dict[str, Task]:
+    """The columns that can each mean only one target, which no other column means."""
+    tasks = {each.name: each.tasks[-1] for each in targets_of(hub) if each.output_type != "pmf"}
+    # A series is of no target that lacks a date, such as the season's peak.
+    tasks = {name: task for name, task in tasks.items() if task.target_column or task.time_unit}
+    columns = [name for name in table.columns if holds_numbers(table, name)]
+    found = {}
+    for name, task in tasks.items():
+        others = {word for other in tasks if other != name for word in _words(other)}
+        own, foreign = _words(name) - others, others - _words(name)
+        fits = [each for each in columns if folded(each) == folded(name)]
+        if others and not fits:
+            fits = [each for each in columns if _words(each) & own and not _words(each) & foreign]
+        if len(fits) == 1:
+            found[fits[0]] = task
+    return found
+
+
+def _words(name: str) -> set[str]:
+    return {_SYNONYMS.get(word, word) for word in re.findall(r"[^\W_]+", name.casefold())}

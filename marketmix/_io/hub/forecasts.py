@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,10 @@ from marketmix._contracts.space import Space
 from marketmix._data.validation import unsound_rows
 from marketmix._io.cells.table import some
 from marketmix._io.hub.config import Hub
-from marketmix._io.hub.labels import loosely
-from marketmix._io.hub.levels import interpolated, levels_of
 from marketmix._io.hub.model_output import ModelOutput
 from marketmix._io.hub.rounds import LABELS, TASK, NoForecastsError
 from marketmix._io.hub.targets import POINT_TYPES, Target
+from marketmix._io.hub.tasks import Task, loosely
 from marketmix._io.tables.faults import Faults
 from marketmix._report.text import counted
 
@@ -108,7 +108,7 @@ def _space(
             raise NoForecastsError(f"In tasks.json, {target} has fewer than two categories.")
         return Space.of(target.outcomes), target.outcomes
     task = target.tasks[rounds[TASK][-1]]
-    if not (labels := levels_of(task)):
+    if not (labels := task.levels):
         raise NoForecastsError(f"In tasks.json, {target} does not list its quantile levels.")
     if not all(0 < float(each) < 1 for each in labels):
         raise NoForecastsError(f"{target} requires the level 0 or 1, which cannot be combined.")
@@ -140,7 +140,7 @@ def _earlier_levels(
     earlier = {}
     for index in rounds[TASK].unique().sort():
         task = target.tasks[index]
-        own = [each for each in levels_of(task) if 0 < float(each) < 1]
+        own = [each for each in task.levels if 0 < float(each) < 1]
         own = own if task.parts.required else [each for each in own if each in wanted]
         if len(own) > 1 and not {*wanted} <= {*own}:
             earlier[index] = own
@@ -174,3 +174,19 @@ def _fill_levels(
             f"Interpolated the level {some(sorted(added, key=float))} in "
             f"{counted(count, 'forecast')} from rounds that asked for other levels."
         )
+
+
+def interpolated(values: Floats, given: list[float], wanted: list[float], task: Task) -> Floats:
+    """Quantiles at other levels, by straight lines against the normal distribution's quantiles.
+
+    That is exact for a normal forecast, and gives tails that a line against the level would not.
+    """
+    known, sought = (np.array([*map(NormalDist().inv_cdf, each)]) for each in (given, wanted))
+    left = (np.searchsorted(known, sought) - 1).clip(0, len(known) - 2)
+    along = (sought - known[left]) / (known[left + 1] - known[left])
+    rising = np.sort(values, axis=1)
+    with np.errstate(invalid="ignore", over="ignore"):  # a faulty forecast is dropped later
+        found = rising[:, left] + along * (rising[:, left + 1] - rising[:, left])
+    found[np.isnan(values).any(axis=1)] = np.nan
+    low, high = task.limits.get("minimum", -np.inf), task.limits.get("maximum", np.inf)
+    return np.asarray(found.clip(low, high))

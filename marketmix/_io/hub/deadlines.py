@@ -10,8 +10,8 @@ from marketmix._contracts.durations import as_delay
 from marketmix._data.revisions import Revisions
 from marketmix._io.hub.outcomes import INDEX, Outcomes
 from marketmix._io.hub.rounds import DEADLINE, TARGET_DATE, TIME
+from marketmix._io.hub.target_data import AS_OF, USUAL_DELAY_DAYS, VALUE
 from marketmix._io.hub.targets import Target
-from marketmix._io.hub.truth import AS_OF, USUAL_DELAY_DAYS, VALUE
 from marketmix._report.text import counted
 
 _DAY = np.timedelta64(1, "D")
