@@ -13,7 +13,7 @@ from marketmix._engine.game import DEFAULT_RULE
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options
 from marketmix._io.hub.metadata import DEFAULT_MODEL, check_model_id
-from marketmix._io.hub.reading import HubReader, Read
+from marketmix._io.hub.reading import HubReader, TargetForecasts
 from marketmix._io.hub.rounds import NoForecastsError
 from marketmix._io.hub.targets import OUTPUT_TYPES
 from marketmix._io.hub.writing import Submission, latest_rows
@@ -31,7 +31,7 @@ class Submitted(Result):
 
     submission: Submission
     output: str
-    targets: list[tuple[Read, Combined]]
+    targets: list[tuple[TargetForecasts, Combined]]
     notes: list[str]
     learns: bool
 
@@ -99,38 +99,40 @@ class HubJob:
             raise MarketmixError(self.skipped[0])
         last = max(reads, key=lambda read: read.date)
         latest = last.round_id
-        self.warnings = [] if reader.options.reference_date else _on_later_rounds(reader, last)
-        self.learns = learns = resolve(rule or DEFAULT_RULE, "rule").learns
+        self.warnings = [] if reader.options.reference_date else _later_round_warnings(reader, last)
+        self.learns = resolve(rule or DEFAULT_RULE, "rule").learns
         self.skipped += [
             f"No model in the pool has forecast {read.target} for {latest}."
             for read in reads
             if read.round_id != latest
         ]
         reads = [read for read in reads if read.round_id == latest]
-        self.unlearnt = [
-            f"{read.unlearnt} To combine it without learning, give --rule median or --rule average."
-            for read in reads
-            if learns and read.unlearnt
-        ]
-        self.reads = [read for read in reads if not (learns and read.unlearnt)]
+        self.reads, self.without_outcomes = list[TargetForecasts](), list[str]()
+        for read in reads:
+            if self.learns and read.why_no_outcomes:
+                remedy = "To combine it without learning, give --rule median or --rule average."
+                self.without_outcomes.append(f"{read.why_no_outcomes} {remedy}")
+            else:
+                self.reads.append(read)
         if not self.reads:
-            raise MarketmixError(f"Nothing was written. {self.unlearnt[0]}")
-        self.warnings += _on_turnout(self.reads)
+            raise MarketmixError(f"Nothing was written. {self.without_outcomes[0]}")
+        self.warnings += _turnout_warnings(self.reads)
 
     def prepare(self, output: str, combine: Callable[[Forecasts], Combined]) -> Submitted:
         """Combine each target, and say what the hub would still miss. Nothing is written yet."""
-        targets = [(read, self._naming(read, combine)) for read in self.reads]
+        targets = [(read, self._combine(read, combine)) for read in self.reads]
         hub = self.reader.hub
         rows = pl.concat(latest_rows(hub, each.forecasts, each.predictions) for _, each in targets)
         submission = Submission.of(hub, self.model_id, output, rows)
-        left_out = [f"A target was left out. {reason}" for reason in self.unlearnt]
+        left_out = [f"A target was left out. {reason}" for reason in self.without_outcomes]
         warnings = [*self.warnings, *left_out, *submission.warnings]
         submission = attrs.evolve(submission, warnings=warnings)
         for warning in submission.warnings:
             click.echo(printable(f"Warning: {warning}"), err=True)
         return Submitted(submission, output, targets, self.skipped, self.learns)
 
-    def _naming(self, read: Read, combine: Callable[[Forecasts], Combined]) -> Combined:
+    def _combine(self, read: TargetForecasts, combine: Callable[[Forecasts], Combined]) -> Combined:
+        """Combine one target. If there are several, an error says which it is about."""
         try:
             return combine(read.forecasts)
         except MarketmixError as error:
@@ -142,8 +144,8 @@ class HubJob:
             ) from None
 
 
-def _on_later_rounds(reader: HubReader, last: Read) -> list[str]:
-    """An old round's submission must not pass for this week's."""
+def _later_round_warnings(reader: HubReader, last: TargetForecasts) -> list[str]:
+    """Warn if the hub has files for a later round, or refuse if that round cannot be combined."""
     if not (later := reader.rounds_after(last.date)):
         return []
     asked = sorted({task.output_type for task in reader.hub.tasks_of(later[-1])})
@@ -159,8 +161,8 @@ def _on_later_rounds(reader: HubReader, last: Read) -> list[str]:
     ]
 
 
-def _on_turnout(reads: list[Read]) -> list[str]:
-    """One team's early file opens a round, and its forecast must not pass for a combination."""
+def _turnout_warnings(reads: list[TargetForecasts]) -> list[str]:
+    """Warn of a round with half as many models as the last, as when most have yet to submit."""
     warnings = []
     for read in reads:
         before, now = read.turnout

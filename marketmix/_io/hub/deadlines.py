@@ -1,13 +1,14 @@
-"""Which figures each of a hub's deadlines could see, in the terms that the engine keeps to."""
+"""When a hub's figures became known, and so which of them each deadline could use."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.durations import as_delay
+from marketmix._contracts.durations import Delay
 from marketmix._data.revisions import Revisions
+from marketmix._data.timing import Timing
 from marketmix._io.hub.outcomes import INDEX, Outcomes
 from marketmix._io.hub.rounds import DEADLINE, TARGET_DATE, TIME
 from marketmix._io.hub.target_data import AS_OF, USUAL_DELAY_DAYS, VALUE
@@ -16,96 +17,127 @@ from marketmix._report.text import counted
 
 _DAY = np.timedelta64(1, "D")
 _USUAL_DELAY = USUAL_DELAY_DAYS * _DAY
+_LONGEST_DELAY_IN_ROUNDS = 10_000  # which is as good as never, and cannot overflow
 
 
-class Timed(NamedTuple):
-    """`overdue` counts the rounds whose figures should have come by the last deadline."""
+class TimedOutcomes(NamedTuple):
+    """The outcomes and their times, as `Forecasts` takes them, with a note on what was assumed.
+
+    `are_expected` says whether some figure should have come by the last deadline.
+    """
 
     time: Array
     resolved: Array
     observed: Floats
     revisions: Revisions | None
-    overdue: int
+    are_expected: bool
     note: str
 
 
 class _Deadlines:
-    """The different times of the forecasts, each with the day on which they fell due."""
+    """The distinct `times` of the forecasts, and the `days` on which those forecasts were due."""
 
     def __init__(self, rounds: pl.DataFrame) -> None:
         each = rounds.group_by(TIME).agg(pl.min(DEADLINE)).sort(TIME)
-        self.times = _moments(each[TIME])
+        self.times = _as_times(each[TIME])
         # What a rule has learnt stays with it, so no deadline may see more than a later one.
-        self.days = np.minimum.accumulate(_moments(each[DEADLINE])[::-1])[::-1]
+        self.days = np.minimum.accumulate(_as_times(each[DEADLINE])[::-1])[::-1]
 
     def first_after(self, known: Array) -> Integers:
+        """The position of the first deadline after each of these times."""
         return np.asarray(np.searchsorted(self.days, known, side="right"))
 
     def as_resolved(self, known: Array) -> Array:
-        """Times that just those forecasts come after whose deadlines come after `known`."""
-        turn = self.first_after(known)
-        resolved = known + (self.times - self.days)[np.minimum(turn, len(self.times) - 1)]
-        return np.asarray(np.where(turn > 0, np.maximum(resolved, self.times[turn - 1]), resolved))
+        """The times at which figures came, moved so that `Timing` can compare them with `times`.
+
+        `Timing` knows a forecast's time and not its deadline. A forecast's time is after the moved
+        time exactly if its deadline is after the given one.
+        """
+        first = self.first_after(known)
+        lead = (self.times - self.days)[np.minimum(first, len(self.times) - 1)]
+        resolved, previous = known + lead, self.times[first - 1]
+        return np.asarray(np.where(first > 0, np.maximum(resolved, previous), resolved))
 
 
-def timed(rounds: pl.DataFrame, target: Target, outcomes: Outcomes, delay: Any) -> Timed:
-    """A figure is used only by forecasts that fell due after it came."""
-    deadlines, time = _Deadlines(rounds), _moments(rounds[TIME])
-    wait, last = _wait(delay, deadlines.times), deadlines.days[-1]
-    # A target without a date, such as the season's peak, is known only once all rounds are over.
-    dates = _moments(rounds[TARGET_DATE])
-    is_dated = ~np.isnat(dates)
-    dates[~is_dated] = np.append(_moments(target.round_dates), last).max()
-    assumed = dates + (_USUAL_DELAY if wait is None else wait)
+def time_outcomes(
+    rounds: pl.DataFrame, target: Target, outcomes: Outcomes, delay: Delay | None
+) -> TimedOutcomes:
+    """Time each outcome so that it is used only by forecasts that were due after it came."""
+    deadlines, time = _Deadlines(rounds), _as_times(rounds[TIME])
+    wait, last_deadline = _as_duration(delay, deadlines.times), deadlines.days[-1]
+    target_dates = _target_dates(rounds, target, last_deadline)
+    expected = target_dates + (_USUAL_DELAY if wait is None else wait)
 
-    index = outcomes.versions[INDEX].to_numpy().astype(np.int64)
+    # These arrays have an entry for each version of each round's outcome.
+    round_ids = outcomes.versions[INDEX].to_numpy().astype(np.int64)
     values = outcomes.versions[VALUE].to_numpy()
-    # A release on the day of a deadline is in time for it.
-    released = _moments(outcomes.versions[AS_OF]) - _DAY
-    if outcomes.is_backdated:  # its revisions of older figures come no sooner than its newest
-        released += _DAY if wait is None else _DAY + wait
-    if outcomes.has_releases:
-        earliest = dates if wait is None else assumed
-        seen = np.where(np.isnat(released), assumed[index], np.maximum(released, earliest[index]))
-        # A round stays open until its release, so that nothing depends on whether that will come.
-        known = np.maximum(assumed, last)
-    else:
-        seen = assumed[index]
-        if wait is None:
-            seen = np.maximum(np.fmin(released, seen), dates[index])
-        known = assumed.copy()
-    observed, given = np.full(len(rounds), np.nan), np.flatnonzero(~np.isnan(values))[::-1]
-    observed[index], known[index[given]] = values, seen[given]
+    released = _release_times(outcomes, wait)
+    if wait is not None and not outcomes.has_releases:
+        usable = expected[round_ids]
+    elif wait is not None:
+        usable = np.fmax(released, expected[round_ids])
+    elif outcomes.has_releases:
+        stated = np.maximum(released, target_dates[round_ids])
+        usable = np.where(np.isnat(released), expected[round_ids], stated)
+    else:  # an as_of that is no release still shows that the figure had come by then
+        usable = np.maximum(np.fmin(released, expected[round_ids]), target_dates[round_ids])
+
+    # Where a round is assigned several values the last stands, so this takes its latest version.
+    observed = np.full(len(rounds), np.nan)
+    observed[round_ids] = values
     observed[outcomes.unreleased[INDEX].to_numpy()] = outcomes.unreleased[VALUE].to_numpy()
-    overdue = int(np.count_nonzero((assumed < last) & (time < time.max())))
-    note = _note(outcomes, wait, bool(is_dated.any()))
-    if outcomes.has_releases and not np.isnat(released).any():
-        is_blind = (deadlines.days > assumed[index].min()) & (deadlines.days <= released.min())
-        if is_blind.any():
-            note += (
-                f" The first outcome came on {outcomes.versions[AS_OF].min()!s}, so forecasts "
-                "that fell due before then learn nothing."
-            )
-    return Timed(
-        time,
-        deadlines.as_resolved(known),
-        observed,
-        Revisions.of(index, values, deadlines.first_after(seen), time),
-        overdue,
-        note,
+
+    # A round stays open until its release, so that nothing depends on whether that will come.
+    first_known = np.maximum(expected, last_deadline) if outcomes.has_releases else expected.copy()
+    latest_first = np.flatnonzero(~np.isnan(values))[::-1]
+    first_known[round_ids[latest_first]] = usable[latest_first]
+
+    note = _note(outcomes, wait, is_dated=rounds[TARGET_DATE].count() > 0)
+    has_dated_releases = outcomes.has_releases and not np.isnat(released).any()
+    if has_dated_releases and (
+        deadlines.first_after(expected[round_ids].min()) < deadlines.first_after(released.min())
+    ):
+        note += (
+            f" The first outcome came on {outcomes.versions[AS_OF].min()!s}, so forecasts "
+            "that fell due before then learn nothing."
+        )
+    as_expected = Timing(time, deadlines.as_resolved(expected))
+    return TimedOutcomes(
+        time=time,
+        resolved=deadlines.as_resolved(first_known),
+        observed=observed,
+        revisions=Revisions.of(round_ids, values, deadlines.first_after(usable), time),
+        are_expected=bool(as_expected.are_known(time.max()).any()),
+        note=note,
     )
 
 
-def _wait(delay: Any, times: Array) -> np.timedelta64 | None:
+def _as_duration(delay: Delay | None, times: Array) -> np.timedelta64 | None:
     """A delay as a duration. A number counts the hub's rounds, not each place and horizon."""
-    if not isinstance(wait := as_delay(delay), int):
-        return wait
-    steps = np.sort(np.diff(times))
-    step: np.timedelta64 = steps[len(steps) // 2] if len(steps) else _USUAL_DELAY
-    return min(wait, 10_000) * step  # which is as good as never, and cannot overflow
+    if not isinstance(delay, int):
+        return delay
+    gaps = np.sort(np.diff(times))
+    median_gap: np.timedelta64 = gaps[len(gaps) // 2] if len(gaps) else _USUAL_DELAY
+    return min(delay, _LONGEST_DELAY_IN_ROUNDS) * median_gap
 
 
-def _moments(dates: pl.Series) -> Array:
+def _target_dates(rounds: pl.DataFrame, target: Target, last_deadline: np.datetime64) -> Array:
+    """Each round's target date. Without one, as for a season's peak, it is the last round's."""
+    dates = _as_times(rounds[TARGET_DATE])
+    dates[np.isnat(dates)] = np.append(_as_times(target.round_dates), last_deadline).max()
+    return dates
+
+
+def _release_times(outcomes: Outcomes, wait: np.timedelta64 | None) -> Array:
+    """The time after which each version was out, or NaT if it has no `as_of`."""
+    as_of = _as_times(outcomes.versions[AS_OF])
+    if not outcomes.is_backdated:
+        return as_of - _DAY  # a release on the day of a deadline is in time for it
+    # A backdated release's revisions of older figures come no sooner than its newest figure.
+    return as_of if wait is None else as_of + wait
+
+
+def _as_times(dates: pl.Series) -> Array:
     return dates.cast(pl.Datetime("us")).to_numpy(writable=True)
 
 
@@ -114,17 +146,19 @@ def _note(outcomes: Outcomes, wait: np.timedelta64 | None, is_dated: bool) -> st
         return "This target has no date, so no forecast learns from its outcomes."
     days = float((_USUAL_DELAY if wait is None else wait) / _DAY)
     span = counted(int(days), "day") if days.is_integer() else f"{days:g} days"
-    if outcomes.has_releases:
-        least = f", but no sooner than {span} after its target date" if wait else ""
-        backdated = (
+    if not outcomes.has_releases:
+        return (
+            f"Outcomes are the latest figures in {outcomes.source}, with no history of releases. "
+            f"Each is assumed to come {span} after its target date; --delay changes that."
+        )
+    least = f", but no sooner than {span} after its target date" if wait else ""
+    note = (
+        f"Rules learn from each figure in {outcomes.source} as it stood at each deadline"
+        f"{least}, and are scored against the latest."
+    )
+    if outcomes.is_backdated:
+        note += (
             " Each as_of is the last date that its release covers, so the release is assumed to "
             f"come {span if wait else 'the day'} after it; --delay changes that."
         )
-        return (
-            f"Rules learn from each figure in {outcomes.source} as it stood at each deadline"
-            f"{least}, and are scored against the latest.{backdated * outcomes.is_backdated}"
-        )
-    return (
-        f"Outcomes are the latest figures in {outcomes.source}, with no history of releases. Each "
-        f"is assumed to come {span} after its target date; --delay changes that."
-    )
+    return note

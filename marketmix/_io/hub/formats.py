@@ -24,7 +24,7 @@ _R_NAMES = {str: "character", float: "double", int: "integer", bool: "logical"}
 
 
 def allowed_formats(hub: Hub, round_id: str) -> list[str]:
-    """The round's, or else the hub's, with the plainest first."""
+    """The file formats that the round takes, or else the hub, with CSV first."""
     stated = hub.tasks_of(round_id)[0].formats or hub.admin.get("file_format") or FORMATS
     if not (known := [each for each in FORMATS if each in stated]):
         raise MarketmixError(f"The hub's file_format is {stated}, and not csv, parquet or arrow.")
@@ -44,7 +44,10 @@ def read_text(hub: Hub, path: Path) -> pl.DataFrame:
         raise MarketmixError(
             f"{path} cannot be read, so its rows would be lost: {reason}. Move it away first."
         ) from None
-    spellings = hub.labels | {"output_type_id": [NOT_APPLICABLE] * (NOT_APPLICABLE in hub.parts)}
+    # An output_type_id keeps its spelling, but NA is null unless the hub has a category so called.
+    spellings = hub.labels | {
+        "output_type_id": [each for each in hub.parts if each == NOT_APPLICABLE]
+    }
     return pl.DataFrame(
         [
             spelt_as(each, spellings[each.name]) if each.name in spellings else as_labels(each)
@@ -94,22 +97,24 @@ def _column_types(hub: Hub) -> dict[str, str]:
     outputs = [output for group in groups for output in group["output_type"].values()]
     types = {}
     for name, labels in hub.labels.items():
-        kinds = _kinds([group["task_ids"].get(name) for group in groups])
+        kinds = _r_types([group["task_ids"].get(name) for group in groups])
         are_dates = labels and all(map(DATE.fullmatch, labels))
-        types[name] = "Date" if are_dates else _widest(kinds)
-    kinds = _kinds([output.get("output_type_id") for output in outputs])
+        types[name] = "Date" if are_dates else _widest_type(kinds)
+    kinds = _r_types([output.get("output_type_id") for output in outputs])
     kinds |= {(output.get("output_type_id_params") or {}).get("type") for output in outputs}
     stated = hub.config.get("output_type_id_datatype")
-    types["output_type_id"] = stated if stated in _TYPES else _widest(kinds)
-    return types | {"value": _widest({task.limits.get("type", "double") for task in hub.tasks})}
+    types["output_type_id"] = stated if stated in _TYPES else _widest_type(kinds)
+    return types | {
+        "value": _widest_type({task.limits.get("type", "double") for task in hub.tasks})
+    }
 
 
-def _kinds(entries: list[Any]) -> set[str | None]:
+def _r_types(entries: list[Any]) -> set[str | None]:
     """R's types of the values listed. It reads NA in a list as no value, and not as text."""
     lists = [each.get(key) for each in entries if each for key in ("required", "optional")]
     values = [value for each in lists for value in (each if isinstance(each, list) else [each])]
     return {_R_NAMES.get(type(value)) for value in values if value != NOT_APPLICABLE}
 
 
-def _widest(kinds: set[Any]) -> str:
+def _widest_type(kinds: set[Any]) -> str:
     return next((name for name in _TYPES if name in kinds), "character")

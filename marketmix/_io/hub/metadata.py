@@ -23,7 +23,7 @@ def metadata_file(folder: Path, model: str) -> Path | None:
 
 
 def read_metadata(hub: Hub, model: str, notes: list[str]) -> dict[str, Any]:
-    """A model's fields. One team's broken file must not refuse the hub."""
+    """A model's fields. A file that cannot be read gives none, and a note."""
     if (path := metadata_file(hub.folder / FOLDER, model)) is None:
         return {}
     try:
@@ -69,23 +69,33 @@ def template(hub: Hub, model_id: str) -> str:
 
 
 def _lines(schema: dict[str, Any], known: dict[str, Any]) -> list[str]:
+    """YAML for the fields that are known or required, with those nested in them."""
     lines = []
     for name, rule in _properties(schema).items():
         if name in known and (name != "model_id" or "team_abbr" not in schema["properties"]):
             lines.append(yaml.safe_dump({name: known[name]}, width=1000).strip())
         elif name in (schema.get("required") or []):
-            choices = rule.get("enum") or [True, False] * (rule.get("type") == "boolean")
-            hint = f"One of {yaml.safe_dump(choices, default_flow_style=True)}" if choices else ""
-            text = f"{rule.get('description', '')}".rstrip(". ")
-            if comment := " ".join(f"{text}{'.' * bool(text)} {hint}".split()):
+            if comment := _comment(rule):
                 lines.append(f"# {comment}")
             key = yaml.safe_dump({name: None}).removesuffix(" null\n")
             lines += [yaml.safe_dump({name: known[name]}).strip() if name in known else key]
             items = rule.get("items")
             inner = _lines(items, {}) if isinstance(items, dict) else []
-            lines += ["  -"] * bool(inner) + [f"    {line}" for line in inner]
+            if inner:
+                lines += ["  -", *(f"    {line}" for line in inner)]
             lines += [f"  {line}" for line in _lines(rule, known)]
     return lines
+
+
+def _comment(rule: dict[str, Any]) -> str:
+    """A field's description and the values that it may take, on one line."""
+    sentences = []
+    if description := str(rule.get("description", "")).rstrip(". "):
+        sentences.append(f"{description}.")
+    choices = rule.get("enum") or ([True, False] if rule.get("type") == "boolean" else [])
+    if choices:
+        sentences.append(f"One of {yaml.safe_dump(choices, default_flow_style=True)}")
+    return " ".join(" ".join(sentences).split())
 
 
 def _properties(schema: dict[str, Any]) -> dict[str, dict[str, Any]]:

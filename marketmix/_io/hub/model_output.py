@@ -1,4 +1,8 @@
-"""`ModelOutput`: the rows of all the models' files, with each task's labels held only once."""
+"""The models' files, read into one `ModelOutput` that holds each task's labels only once.
+
+A hub has thousands of files, and Polars parses one large text far more quickly than many small
+ones. So CSV files with the same header are joined, and only odd files are read one by one.
+"""
 
 import csv
 import itertools
@@ -21,18 +25,17 @@ from marketmix._io.hub.tasks import DATE, NOT_APPLICABLE, ROUND, spelt_as
 from marketmix._report.progress import progress
 from marketmix._report.text import counted
 
-_ROW = " row"
 OUTPUT_COLUMNS = ("output_type", "output_type_id", "value")
-FILE = " file"
+_ROW, _FILE = " row", " file"
 _BATCH_BYTES = 2**25
 _LONGEST_HEADER = 4096
 # The output type of a row that is put after each file, and that no task will claim.
-_END = "\x03"
+_END_OF_FILE = "\x03"
 
 
 @attrs.frozen(eq=False)
 class ModelOutput:
-    """A run is some neighbouring rows of one file that differ only in their `output_type_id`.
+    """The rows of all the files, in runs: neighbouring rows of a file with the same task ids.
 
     For each run there is its row of `labels`, its position in `models` and its size. For each row
     there is its position in the hub's `parts`, which is past the end if it has none, and its value.
@@ -58,16 +61,18 @@ class _Runs(NamedTuple):
 def model_files(hub: Hub, options: Options) -> dict[str, list[Path]]:
     """Each model's files, less the output model's and any that are dated after the last round."""
     last = options.reference_date
-    is_dated = last is not None and DATE.fullmatch(last)
-    if last is not None and not is_dated and last not in hub.round_ids:
+    last_date = last if last is not None and DATE.fullmatch(last) else None
+    if last is not None and not last_date and last not in hub.round_ids:
         raise MarketmixError(
             f"Give the reference date as YYYY-MM-DD or as the id of a round, not {last!r}."
         )
     models: dict[str, list[Path]] = {}
     for path in data_files(hub.model_folder, "*/*"):
-        if path.parent.name != (options.model_id or DEFAULT_MODEL):
-            is_later = is_dated and (date := DATE.match(path.name)) and date[0] > is_dated[0]
-            models.setdefault(path.parent.name, []).extend([] if is_later else [path])
+        if (model := path.parent.name) == (options.model_id or DEFAULT_MODEL):
+            continue
+        files, date = models.setdefault(model, []), DATE.match(path.name)
+        if not (last_date and date and date[0] > last_date):
+            files.append(path)
     if not models:
         raise MarketmixError(f"{hub.model_folder} holds no other model's files.")
     return models
@@ -76,22 +81,23 @@ def model_files(hub: Hub, options: Options) -> dict[str, list[Path]]:
 def read_output(hub: Hub, files: dict[str, list[Path]], encoding: str | None) -> ModelOutput:
     """The rows of these models' files, other than samples."""
     paths, faults = [path for each in files.values() for path in each], list[str]()
-    batches = [_runs(hub, rows) for rows in parsed(paths, encoding, faults)]
+    batches = [_runs(hub, rows) for rows in _read_files(paths, encoding, faults)]
     if not batches:
         raise MarketmixError(faults[0] if faults else "No model has a file for these rounds.")
-    notes = [f"Skipped {counted(len(faults), 'file')}. {each}" for each in faults[:1]]
+    notes = [f"Skipped {counted(len(faults), 'file')}. {faults[0]}"] if faults else []
     runs = pl.concat(each.labels for each in batches)
-    run_files = runs[FILE].to_numpy()
+    run_files = runs[_FILE].to_numpy()
     named = spelt_as(pl.Series(list(map(_round_id, paths)), dtype=pl.String), hub.round_ids)
-    runs = runs.drop(FILE).with_columns(named.gather(run_files).alias(ROUND))
-    leaders = runs.lazy().with_row_index(_ROW).select(pl.first(_ROW).over(runs.columns))
-    leader = leaders.collect().to_series().to_numpy()
-    leads = leader == np.arange(len(runs))
+    runs = runs.drop(_FILE).with_columns(named.gather(run_files).alias(ROUND))
+    # The runs that have the same labels all point to those of the first of them.
+    firsts = runs.lazy().with_row_index(_ROW).select(pl.first(_ROW).over(runs.columns))
+    first_alike = firsts.collect().to_series().to_numpy()
+    is_first = first_alike == np.arange(len(runs))
     file_models = np.repeat(np.arange(len(files)), list(map(len, files.values())))
     return ModelOutput(
         models=list(files),
-        labels=_respelt(hub, runs.filter(leads)),
-        run_labels=(np.cumsum(leads) - 1)[leader],
+        labels=_as_in_tasks(hub, runs.filter(is_first)),
+        run_labels=(np.cumsum(is_first) - 1)[first_alike],
         run_models=file_models[run_files],
         run_sizes=np.concatenate([each.sizes for each in batches]),
         parts=np.concatenate([each.parts for each in batches]),
@@ -106,20 +112,21 @@ def _round_id(path: Path) -> str:
 
 
 def _runs(hub: Hub, rows: pl.DataFrame) -> _Runs:
+    """Split rows into runs, wherever the file, a task id or the output type changes."""
     if rows["output_type"].dtype == pl.String and (rows["output_type"] == "sample").any():
         rows = rows.filter(pl.col("output_type").ne_missing("sample"))
     columns = [*hub.labels, "output_type"]
     given = [name for name in columns if name in rows.columns]
     differs = (pl.col(name).ne_missing(pl.col(name).shift()) for name in given)
     is_start = rows.select(given).select(pl.any_horizontal(differs)).to_series().to_numpy()
-    files = rows[FILE].to_numpy()
+    files = rows[_FILE].to_numpy()
     starts = np.flatnonzero(is_start | (np.diff(files, prepend=-1) != 0))
     heads = rows.select(given)[starts]
     blank = pl.repeat(None, len(heads), dtype=pl.String, eager=True)
     texts = {name: _as_text(heads.get_column(name, default=blank)) for name in columns}
     values = rows["value"] if rows["value"].dtype.is_numeric() else as_labels(rows["value"])
     return _Runs(
-        pl.DataFrame(texts | {FILE: files[starts]}),
+        pl.DataFrame(texts | {_FILE: files[starts]}),
         np.diff(starts, append=len(rows)),
         _positions(rows["output_type_id"], hub.parts),
         values.cast(pl.Float64, strict=False).to_numpy(),
@@ -131,7 +138,10 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def _positions(cells: pl.Series, parts: list[str]) -> Array:
-    """Nearly every cell is spelt as listed, so only the others are looked at closely."""
+    """Each cell's position in `parts`, or the length of `parts` if it is not there.
+
+    Nearly every cell is spelt as listed, so only the others are respelt.
+    """
 
     def exactly(text: pl.Series) -> pl.Series:
         if not parts:
@@ -146,29 +156,33 @@ def _positions(cells: pl.Series, parts: list[str]) -> Array:
     return found.fill_null(len(parts)).to_numpy()
 
 
-def _respelt(hub: Hub, labels: pl.DataFrame) -> pl.DataFrame:
-    """With the hub's own spellings, and each row's round: none, if its file's name is another's."""
+def _as_in_tasks(hub: Hub, labels: pl.DataFrame) -> pl.DataFrame:
+    """Labels as tasks.json spells them. A row's round is null if its file is another round's."""
     types = list({task.output_type for task in hub.tasks})
     spellings = hub.labels | {"output_type": types}
     labels = labels.with_columns(spelt_as(labels[name], spellings[name]) for name in spellings)
     named, rounds = pl.col(ROUND), []
     is_named = named.is_in(hub.round_ids)
-    for task in {(id(task.round_ids), task.round_column): task for task in hub.tasks}.values():
+    # The tasks of one group share their list of rounds, which need be checked only once.
+    distinct = {(id(task.round_ids), task.round_column): task for task in hub.tasks}
+    for task in distinct.values():
         stated = pl.col(task.round_column) if task.round_column else named
         agrees = stated.is_in(task.round_ids) & (~is_named | (stated == named))
         rounds.append(pl.when(agrees).then(stated))
     return labels.with_columns(pl.coalesce(rounds).alias(ROUND))
 
 
-def parsed(
+def _read_files(
     paths: Sequence[Path], encoding: str | None, faults: list[str]
 ) -> Iterator[pl.DataFrame]:
-    """Frames in which `FILE` is a position in `paths`. A file that cannot be read is a fault."""
+    """Frames in which `_FILE` is a position in `paths`. A file that cannot be read is a fault."""
     with progress("Reading the hub", len(paths)) as advance:
         for header, batch in _batches(paths):
             names = None if encoding else _plain_names(header)
             yield from (
-                _quickly(batch, names, faults) if names else _carefully(batch, encoding, faults)
+                _read_together(batch, names, faults)
+                if names
+                else _read_separately(batch, encoding, faults)
             )
             advance(len(batch))
 
@@ -181,7 +195,7 @@ def _batches(paths: Sequence[Path]) -> Iterator[tuple[bytes, dict[int, Path]]]:
             with path.open("rb") as file:
                 header = file.readline(_LONGEST_HEADER) if path.suffix == ".csv" else b""
                 length = file.seek(0, 2)
-        except OSError:  # the careful reader says why
+        except OSError:  # reading it separately will say why
             header, length = b"", 0
         if batch and (header != shared or size >= _BATCH_BYTES):
             yield shared, batch
@@ -202,24 +216,29 @@ def _plain_names(header: bytes) -> list[str] | None:
     return names if is_plain and is_whole else None
 
 
-def _quickly(batch: dict[int, Path], names: list[str], faults: list[str]) -> Iterator[pl.DataFrame]:
+def _read_together(
+    batch: dict[int, Path], names: list[str], faults: list[str]
+) -> Iterator[pl.DataFrame]:
     """The files as one text. If that fails, each half is tried, until the odd file is alone."""
     if (rows := _as_one_text(batch, names)) is not None:
         yield rows
     elif len(batch) == 1:
-        yield from _carefully(batch, None, faults)
+        yield from _read_separately(batch, None, faults)
     else:
         files, half = list(batch.items()), len(batch) // 2
-        yield from _quickly(dict(files[:half]), names, faults)
-        yield from _quickly(dict(files[half:]), names, faults)
+        yield from _read_together(dict(files[:half]), names, faults)
+        yield from _read_together(dict(files[half:]), names, faults)
 
 
 def _as_one_text(batch: dict[int, Path], names: list[str]) -> pl.DataFrame | None:
-    end = ",".join(_END * (name == "output_type") for name in names).encode() + b"\n"
+    """Parse the files' rows in one call, with a marker after each file. None if that fails."""
+    marker = ",".join(_END_OF_FILE if name == "output_type" else "" for name in names)
+    end = f"{marker}\n".encode()
     try:
         pieces = list[bytes | memoryview]()
         for text in map(Path.read_bytes, batch.values()):
-            pieces += [memoryview(text)[text.find(b"\n") + 1 :], b"\n" * (text[-1:] != b"\n"), end]
+            body = memoryview(text)[text.find(b"\n") + 1 :]
+            pieces += [body, end] if text.endswith(b"\n") else [body, b"\n", end]
         rows = pl.read_csv(
             b"".join(pieces),
             has_header=False,
@@ -228,16 +247,16 @@ def _as_one_text(batch: dict[int, Path], names: list[str]) -> pl.DataFrame | Non
         )
     except (pl.exceptions.PolarsError, OSError):
         return None
-    ends = (rows["output_type"] == _END).arg_true().to_numpy().astype(int)
+    ends = (rows["output_type"] == _END_OF_FILE).arg_true().to_numpy().astype(int)
     if len(ends) != len(batch):  # a quotation mark that is not closed runs on into the next file
         return None
-    return _numbered(rows, list(batch), np.diff(ends, prepend=-1).tolist())
+    return _with_file_column(rows, list(batch), np.diff(ends, prepend=-1).tolist())
 
 
-def _carefully(
+def _read_separately(
     batch: dict[int, Path], encoding: str | None, faults: list[str]
 ) -> Iterator[pl.DataFrame]:
-    """By the reader of people's files, which knows other formats, separators and encodings."""
+    """Each file by the general reader, which knows other formats, separators and encodings."""
     frames = {}
     for index, path in batch.items():
         try:
@@ -251,8 +270,10 @@ def _carefully(
             frames[index] = frame
     for _, group in itertools.groupby(frames, lambda at: (frames[at].columns, frames[at].dtypes)):
         alike = {index: frames[index] for index in group}
-        yield _numbered(pl.concat(alike.values()), list(alike), list(map(len, alike.values())))
+        yield _with_file_column(
+            pl.concat(alike.values()), list(alike), list(map(len, alike.values()))
+        )
 
 
-def _numbered(rows: pl.DataFrame, files: list[int], sizes: list[int]) -> pl.DataFrame:
-    return rows.with_columns(pl.Series(FILE, np.repeat(np.array(files, np.int32), sizes)))
+def _with_file_column(rows: pl.DataFrame, files: list[int], sizes: list[int]) -> pl.DataFrame:
+    return rows.with_columns(pl.Series(_FILE, np.repeat(np.array(files, np.int32), sizes)))

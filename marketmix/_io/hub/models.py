@@ -44,7 +44,7 @@ class Model:
 
     @property
     def may_be_ensemble(self) -> bool:
-        """A name counts only where the metadata are silent."""
+        """Whether its metadata say that it is one or, if they do not say, its name does."""
         if self.text("ensemble_of_hub_models") or self.designation in ("primary", "secondary"):
             return self.is_stated_ensemble
         return self.is_stated_ensemble or self.is_called_ensemble
@@ -69,7 +69,7 @@ class Model:
 
 
 class Models:
-    """The models that have files. `own` are the hub's, and `doubtful` may be."""
+    """The models that have files. `own` are the hub's, and `possibly_own` may be."""
 
     def __init__(self, hub: Hub, names: list[str], options: Options) -> None:
         self.options, self.notes = options, list[str]()
@@ -77,7 +77,7 @@ class Models:
         output = options.model_id or DEFAULT_MODEL  # a hub may be making its own ensemble
         everyone = [*self.models, Model(output, read_metadata(hub, output, []))]
         teams, evidence = _hub_teams(hub, everyone, options)
-        if not options.hub_team and (more := _namesakes(hub, everyone) - teams):
+        if not options.hub_team and (more := _teams_named_as_hub(hub, everyone) - teams):
             teams, evidence = teams | more, evidence or "which goes by the hub's name"
         # Those who run a hub may also compete in it, with models that they designate.
         own = [
@@ -86,33 +86,33 @@ class Models:
             if each.team in teams
             and (each.may_be_ensemble or each.is_baseline or not each.is_designated())
         ]
-        self.own, self.doubtful = [each for each in own if each.name != output], list[Model]()
+        self.own, self.possibly_own = [each for each in own if each.name != output], list[Model]()
         if teams:
             self.notes.append(f"The hub's own team is {some(sorted(teams))}, {evidence}.")
         if not options.hub_team and not any(each.may_be_ensemble for each in own):
-            self.doubtful = _ensembles_with_baselines(self.models)
-        if self.doubtful and not options.experts:
+            self.possibly_own = _ensembles_with_baselines(self.models)
+        if self.possibly_own and not options.experts:
             self.notes.append(
                 "Nothing says which ensemble is the hub's own, so none of "
-                f"{some([each.name for each in self.doubtful])} is pooled. Which team runs the "
+                f"{some([each.name for each in self.possibly_own])} is pooled. Which team runs the "
                 "hub? Name it with --hub-team."
             )
-        elif not teams and not self.doubtful:
+        elif not teams and not self.possibly_own:
             self.notes.append("No model seems to be the hub's own; --hub-team names its team.")
 
     def pool(self, target: Target, notes: list[str]) -> Pool:
         """Who is pooled for this target, and who is only scored."""
         options, names = self.options, [each.name for each in self.models]
-        apart = {each.name: each for each in (*self.own, *self.doubtful)}
-        usual = [name for name in names if name not in apart]
-        usual = usual or [name for name in names if not apart[name].may_be_ensemble]
+        unpooled = {each.name: each for each in (*self.own, *self.possibly_own)}
+        usual = [name for name in names if name not in unpooled]
+        usual = usual or [name for name in names if not unpooled[name].may_be_ensemble]
         pool = Pool.choose(names, options, usual)
         unscored = {*pool.experts, *matching("expert", options.exclude, names, options.partial)}
         if options.designated:
             pool = self._designated(pool, target, notes)
         ensembles = [
             name
-            for name, each in apart.items()
+            for name, each in unpooled.items()
             if (each.may_be_ensemble or each.is_called_ensemble) and name not in unscored
         ]
         main = [name for name in ensembles if name.partition("-")[2].casefold() == "ensemble"]
@@ -135,6 +135,7 @@ class Models:
 
 
 def _ensembles_with_baselines(models: list[Model]) -> list[Model]:
+    """The models that may be ensembles of the hub's models, and their teams' baselines."""
     teams = {each.team for each in models if each.may_be_ensemble}
     return [
         each for each in models if each.may_be_ensemble or (each.is_baseline and each.team in teams)
@@ -170,8 +171,8 @@ def _hub_teams(hub: Hub, models: list[Model], options: Options) -> tuple[set[str
     return set(), ""
 
 
-def _namesakes(hub: Hub, models: list[Model]) -> set[str]:
-    """The teams that are the hub itself. Its maintainer may also have a team, by another name."""
+def _teams_named_as_hub(hub: Hub, models: list[Model]) -> set[str]:
+    """The teams that are called Hub, or whose name has just the words of the hub's own."""
     title = {*_words(hub.admin.get("name"))}
     return {
         each.team
@@ -183,8 +184,8 @@ def _namesakes(hub: Hub, models: list[Model]) -> set[str]:
 def _is_title(model: Model, titles: list[list[str]]) -> bool:
     """Whether the team goes by the hub's name or its maintainer's, as RSVHub does."""
     names = (model.team, model.text("team_name"))
-    cores = {_core(_words(name)).removesuffix("hub") for name in names} - {""}
-    return any(_core(title).removesuffix("hub") in cores for title in titles)
+    cores = {_without_common_words(_words(name)).removesuffix("hub") for name in names} - {""}
+    return any(_without_common_words(title).removesuffix("hub") in cores for title in titles)
 
 
 def _is_in_title(model: Model, titles: list[list[str]]) -> bool:
@@ -202,5 +203,5 @@ def _words(text: object) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold()) if isinstance(text, str) else []
 
 
-def _core(words: Iterable[str]) -> str:
+def _without_common_words(words: Iterable[str]) -> str:
     return "".join(word for word in words if word not in _COMMON_WORDS)

@@ -1,4 +1,8 @@
-"""Each round's outcome in every release of the target data, found by its labels."""
+"""Each round's outcome, in every release of the target data.
+
+`figures_of` selects the figures that are about a target, and `find_outcomes` matches them to its
+rounds by their task ids and dates.
+"""
 
 import calendar
 import math
@@ -10,9 +14,9 @@ from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import some
 from marketmix._io.hub.rounds import TARGET_DATE, TIME, describe
-from marketmix._io.hub.target_data import AS_OF, VALUE, Source, Truth
+from marketmix._io.hub.target_data import AS_OF, VALUE, Figures, TargetData
 from marketmix._io.hub.targets import POINT_TYPES, Target, targets_of
-from marketmix._io.hub.tasks import ROUND, loosely, spelt_as
+from marketmix._io.hub.tasks import ROUND, normalised, spelt_as
 from marketmix._report.text import counted
 
 INDEX = " index"  # a round's position
@@ -24,8 +28,9 @@ _MOST_OUTLYING_SHARE = 0.2  # a few corrections may be negative, even where fore
 
 
 class Outcomes(NamedTuple):
-    """A row of `versions` for each round and change of its outcome, in order of both.
+    """The outcomes of a target's rounds, and the name of their `source`, which is "" for none.
 
+    `versions` has a row for each round and change of its outcome, in order of both.
     `AS_OF` is null where the release is unknown, and `VALUE` where the figure was withdrawn.
     `unreleased` has the outcomes that are in another source, but in none of the releases.
     `is_backdated` says that `AS_OF` is the last date which a release covers, and not its own.
@@ -39,33 +44,35 @@ class Outcomes(NamedTuple):
     is_backdated: bool = False
 
 
-def figures_of(truth: Truth, target: Target, notes: list[str]) -> list[Source]:
-    """The sources that speak of this target, with the best first and only their rows on it."""
-    for sources in truth.sources():
+def figures_of(target_data: TargetData, target: Target, notes: list[str]) -> list[Figures]:
+    """This target's rows in each source that has any. The one with most releases is first."""
+    for sources in target_data.sources():
         found = []
         for each in sources:
-            said = [*each.notes]
-            if len(rows := _about(each, truth, target, said)):
-                found.append(Source(each.name, rows, _releases(rows), tuple(said)))
+            own_notes = [*each.notes]
+            if len(rows := _rows_about(each, target_data, target, own_notes)):
+                found.append(Figures(each.name, rows, _count_releases(rows), tuple(own_notes)))
             else:
-                notes += said
+                notes += own_notes
         if found:
             # The oracle output is what a hub scores against, but only releases avoid look-ahead.
             return sorted(found, key=lambda each: -each.releases)
     return []
 
 
-def find_outcomes(truth: Truth, target: Target, rounds: pl.DataFrame, notes: list[str]) -> Outcomes:
-    """What happened in these rounds, by the best source that matches any of them."""
+def find_outcomes(
+    target_data: TargetData, target: Target, rounds: pl.DataFrame, notes: list[str]
+) -> Outcomes:
+    """The outcomes in the first source that matches any round, with gaps filled by the rest."""
     problems = list[str]()
     none = pl.DataFrame(schema={INDEX: pl.UInt32, AS_OF: pl.Date, VALUE: pl.Float64})
     found = Outcomes("", none, none, has_releases=False, are_whole=target.tasks[-1].is_count)
-    sources = figures_of(truth, target, problems)
-    notes += truth.faults
+    sources = figures_of(target_data, target, problems)
+    notes += target_data.faults
     for source in sources:
-        has_releases, said = source.releases > 0, [*source.notes]
+        has_releases, own_notes = source.releases > 0, [*source.notes]
         try:
-            versions = _versions(source, target, rounds, has_releases, said)
+            versions = _match_versions(source, target, rounds, has_releases, own_notes)
         except MarketmixError as error:
             # No submission depends on the outcomes of a target that has no date.
             if source is sources[-1] and not found.source and rounds[TARGET_DATE].count():
@@ -73,25 +80,27 @@ def find_outcomes(truth: Truth, target: Target, rounds: pl.DataFrame, notes: lis
             notes.append(f"{error} It was not used.")
             continue
         if not versions[VALUE].count():
-            problems += said
+            problems += own_notes
         elif not found.source:
-            notes += said
+            notes += own_notes
             are_whole = target.output_type != "pmf" and _are_whole(source.rows[VALUE])
             is_backdated = has_releases and _is_backdated(source.rows)
             found = Outcomes(source.name, versions, none, has_releases, are_whole, is_backdated)
-        elif len(others := _not_in(found.versions, versions)):
-            found = _with_others(found, others, source.name, notes)
+        elif len(others := _only_in_other(found.versions, versions)):
+            found = _supplemented(found, others, source.name, notes)
     if not found.source:
-        notes += [f"Found no outcomes for {target}.", *problems, truth.looked_for()]
+        notes += [f"Found no outcomes for {target}.", *problems, target_data.looked_for()]
     return found
 
 
-def _not_in(versions: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+def _only_in_other(versions: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The latest of the other versions, for the rounds that have no outcome in `versions`."""
     latest = others.unique(INDEX, keep="last", maintain_order=True).drop_nulls(VALUE)
     return latest.join(versions.drop_nulls(VALUE), on=INDEX, how="anti")
 
 
-def _with_others(found: Outcomes, others: pl.DataFrame, name: str, notes: list[str]) -> Outcomes:
+def _supplemented(found: Outcomes, others: pl.DataFrame, name: str, notes: list[str]) -> Outcomes:
+    """Add a second source's outcomes. If the first has releases, these are only scored."""
     if not found.has_releases:
         kept = found.versions.join(others, on=INDEX, how="anti")
         versions = pl.concat([kept, others]).sort(INDEX)
@@ -103,7 +112,10 @@ def _with_others(found: Outcomes, others: pl.DataFrame, name: str, notes: list[s
     return found._replace(unreleased=others)
 
 
-def _about(source: Source, truth: Truth, target: Target, notes: list[str]) -> pl.DataFrame:
+def _rows_about(
+    source: Figures, target_data: TargetData, target: Target, notes: list[str]
+) -> pl.DataFrame:
+    """The rows of a source that give usable figures for this target."""
     rows, is_pmf = source.rows, target.output_type == "pmf"
     if is_pmf and "output_type_id" not in rows.columns:
         return rows.clear()
@@ -112,7 +124,7 @@ def _about(source: Source, truth: Truth, target: Target, notes: list[str]) -> pl
         rows = rows.filter(kinds.fill_null(True))
     keys = target.keys or {"target": [target.name]}
     keys = {name: keys[name] for name in keys if name in rows.columns and rows[name].count()}
-    if not keys and len(rows) and not _is_the_only_one(truth, target):
+    if not keys and len(rows) and not _is_only_possible_target(target_data, target):
         notes.append(f"No column of {source.name} says which of the hub's targets it is about.")
         return rows.clear()
     for name, values in keys.items():
@@ -120,15 +132,15 @@ def _about(source: Source, truth: Truth, target: Target, notes: list[str]) -> pl
             theirs = some(rows[name].drop_nulls().unique().sort().to_list())
             notes.append(f"The {name} in {source.name} is {theirs}, never {some(values)}.")
         rows = rows.filter(is_named)
-    rows = _finished(rows, source.name, notes)
+    rows = _without_partial_weeks(rows, source.name, notes)
     if is_pmf:
         return rows.filter(pl.col(VALUE) == 1)
     rows = rows.with_columns(pl.when(pl.col(VALUE).abs() <= LARGEST_VALUE).then(VALUE).alias(VALUE))
-    return on_scale(rows, source.name, target, notes)
+    return _on_forecast_scale(rows, source.name, target, notes)
 
 
-def _finished(rows: pl.DataFrame, source: str, notes: list[str]) -> pl.DataFrame:
-    """A figure that is released before its own date counts only a part of its week."""
+def _without_partial_weeks(rows: pl.DataFrame, source: str, notes: list[str]) -> pl.DataFrame:
+    """Drop figures released before their target date, which count only a part of their week."""
     if AS_OF not in rows.columns or TARGET_DATE not in rows.columns:
         return rows
     is_partial = (rows[AS_OF] < rows[TARGET_DATE]).fill_null(False)
@@ -141,172 +153,10 @@ def _finished(rows: pl.DataFrame, source: str, notes: list[str]) -> pl.DataFrame
     return rows.filter(~is_partial)
 
 
-def _is_the_only_one(truth: Truth, target: Target) -> bool:
-    """Whether figures that name no target can only be of this one."""
-
-    def form(each: Target) -> tuple[bool, bool]:
-        task = each.tasks[-1]
-        return each.output_type == "pmf", bool(task.target_column or task.time_unit)
-
-    rivals = {each.name for each in targets_of(truth.hub) if form(each) == form(target)}
-    return len(rivals) == 1 or bool(truth.options.truth and truth.options.target)
-
-
-def _releases(rows: pl.DataFrame) -> int:
-    """How many there are, or 0 if `as_of` only stamps one late copy of a season's figures."""
-    if AS_OF not in rows.columns or TARGET_DATE not in rows.columns:
-        return 0
-    pairs = rows.select(AS_OF, TARGET_DATE).drop_nulls().unique()
-    releases, dates = (column.n_unique() for column in pairs)
-    # The first release may bring years of figures, so those after it are also counted alone.
-    later = pairs.filter(pl.col(TARGET_DATE) >= pl.col(AS_OF).min())[TARGET_DATE].n_unique()
-    if 2 * releases > dates or 0 < later < 2 * (releases - 1):
-        return releases
-    figure = [name for name in rows.columns if name not in (AS_OF, VALUE, "output_type_id")]
-    are_repeated = len(pairs) > dates and rows.n_unique([*figure, AS_OF]) > rows.n_unique(figure)
-    return releases if are_repeated else 0
-
-
-def _is_backdated(rows: pl.DataFrame) -> bool:
-    ends = rows.group_by(AS_OF).agg(pl.max(TARGET_DATE)).drop_nulls()
-    return 2 * (ends[AS_OF] == ends[TARGET_DATE]).sum() > len(ends)
-
-
-def _are_whole(values: pl.Series) -> bool:
-    """Outcomes that have only been 0 or 1 may yet prove to be proportions."""
-    return bool((values == values.round()).all() and (values.abs() > 1).any())
-
-
-def _versions(
-    source: Source, target: Target, rounds: pl.DataFrame, has_releases: bool, notes: list[str]
-) -> pl.DataFrame:
-    rows = source.rows
-    if AS_OF not in rows.columns:
-        rows = rows.with_columns(pl.lit(None, pl.Date).alias(AS_OF))
-    shared = [name for name in (*target.columns, TARGET_DATE) if name in rows.columns]
-    keys = [name for name in shared if rows[name].count()]
-    wanted = _told_apart(rounds.with_row_index(INDEX), keys, source, target, notes)
-    if not keys:
-        return rows.clear().select(pl.lit(0, pl.UInt32).alias(INDEX), AS_OF, VALUE).clear()
-    # A hub that respells a place keeps both spellings in tasks.json, but only one in its figures.
-    wanted = wanted.with_columns(
-        _respelt(wanted[name], rows[name], target) for name in keys if name != TARGET_DATE
-    )
-    if TARGET_DATE in keys:
-        wanted = _at_week_ends(wanted, rows[TARGET_DATE], target, notes)
-    _report_labels(wanted, rows, keys, source.name, notes)
-    if target.output_type == "pmf":
-        rows = _as_categories(rows, source.name, target, notes)
-    figures = wanted.group_by(keys, maintain_order=True).agg(INDEX).with_row_index(_FIGURE)
-    rows = rows.join(figures.drop(INDEX), on=keys, nulls_equal=True)
-    rows = _changes(rows, figures, source.name, has_releases, notes)
-    rows = rows.join(figures.select(_FIGURE, INDEX).explode(INDEX), on=_FIGURE)
-    return rows.select(INDEX, AS_OF, VALUE).sort(INDEX, AS_OF)
-
-
-def _respelt(ours: pl.Series, theirs: pl.Series, target: Target) -> pl.Series:
-    """Our labels as the figures spell them. Two that one round allows are two different things."""
-    lists = [task.ids[ours.name].allowed for task in target.tasks if ours.name in task.ids]
-    if any(len({*map(loosely, each)}) < len(each) for each in lists):
-        return ours
-    return spelt_as(ours, theirs.drop_nulls().unique().to_list()).fill_null(ours).alias(ours.name)
-
-
-def _at_week_ends(
-    rounds: pl.DataFrame, dates: pl.Series, target: Target, notes: list[str]
-) -> pl.DataFrame:
-    """Whole weeks from a Sunday or Monday end on the Saturday before the date that they reach."""
-    if any(task.target_column or task.time_unit != "week" for task in target.tasks):
-        return rounds
-    if len(weekdays := dates.drop_nulls().dt.weekday().unique()) != 1:
-        return rounds
-    past = (pl.col(TARGET_DATE).dt.weekday().cast(pl.Int32) + 7 - weekdays[0]) % 7
-    is_near = past.is_between(1, _MOST_DAYS_PAST_WEEK)
-    if rounds.select(is_near.any()).item():
-        day = calendar.day_name[weekdays[0] - 1]
-        notes.append(f"Took each horizon to mean the week that ends on the {day} just before it.")
-    return rounds.with_columns(pl.col(TARGET_DATE) - pl.duration(days=past * is_near))
-
-
-def _told_apart(
-    rounds: pl.DataFrame, keys: list[str], source: Source, target: Target, notes: list[str]
-) -> pl.DataFrame:
-    """The rounds that these columns identify. Others would get another place's or age's figure."""
-    tasks, named = target.tasks, {*keys, *target.keys}
-    origins = {name for task in tasks for name in (task.origin_column, task.round_column)}
-    if TARGET_DATE not in keys and not origins & named and rounds[TARGET_DATE].count():
-        notes.append(f"No column of {source.name} holds the dates of its figures.")
-        return rounds.clear()
-    if TARGET_DATE in keys:
-        named |= {"horizon"}
-    named |= {"scenario_id", *filter(None, (*origins, *(task.target_column for task in tasks)))}
-    for name in [name for name in target.columns if name not in named]:
-        # A column that merely follows from the round and its horizon tells nothing apart.
-        is_split = pl.col(name).n_unique().over([ROUND, *keys]) > 1
-        is_new = pl.col(name).is_null().any()
-        if rounds[name].count() and rounds.select(is_split.any() | is_new).item():
-            notes.append(f"{source.name} has no column {name}, which tells the forecasts apart.")
-            rounds = rounds.filter(pl.col(name).is_null())
-    if keys and len(rounds) and not rounds[TARGET_DATE].count():
-        is_shared = (pl.max(TIME) - pl.min(TIME)).over(keys) >= pl.duration(weeks=52)
-        if rounds.select(is_shared.any()).item():
-            notes.append(f"No column of {source.name} says which season a figure belongs to.")
-            rounds = rounds.filter(~is_shared)
-    return rounds
-
-
-def _report_labels(
-    rounds: pl.DataFrame, rows: pl.DataFrame, keys: list[str], source: str, notes: list[str]
-) -> None:
-    for name in keys if len(rounds) else []:
-        ours, theirs = (set(each[name].unique().drop_nulls()) for each in (rounds, rows))
-        lacking, spare = ours - theirs, theirs - ours
-        if name == TARGET_DATE and ours:  # later dates are simply still to come
-            lacking = {date for date in lacking if date < max(theirs)}
-            spare = set() if ours & theirs else {date for date in spare if date >= min(ours)}
-        if lacking:
-            what = f"{'date' if name == TARGET_DATE else name} {some(sorted(map(str, lacking)))}"
-            hint = f", but has {some(sorted(map(str, spare)))}" if spare else ""
-            notes.append(f"{source} has no figure for the {what}{hint}.")
-
-
-def _as_categories(
+def _on_forecast_scale(
     rows: pl.DataFrame, source: str, target: Target, notes: list[str]
 ) -> pl.DataFrame:
-    """With the position of the category that happened as each row's value."""
-    outcomes = target.outcomes
-    if strangers := set(rows["output_type_id"].unique().drop_nulls()) - {*outcomes}:
-        notes.append(f"{source} has the outcome {some(sorted(strangers))}, unlike tasks.json.")
-    position = pl.col("output_type_id").cast(pl.Enum(outcomes), strict=False).to_physical()
-    return rows.with_columns(position.cast(pl.Float64).alias(VALUE))
-
-
-def _changes(
-    rows: pl.DataFrame, figures: pl.DataFrame, source: str, has_releases: bool, notes: list[str]
-) -> pl.DataFrame:
-    """Each figure's first value and every change to it, or without releases only its last."""
-    figure, as_of, value = pl.col(_FIGURE), pl.col(AS_OF), pl.col(VALUE)
-    rows = rows.group_by(_FIGURE, AS_OF).agg(value.min(), other=value.max())
-    if len(twice := rows.filter(value != pl.col("other")).sort(_FIGURE)):
-        first = figures[twice[_FIGURE][0]].rename({TARGET_DATE: "date"}, strict=False)
-        place = describe(first, [name for name in first.columns if name[0] != " "])
-        if len(twice) > _MOST_CONFLICTING_SHARE * len(rows):
-            raise MarketmixError(f"{source} gives two outcomes for {place}.")
-        notes.append(
-            f"Ignored {counted(len(twice), 'figure')} with two values in {source}, such as for "
-            f"{place}."
-        )
-        rows = rows.filter(value.eq_missing(pl.col("other")))
-    # An undated row may be later than any release, so it cannot stand in for one.
-    rows = rows.filter(as_of.is_not_null() | as_of.is_null().all().over(_FIGURE))
-    rows = rows.sort(_FIGURE, AS_OF)
-    if not has_releases:
-        return rows.filter(figure.ne_missing(figure.shift(-1)))
-    return rows.filter(figure.ne_missing(figure.shift()) | value.ne_missing(value.shift()))
-
-
-def on_scale(rows: pl.DataFrame, source: str, target: Target, notes: list[str]) -> pl.DataFrame:
-    """Counts as shares, where those are forecast. No rows if the figures are on another scale."""
+    """Counts as shares, if shares are forecast. No rows are left if they are in other units."""
     column, value = target.tasks[-1].share_column, pl.col(VALUE)
     whole = [name for name in rows.columns if name not in (column, VALUE)]
     if column in rows.columns and whole:
@@ -326,3 +176,183 @@ def on_scale(rows: pl.DataFrame, source: str, target: Target, notes: list[str]) 
         )
         return rows.clear()
     return rows
+
+
+def _is_only_possible_target(target_data: TargetData, target: Target) -> bool:
+    """Whether figures that name no target can only be of this one."""
+
+    def form(each: Target) -> tuple[bool, bool]:
+        task = each.tasks[-1]
+        return each.output_type == "pmf", bool(task.target_column or task.time_unit)
+
+    rivals = {each.name for each in targets_of(target_data.hub) if form(each) == form(target)}
+    return len(rivals) == 1 or bool(target_data.options.truth and target_data.options.target)
+
+
+def _count_releases(rows: pl.DataFrame) -> int:
+    """How many releases there are, or 0 if `as_of` only dates a late copy of a season's figures.
+
+    It marks releases if there is one for most target dates, or if some figure is in two of them.
+    """
+    if AS_OF not in rows.columns or TARGET_DATE not in rows.columns:
+        return 0
+    pairs = rows.select(AS_OF, TARGET_DATE).drop_nulls().unique()
+    releases, dates = pairs[AS_OF].n_unique(), pairs[TARGET_DATE].n_unique()
+    # The first release may bring years of figures, so those after it are also counted alone.
+    later_dates = pairs.filter(pl.col(TARGET_DATE) >= pl.col(AS_OF).min())[TARGET_DATE].n_unique()
+    if releases > dates / 2 or (later_dates and releases - 1 > later_dates / 2):
+        return releases
+    figure = [name for name in rows.columns if name not in (AS_OF, VALUE, "output_type_id")]
+    are_repeated = len(pairs) > dates and rows.n_unique([*figure, AS_OF]) > rows.n_unique(figure)
+    return releases if are_repeated else 0
+
+
+def _is_backdated(rows: pl.DataFrame) -> bool:
+    """Whether most releases have as their `as_of` the last target date that they cover."""
+    ends = rows.group_by(AS_OF).agg(pl.max(TARGET_DATE)).drop_nulls()
+    return 2 * (ends[AS_OF] == ends[TARGET_DATE]).sum() > len(ends)
+
+
+def _are_whole(values: pl.Series) -> bool:
+    """Whether the figures are counts. Those that have only been 0 or 1 may be proportions."""
+    return bool((values == values.round()).all() and (values.abs() > 1).any())
+
+
+def _match_versions(
+    source: Figures, target: Target, rounds: pl.DataFrame, has_releases: bool, notes: list[str]
+) -> pl.DataFrame:
+    """The versions of each round's outcome in one source, as `Outcomes` holds them."""
+    rows = source.rows
+    if AS_OF not in rows.columns:
+        rows = rows.with_columns(pl.lit(None, pl.Date).alias(AS_OF))
+    shared = [name for name in (*target.columns, TARGET_DATE) if name in rows.columns]
+    keys = [name for name in shared if rows[name].count()]
+    wanted = _identified_rounds(rounds.with_row_index(INDEX), keys, source, target, notes)
+    if not keys:
+        return rows.clear().select(pl.lit(0, pl.UInt32).alias(INDEX), AS_OF, VALUE).clear()
+    # A hub that respells a place keeps both spellings in tasks.json, but only one in its figures.
+    wanted = wanted.with_columns(
+        _spelt_as_in_figures(wanted[name], rows[name], target)
+        for name in keys
+        if name != TARGET_DATE
+    )
+    if TARGET_DATE in keys:
+        wanted = _at_week_ends(wanted, rows[TARGET_DATE], target, notes)
+    _note_unmatched_labels(wanted, rows, keys, source.name, notes)
+    if target.output_type == "pmf":
+        rows = _as_categories(rows, source.name, target, notes)
+    # `identity.numbered_alike` would do this join, but takes ten times as long on many releases.
+    figures = wanted.group_by(keys, maintain_order=True).agg(INDEX).with_row_index(_FIGURE)
+    rows = rows.join(figures.drop(INDEX), on=keys, nulls_equal=True)
+    rows = _changes(rows, figures, source.name, has_releases, notes)
+    rows = rows.join(figures.select(_FIGURE, INDEX).explode(INDEX), on=_FIGURE)
+    return rows.select(INDEX, AS_OF, VALUE).sort(INDEX, AS_OF)
+
+
+def _spelt_as_in_figures(ours: pl.Series, theirs: pl.Series, target: Target) -> pl.Series:
+    """The rounds' labels as the figures spell them, unless that could merge two of the hub's."""
+    lists = [task.ids[ours.name].allowed for task in target.tasks if ours.name in task.ids]
+    if any(len({*map(normalised, each)}) < len(each) for each in lists):
+        return ours
+    return spelt_as(ours, theirs.drop_nulls().unique().to_list()).fill_null(ours).alias(ours.name)
+
+
+def _at_week_ends(
+    rounds: pl.DataFrame, dates: pl.Series, target: Target, notes: list[str]
+) -> pl.DataFrame:
+    """Move target dates that were counted in weeks back to the weekday of the figures.
+
+    Weeks that are counted from a Sunday or a Monday may be dated by the Saturday just before.
+    """
+    if any(task.target_column or task.time_unit != "week" for task in target.tasks):
+        return rounds
+    if len(weekdays := dates.drop_nulls().dt.weekday().unique()) != 1:
+        return rounds
+    past = (pl.col(TARGET_DATE).dt.weekday().cast(pl.Int32) + 7 - weekdays[0]) % 7
+    is_near = past.is_between(1, _MOST_DAYS_PAST_WEEK)
+    if rounds.select(is_near.any()).item():
+        day = calendar.day_name[weekdays[0] - 1]
+        notes.append(f"Took each horizon to mean the week that ends on the {day} just before it.")
+    return rounds.with_columns(pl.col(TARGET_DATE) - pl.duration(days=past * is_near))
+
+
+def _identified_rounds(
+    rounds: pl.DataFrame, keys: list[str], source: Figures, target: Target, notes: list[str]
+) -> pl.DataFrame:
+    """The rounds that `keys` identify. Any other might be given another place's figure."""
+    tasks, named = target.tasks, {*keys, *target.keys}
+    origins = {name for task in tasks for name in (task.origin_column, task.round_column)}
+    if TARGET_DATE not in keys and not origins & named and rounds[TARGET_DATE].count():
+        notes.append(f"No column of {source.name} holds the dates of its figures.")
+        return rounds.clear()
+    if TARGET_DATE in keys:
+        named |= {"horizon"}
+    named |= {"scenario_id", *filter(None, (*origins, *(task.target_column for task in tasks)))}
+    for name in [name for name in target.columns if name not in named]:
+        # A column that merely follows from the round and its horizon tells nothing apart.
+        varies = pl.col(name).n_unique().over([ROUND, *keys]) > 1
+        is_sometimes_empty = pl.col(name).is_null().any()
+        if rounds[name].count() and rounds.select(varies.any() | is_sometimes_empty).item():
+            notes.append(f"{source.name} has no column {name}, which tells the forecasts apart.")
+            rounds = rounds.filter(pl.col(name).is_null())
+    if keys and len(rounds) and not rounds[TARGET_DATE].count():
+        spans_seasons = (pl.max(TIME) - pl.min(TIME)).over(keys) >= pl.duration(weeks=52)
+        if rounds.select(spans_seasons.any()).item():
+            notes.append(f"No column of {source.name} says which season a figure belongs to.")
+            rounds = rounds.filter(~spans_seasons)
+    return rounds
+
+
+def _note_unmatched_labels(
+    rounds: pl.DataFrame, rows: pl.DataFrame, keys: list[str], source: str, notes: list[str]
+) -> None:
+    """Say which of the rounds' labels have no figure, and which labels the figures have instead."""
+    if not len(rounds):
+        return
+    for name in keys:
+        ours, theirs = (set(each[name].unique().drop_nulls()) for each in (rounds, rows))
+        lacking, spare = ours - theirs, theirs - ours
+        if name == TARGET_DATE and ours:  # later dates are simply still to come
+            lacking = {date for date in lacking if date < max(theirs)}
+            spare = set() if ours & theirs else {date for date in spare if date >= min(ours)}
+        if lacking:
+            what = f"{'date' if name == TARGET_DATE else name} {some(sorted(map(str, lacking)))}"
+            hint = f", but has {some(sorted(map(str, spare)))}" if spare else ""
+            notes.append(f"{source} has no figure for the {what}{hint}.")
+
+
+def _as_categories(
+    rows: pl.DataFrame, source: str, target: Target, notes: list[str]
+) -> pl.DataFrame:
+    """With the position of the category that happened as each row's value."""
+    outcomes = target.outcomes
+    if unlisted := set(rows["output_type_id"].unique().drop_nulls()) - {*outcomes}:
+        notes.append(f"{source} has the outcome {some(sorted(unlisted))}, unlike tasks.json.")
+    position = pl.col("output_type_id").cast(pl.Enum(outcomes), strict=False).to_physical()
+    return rows.with_columns(position.cast(pl.Float64).alias(VALUE))
+
+
+def _changes(
+    rows: pl.DataFrame, figures: pl.DataFrame, source: str, has_releases: bool, notes: list[str]
+) -> pl.DataFrame:
+    """Each figure's first value and every change to it, or without releases only its last."""
+    figure, as_of, value = pl.col(_FIGURE), pl.col(AS_OF), pl.col(VALUE)
+    rows = rows.group_by(_FIGURE, AS_OF).agg(value.min(), other=value.max())
+    if len(twice := rows.filter(value != pl.col("other")).sort(_FIGURE)):
+        first = figures[twice[_FIGURE][0]].rename({TARGET_DATE: "date"}, strict=False)
+        place = describe(first, [name for name in first.columns if name not in (_FIGURE, INDEX)])
+        if len(twice) > _MOST_CONFLICTING_SHARE * len(rows):
+            raise MarketmixError(f"{source} gives two outcomes for {place}.")
+        notes.append(
+            f"Ignored {counted(len(twice), 'figure')} with two values in {source}, such as for "
+            f"{place}."
+        )
+        rows = rows.filter(value.eq_missing(pl.col("other")))
+    # An undated row may be later than any release, so it cannot stand in for one.
+    rows = rows.filter(as_of.is_not_null() | as_of.is_null().all().over(_FIGURE))
+    rows = rows.sort(_FIGURE, AS_OF)
+    if not has_releases:
+        is_last = figure.ne_missing(figure.shift(-1))
+        return rows.filter(is_last)
+    is_first, has_changed = figure.ne_missing(figure.shift()), value.ne_missing(value.shift())
+    return rows.filter(is_first | has_changed)

@@ -1,4 +1,9 @@
-"""`read_hub`: a hubverse hub's folder, as it is published."""
+"""`read_hub`: a hubverse hub's folder, as it is published.
+
+`HubReader` reads the files once, for any number of targets. For each target it chooses the pool
+(`models`), finds the rounds (`rounds`), collects their forecasts (`forecasts`), matches the target
+data to them (`outcomes`) and works out when each outcome was known (`deadlines`).
+"""
 
 import datetime
 import functools
@@ -21,14 +26,14 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
 from marketmix._io.hub.config import Hub, dates_of
-from marketmix._io.hub.deadlines import timed
-from marketmix._io.hub.forecasts import Gathered, gather
+from marketmix._io.hub.deadlines import time_outcomes
+from marketmix._io.hub.forecasts import ModelForecasts, collect_forecasts
 from marketmix._io.hub.model_output import ModelOutput, model_files, read_output
 from marketmix._io.hub.models import Models
 from marketmix._io.hub.outcomes import figures_of, find_outcomes
 from marketmix._io.hub.rounds import ROWS, TARGET_DATE, TIME, NoForecastsError, find_rounds
-from marketmix._io.hub.target_data import Truth
-from marketmix._io.hub.targets import POINT_TYPES, Target, chosen
+from marketmix._io.hub.target_data import TargetData
+from marketmix._io.hub.targets import POINT_TYPES, Target, chosen_targets
 from marketmix._io.hub.tasks import NOT_APPLICABLE, ROUND
 from marketmix._io.tables.account import gaps_in
 from marketmix._io.tables.pool import Pool
@@ -113,9 +118,9 @@ def read_hub(
     return read_folder(folder, Options.of(given))
 
 
-def read_folder(folder: FilePath, checked: Options) -> Forecasts:
+def read_folder(folder: FilePath, options: Options) -> Forecasts:
     """`read_hub`, with its options already checked."""
-    reader = HubReader(folder, checked)
+    reader = HubReader(folder, options)
     return reader.read(reader.only_target()).forecasts
 
 
@@ -134,9 +139,10 @@ class HubSource(Source):
         return source
 
 
-class Read(NamedTuple):
-    """A target's forecasts, its last round, and why nothing is learnt by then if all should be.
+class TargetForecasts(NamedTuple):
+    """One target's forecasts, with what the weekly job needs to know of their last round.
 
+    `why_no_outcomes` is a message if outcomes should have come by its deadline and none had.
     `is_dated` is false for a target such as a season's peak, from which nothing can be learnt.
     `turnout` counts the pooled models in the round before the last, and in the last.
     """
@@ -145,26 +151,30 @@ class Read(NamedTuple):
     forecasts: Forecasts
     round_id: str
     date: datetime.date
-    unlearnt: str | None
+    why_no_outcomes: str | None
     is_dated: bool
     turnout: tuple[int, int]
 
 
 class HubReader:
-    """`targets` are those that the options leave."""
+    """A hub whose files are read once. `targets` are those that the options select."""
 
     def __init__(self, folder: FilePath, options: Options) -> None:
         options.refuse(_TABLE_OPTIONS, "a hub, which describes itself")
         self.hub, self.options = Hub.at(folder), options
-        self.targets, self._truth = chosen(self.hub, options), Truth(self.hub, options)
+        self.targets, self._target_data = (
+            chosen_targets(self.hub, options),
+            TargetData(self.hub, options),
+        )
         self._files = model_files(self.hub, options)
         self._models = Models(self.hub, sorted(self._files, key=natural_key), options)
 
     def only_target(self) -> Target:
-        """The one that is meant. Distributions come before points, and so do those with data."""
+        """The one target that fits. Distributions are preferred, and then targets with outcomes."""
         likely = [each for each in self.targets if each.output_type not in POINT_TYPES]
-        if len(likely := likely or self.targets) > 1:
-            likely = [each for each in likely if figures_of(self._truth, each, [])] or likely
+        likely = likely or self.targets
+        if len(likely) > 1:
+            likely = [each for each in likely if figures_of(self._target_data, each, [])] or likely
         if len(likely) > 1:
             raise MarketmixError(
                 f"This hub has {some(list(map(str, likely)))}. Choose with --target or "
@@ -177,49 +187,46 @@ class HubReader:
         dates = dates_of(path for paths in self._files.values() for path in paths)
         return [each for each in dates if each > str(date) and each in self.hub.round_ids]
 
-    def read(self, target: Target) -> Read:
+    def read(self, target: Target) -> TargetForecasts:
         """One target's forecasts and outcomes."""
-        notes = [*self._models.notes]
+        notes, outcome_notes = [*self._models.notes], list[str]()
         pool = self._models.pool(target, notes)
-        rounds, gathered = self._forecasts(target, pool, notes)
-        on_outcomes = list[str]()
-        outcomes = find_outcomes(self._truth, target, rounds, on_outcomes)
-        timing = timed(rounds, target, outcomes, self.options.delay)
-        on_outcomes += [timing.note] * bool(outcomes.source)
+        rounds, found = self._forecasts(target, pool, notes)
+        outcomes = find_outcomes(self._target_data, target, rounds, outcome_notes)
+        delay = as_delay(self.options.delay)
+        timed = time_outcomes(rounds, target, outcomes, delay)
+        if outcomes.source:
+            outcome_notes.append(timed.note)
         forecasts = Forecasts.from_rows(
-            observed=timing.observed,
-            time=timing.time,
-            resolved=timing.resolved,
-            **_by_role(gathered, pool, len(rounds), notes),
-            **self._details(rounds, target),
+            observed=timed.observed,
+            time=timed.time,
+            resolved=timed.resolved,
+            **_experts_and_benchmarks(found, pool, len(rounds), notes),
+            **self._round_labels(rounds, target),
+        )
+        summary = (
+            f"Read the hub's {target.output_type} target {target.name}: {forecasts.summary()}."
+        )
+        source = HubSource(
+            target.name, target.output_type, outcomes.are_whole, fixed_delay=delay or 0
         )
         forecasts = forecasts._with(
-            notes=(
-                f"Read the hub's {target.output_type} target {target.name}: {forecasts.summary()}.",
-                *gaps_in(forecasts),
-                *notes,
-                *on_outcomes,
-            ),
-            _revisions=timing.revisions,
-            _source=HubSource(
-                target.name,
-                target.output_type,
-                outcomes.are_whole,
-                fixed_delay=as_delay(self.options.delay) or 0,
-            ),
+            notes=(summary, *gaps_in(forecasts), *notes, *outcome_notes),
+            _revisions=timed.revisions,
+            _source=source,
         )
-        unlearnt = None
-        if timing.overdue and np.isnan(as_last_known(forecasts).observed).all():
+        why_no_outcomes = None
+        if timed.are_expected and np.isnan(as_last_known(forecasts).observed).all():
             late = f"No outcome of {target} had come by the deadline for {rounds[ROUND][-1]}."
-            unlearnt = " ".join([late] * bool(outcomes.source) + on_outcomes)
-        return Read(
+            why_no_outcomes = " ".join([late, *outcome_notes] if outcomes.source else outcome_notes)
+        return TargetForecasts(
             target,
             forecasts,
             round_id=rounds[ROUND][-1],
             date=rounds[TIME][-1],
-            unlearnt=unlearnt,
+            why_no_outcomes=why_no_outcomes,
             is_dated=rounds[TARGET_DATE].count() > 0,
-            turnout=_turnout(gathered, rounds[TIME].to_numpy(), len(pool.experts)),
+            turnout=_turnout(found, rounds[TIME].to_numpy(), len(pool.experts)),
         )
 
     @functools.cached_property
@@ -231,44 +238,46 @@ class HubReader:
 
     def _forecasts(
         self, target: Target, pool: Pool, notes: list[str]
-    ) -> tuple[pl.DataFrame, Gathered]:
-        """The rounds in which the pool has a sound forecast, up to the one asked for."""
-        output = self._output
-        notes += output.notes
-        sizes = np.bincount(output.run_labels, output.run_sizes, len(output.labels))
-        labels = output.labels.with_columns(pl.Series(ROWS, sizes))
-        said = len(notes)
-        rounds = find_rounds(labels, target, self.options, notes)
-        if (last := self.options.reference_date) is not None and last in rounds[ROUND]:
+    ) -> tuple[pl.DataFrame, ModelForecasts]:
+        """The rounds in which the pool has a valid forecast, up to the one asked for."""
+        output, last = self._output, self.options.reference_date
+        faults = [*output.notes]
+
+        def no_valid_forecast() -> NoForecastsError:
+            message = f"No model in the pool has a valid forecast of {target}."
+            return NoForecastsError(" ".join([message, *faults]))
+
+        row_counts = np.bincount(output.run_labels, output.run_sizes, len(output.labels))
+        labels = output.labels.with_columns(pl.Series(ROWS, row_counts))
+        rounds = find_rounds(labels, target, self.options, faults)
+        if last is not None and last in rounds[ROUND]:
             until = pl.col(TIME).filter(pl.col(ROUND) == last).max()
             rounds = rounds.filter((pl.col(TIME) < until) | (pl.col(ROUND) == last))
-        nothing = f"No model in the pool has a valid forecast of {target}."
         if not len(rounds) or not pool.experts:
-            raise NoForecastsError(" ".join([nothing, *output.notes, *notes[said:]]))
-        names = _names(rounds, target)
-        found = gather(self.hub, output, target, rounds, pool.names, names.item, notes)
-        is_pooled = np.zeros(len(rounds), bool)
-        is_pooled[found.rounds[found.models < len(pool.experts)]] = True
-        if not len(rounds := rounds.filter(is_pooled)):
-            raise NoForecastsError(" ".join([nothing, *output.notes, *notes[said:]]))
+            raise no_valid_forecast()
+
+        names = _round_names(rounds, target)
+        found = collect_forecasts(self.hub, output, target, rounds, pool.names, names.item, faults)
+        has_expert = np.zeros(len(rounds), bool)
+        has_expert[found.rounds[found.models < len(pool.experts)]] = True
+        rounds = rounds.filter(has_expert)
+        if not len(rounds):
+            raise no_valid_forecast()
         if last not in (None, rounds[ROUND][-1]):
             raise NoForecastsError(
                 f"No model in the pool has forecast {target} for {last}. "
                 f"The latest reference date before it is {rounds[ROUND][-1]}."
             )
-        if not (kept := is_pooled[found.rounds]).all():
-            found = Gathered(
-                found.space, found.rounds[kept], found.models[kept], found.values[kept]
-            )
-        return rounds, found._replace(rounds=(np.cumsum(is_pooled) - 1)[found.rounds])
+        notes += faults
+        return rounds, found.in_rounds(has_expert)
 
-    def _details(self, rounds: pl.DataFrame, target: Target) -> dict[str, Any]:
+    def _round_labels(self, rounds: pl.DataFrame, target: Target) -> dict[str, Any]:
         """What `Forecasts` is told of each round, besides its timing."""
         kept = {name: rounds[name].to_numpy() for name in target.columns}
         if not all(task.round_column for task in target.tasks):
             kept[ROUND_ID] = rounds[ROUND].to_numpy()
         matching("task column", self.options.keep, list(kept))
-        details: dict[str, Any] = {"rounds": _names(rounds, target), "kept": kept}
+        details: dict[str, Any] = {"rounds": _round_names(rounds, target), "kept": kept}
         if self.options.series:
             series = matching("task column", self.options.series, target.columns)
             details["series"] = _joined(rounds.select(series).fill_null(NOT_APPLICABLE))
@@ -280,15 +289,16 @@ class HubReader:
         return details
 
 
-def _turnout(found: Gathered, times: Array, experts: int) -> tuple[int, int]:
+def _turnout(found: ModelForecasts, times: Array, experts: int) -> tuple[int, int]:
+    """How many of the pool forecast at the time before the last, and how many at the last."""
     last = np.searchsorted(times, times[-1])
     previous = np.searchsorted(times, times[max(last - 1, 0)])
     _, before, now = np.split(found.models, np.searchsorted(found.rounds, [previous, last]))
     return len(np.unique(before[before < experts])), len(np.unique(now[now < experts]))
 
 
-def _names(rounds: pl.DataFrame, target: Target) -> Array:
-    """A saved state knows its rounds by these."""
+def _round_names(rounds: pl.DataFrame, target: Target) -> Array:
+    """Each round's id and the task ids that vary. A saved state knows its rounds by these."""
     fixed = {name for name, values in target.keys.items() if len(values) == 1}
     fixed |= {task.round_column for task in target.tasks if task.round_column}
     return _joined(rounds.select(ROUND, *(name for name in target.columns if name not in fixed)))
@@ -299,7 +309,9 @@ def _joined(columns: pl.DataFrame) -> Array:
     return columns.select(joined).to_series().to_numpy()
 
 
-def _by_role(found: Gathered, pool: Pool, count: int, notes: list[str]) -> dict[str, Any]:
+def _experts_and_benchmarks(
+    found: ModelForecasts, pool: Pool, count: int, notes: list[str]
+) -> dict[str, Any]:
     """The pool's forecasts and the benchmarks', as `Forecasts.from_rows` takes them."""
     is_present = np.bincount(found.models, minlength=len(pool.names)) > 0
     present = [name for name, is_there in zip(pool.names, is_present, strict=True) if is_there]

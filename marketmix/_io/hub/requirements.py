@@ -15,19 +15,20 @@ def complete_rows(
 
     Whatever optional values a file has, it must have them with every required value.
     """
-    count = -1
-    while count != (count := len(new)):
+    while True:  # leaving out some rows may leave others incomplete
+        count = len(new)
         for task in tasks:
-            for columns, needed, lacking in _needs(pl.concat([new, old]), task, tasks):
+            for columns, needed, lacking in _requirements(pl.concat([new, old]), task, tasks):
                 own = new.filter(task.admits())
                 kept = own.join(needed, on=columns, how="semi", nulls_equal=True)
                 if len(kept) < len(own):
                     warnings.append(_warning(task, own, kept, lacking))
                     new = pl.concat([new.filter(~task.admits()), kept])
-    return new
+        if len(new) == count:
+            return new
 
 
-def unmet(rows: pl.DataFrame, tasks: list[Task]) -> list[str]:
+def missing_target_warnings(rows: pl.DataFrame, tasks: list[Task]) -> list[str]:
     """A warning for the required targets and output types that the rows lack altogether."""
     given = [task for task in tasks if len(rows.filter(task.admits()))]
     started = {(task.group, task.target) for task in given}
@@ -51,10 +52,13 @@ def unmet(rows: pl.DataFrame, tasks: list[Task]) -> list[str]:
     return warnings
 
 
-def _needs(
+def _requirements(
     rows: pl.DataFrame, task: Task, tasks: list[Task]
 ) -> list[tuple[list[str], pl.DataFrame, str]]:
-    """For each thing required: some columns, the cells in them that have it, and its name."""
+    """What a task requires beside each of its rows, such as a horizon or another output type.
+
+    Each entry has some columns, the combinations of their cells that meet it, and its name.
+    """
     if not len(own := rows.filter(task.admits())):
         return []
     fixed = {task.round_column, *task.keys, *task.derived}

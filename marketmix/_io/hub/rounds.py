@@ -12,7 +12,7 @@ from marketmix._report.text import counted
 # positions of its spellings in the models' labels.
 TASK, TIME, DEADLINE, TARGET_DATE, LABELS = " task", " time", " deadline", " target", " labels"
 ROWS = " rows"  # how many rows of the models' files bear some labels
-_MERIT = " merit"
+_VOTES = " votes"
 _TIME_UNITS = {"day": "d", "week": "w", "month": "mo"}
 _NO_DATE = pl.lit(None, pl.Date)
 
@@ -39,12 +39,12 @@ def find_rounds(
             f"their file, such as for {describe(wrong, target.columns)}."
         )
     dated = [
-        _dated(rows.filter(pl.col(TASK) == index), task, target)
+        _with_dates(rows.filter(pl.col(TASK) == index), task, target)
         for index, task in enumerate(target.tasks)
     ]
     keys = [TIME, ROUND, *target.columns]
     rounds = (
-        _without_late_windows(pl.concat(dated), target, notes)
+        _without_late_deadlines(pl.concat(dated), target, notes)
         .group_by(keys)
         .agg(LABELS, pl.sum(ROWS), pl.first(TASK, DEADLINE, TARGET_DATE))
         .sort(keys)
@@ -61,6 +61,7 @@ def describe(rows: pl.DataFrame, columns: list[str]) -> str:
 def _at_horizons(
     rows: pl.DataFrame, target: Target, options: Options, notes: list[str]
 ) -> pl.DataFrame:
+    """The rows at the horizons asked for. By default, optional negative ones are skipped."""
     listed = [task.ids["horizon"] for task in target.tasks if "horizon" in task.ids]
     if options.horizon:
         if not listed or not rows["horizon"].count():
@@ -81,7 +82,7 @@ def _at_horizons(
     return rows.filter(~is_past.fill_null(False))
 
 
-def _dated(rows: pl.DataFrame, task: Task, target: Target) -> pl.DataFrame:
+def _with_dates(rows: pl.DataFrame, task: Task, target: Target) -> pl.DataFrame:
     """With when each forecast was made, when it was due, and which date it is about."""
     end, anchor = task.due.get("end"), task.due.get("relative_to")
     deadline = _NO_DATE
@@ -99,17 +100,21 @@ def _dated(rows: pl.DataFrame, task: Task, target: Target) -> pl.DataFrame:
             f"In tasks.json, nothing dates the round {rows[ROUND][0]!r}. It needs an origin_date, "
             "or the end of its submissions_due."
         )
-    forecast = as_dates(task.target_column) if task.target_column else _ahead(task)
+    forecast = as_dates(task.target_column) if task.target_column else _date_at_horizon(task)
     return rows.with_columns(
         pl.coalesce(deadline, TIME).alias(DEADLINE), forecast.alias(TARGET_DATE)
     )
 
 
-def _without_late_windows(rows: pl.DataFrame, target: Target, notes: list[str]) -> pl.DataFrame:
-    """Hubs leave rounds open for months to take late files. Those months' figures came too late."""
+def _without_late_deadlines(rows: pl.DataFrame, target: Target, notes: list[str]) -> pl.DataFrame:
+    """Take a round as due on its own date if it stays open as long as the time between rounds.
+
+    Hubs leave rounds open for months to take late files, but the forecasts saw no later figures.
+    """
     if not len(steps := target.round_dates.diff().drop_nulls()):
         return rows
-    is_late = pl.col(DEADLINE) - pl.col(TIME) >= steps.sort()[(len(steps) - 1) // 2]
+    median_step = steps.sort()[(len(steps) - 1) // 2]
+    is_late = pl.col(DEADLINE) - pl.col(TIME) >= median_step
     if len(late := rows.filter(is_late)):
         notes.append(
             f"tasks.json keeps {counted(late[ROUND].n_unique(), 'round')} open for as long as the "
@@ -118,7 +123,7 @@ def _without_late_windows(rows: pl.DataFrame, target: Target, notes: list[str]) 
     return rows.with_columns(pl.when(is_late).then(TIME).otherwise(DEADLINE).alias(DEADLINE))
 
 
-def _ahead(task: Task) -> pl.Expr:
+def _date_at_horizon(task: Task) -> pl.Expr:
     """The date that a horizon points to."""
     if "horizon" not in task.ids or task.time_unit not in _TIME_UNITS:
         return _NO_DATE
@@ -127,20 +132,23 @@ def _ahead(task: Task) -> pl.Expr:
 
 
 def _with_one_target_date(rounds: pl.DataFrame, target: Target, notes: list[str]) -> pl.DataFrame:
-    """A model that miscounts its target date would otherwise make a round of its own."""
+    """Keep only the target date that most rows give for each round and horizon.
+
+    A model that miscounts its target date would otherwise make a round of its own.
+    """
     task = target.tasks[-1]
     if not task.target_column or "horizon" not in task.ids:
         return rounds
     # All places vote together, since the model that errs may be alone in forecasting one.
-    step, is_free = list({ROUND, "horizon", *target.keys}), pl.col("horizon").is_null()
-    if rounds.select((is_free | (pl.col(TARGET_DATE).n_unique().over(step) == 1)).all()).item():
+    group, date = list({ROUND, "horizon", *target.keys}), pl.col(TARGET_DATE)
+    has_no_horizon = pl.col("horizon").is_null()
+    if rounds.select((has_no_horizon | (date.n_unique().over(group) == 1)).all()).item():
         return rounds
-    merit = 2 * pl.sum(ROWS).over([*step, TARGET_DATE]) + pl.col(TARGET_DATE).eq_missing(
-        _ahead(task)
-    )
-    best = pl.col(TARGET_DATE).sort_by(_MERIT, TARGET_DATE).last().over(step)
-    verdict = is_free | pl.col(TARGET_DATE).eq_missing(best)
-    is_sound = rounds.with_columns(merit.alias(_MERIT)).select(verdict).to_series()
+    # Half a vote breaks a tie in favour of the date that the horizon points to.
+    votes = pl.sum(ROWS).over([*group, TARGET_DATE]) + 0.5 * date.eq_missing(_date_at_horizon(task))
+    winner = date.sort_by(_VOTES, TARGET_DATE).last().over(group)
+    agrees = has_no_horizon | date.eq_missing(winner)
+    is_sound = rounds.with_columns(votes.alias(_VOTES)).select(agrees).to_series()
     wrong = rounds.filter(~is_sound)
     notes.append(
         f"Ignored {counted(int(wrong[ROWS].sum()), 'row')} whose date does not fit their horizon, "

@@ -52,7 +52,7 @@ class Target:
 
 
 def targets_of(hub: Hub) -> list[Target]:
-    """All that can be combined."""
+    """The targets in every output type that can be combined."""
     targets: dict[tuple[str, str], list[Task]] = {}
     for task in hub.tasks:
         if task.output_type in OUTPUT_TYPES:
@@ -60,8 +60,8 @@ def targets_of(hub: Hub) -> list[Target]:
     return [Target(*key, tasks) for key, tasks in targets.items()]
 
 
-def chosen(hub: Hub, options: Options) -> list[Target]:
-    """Those that the options leave. A target goes by its id, or by its value in the files."""
+def chosen_targets(hub: Hub, options: Options) -> list[Target]:
+    """The targets that the options select, by their id or by their value in the files."""
     if not (targets := targets_of(hub)):
         asked = listed(sorted({task.output_type for task in hub.tasks}) or ["nothing"])
         raise MarketmixError(f"This hub asks for {asked}. Only {listed(OUTPUT_TYPES)} can be read.")

@@ -1,4 +1,4 @@
-"""What a hubverse hub's tasks.json asks for, in any schema from version 2 to 6."""
+"""What a hub's tasks.json asks for, in any schema from version 2 to 6, and how it spells labels."""
 
 import itertools
 import re
@@ -13,10 +13,10 @@ from marketmix._io.cells.table import as_labels
 
 # No heading starts with a space, so this name is free for the id of a hub's round.
 ROUND = " round"
-_ORIGINS = ("origin_date", "reference_date", "forecast_date")
-_TARGET_DATES = ("target_end_date", "target_date")
 NOT_APPLICABLE = "NA"
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ORIGINS = ("origin_date", "reference_date", "forecast_date")
+_TARGET_DATES = ("target_end_date", "target_date")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[t ]00:00(:00(\.0*)?)?z?$")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[ _-](?=[^\W\d_])")  # beside a digit, - may be a sign
@@ -38,7 +38,7 @@ class Values(NamedTuple):
         is_name = name == "location" or any(_is_name(each) for each in others)
         empty = (None,) if is_name else (None, NOT_APPLICABLE)
         needed, allowed = (
-            list(dict.fromkeys(_spelt(each) for each in values if each not in empty))
+            list(dict.fromkeys(_as_r_spells(each) for each in values if each not in empty))
             for values in (required, required + optional)
         )
         return cls(
@@ -54,7 +54,9 @@ class Values(NamedTuple):
 class Task:
     """One target in one output type, as one entry of `model_tasks` defines it.
 
-    Tasks of one entry share their `group`. `round_column` is None if the round has a fixed id.
+    Tasks of one entry share their `group`. `keys` are the cells that name the target, `ids` are
+    the values of each task id, and `parts` those of `output_type_id`. `round_column` is None if
+    the round has a fixed id.
     """
 
     target: str
@@ -165,12 +167,12 @@ def tasks_in(config: Any, submitted: Callable[[], list[str]]) -> Iterator[Task]:
 
 def _keys(target: Any, ids: dict[str, Values]) -> dict[str, list[str]]:
     pairs = [pair for each in _as_list(target.get("target_keys")) for pair in each.items()]
-    if strangers := [name for name, _ in pairs if name not in ids]:
-        raise KeyError(strangers[0])
+    if undefined := [name for name, _ in pairs if name not in ids]:
+        raise KeyError(undefined[0])
     if not pairs:  # some hubs leave the keys out, and list their targets' ids in a task id
         label = str(target["target_id"])
         pairs = [(name, label) for name, values in ids.items() if label in values.allowed][:1]
-    return {name: list(map(_spelt, _as_list(values))) for name, values in pairs}
+    return {name: list(map(_as_r_spells, _as_list(values))) for name, values in pairs}
 
 
 def _is_required(output: Any) -> bool:
@@ -187,17 +189,17 @@ def _is_name(value: Any) -> bool:
     return isinstance(value, str) and not DATE.fullmatch(value) and not _NUMBER.fullmatch(value)
 
 
-def _spelt(value: Any) -> str:
+def _as_r_spells(value: Any) -> str:
     """As R spells a value, since hubValidations compares a file's cells as text."""
     if isinstance(value, bool):
         return str(value).upper()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def loosely(label: str) -> str:
+def normalised(label: str) -> str:
     """A label without what tools change: case, spare zeros, midnight, or how words are joined.
 
-    >>> loosely("01") == loosely("1.0"), loosely("2025-01-04T00:00:00Z"), loosely(" US")
+    >>> normalised("01") == normalised("1.0"), normalised("2025-01-04T00:00:00Z"), normalised(" US")
     (True, '2025-01-04', 'us')
     """
     text = label.strip().casefold()
@@ -207,19 +209,21 @@ def loosely(label: str) -> str:
 
 
 def spelt_as(cells: pl.Series, labels: Sequence[str]) -> pl.Series:
-    """Cells as text: the one label that each can mean, or else as given. NA that is none is null.
+    """Cells as text, each respelt as the label that it matches if there is just one.
+
+    NA becomes null, unless it is one of the labels.
 
     >>> spelt_as(pl.Series(["1", "us", "NA", "XX"]), ["01", "US"]).to_list()
     ['01', 'US', None, 'XX']
     """
-    keys = list(map(loosely, labels))
+    keys = list(map(normalised, labels))
     uses, exact = Counter(keys), set(labels)
     meant = {key: label for key, label in zip(keys, labels, strict=True) if uses[key] == 1}
 
     def respelt(text: str | None) -> str | None:
         if text is None or text in exact:
             return text
-        return None if text == NOT_APPLICABLE else meant.get(loosely(text), text)
+        return None if text == NOT_APPLICABLE else meant.get(normalised(text), text)
 
     if not cells.dtype.is_numeric() and cells.dtype not in (pl.String, pl.Date):
         cells = as_labels(cells)

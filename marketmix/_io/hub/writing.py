@@ -1,4 +1,8 @@
-"""`write_hub`: a combined forecast as one model's submission to a hubverse hub."""
+"""`write_hub`: a combined forecast as one model's submission to a hubverse hub.
+
+`latest_rows` turns predictions into rows of text. A `Submission` adds them to the rows that the
+file already has, and checks the whole before anything is written.
+"""
 
 import math
 import warnings
@@ -20,7 +24,7 @@ from marketmix._io.hub.formats import FORMATS, allowed_formats, read_text, write
 from marketmix._io.hub.metadata import DEFAULT_MODEL
 from marketmix._io.hub.model_output import OUTPUT_COLUMNS
 from marketmix._io.hub.reading import ROUND_ID, HubSource
-from marketmix._io.hub.requirements import complete_rows, unmet
+from marketmix._io.hub.requirements import complete_rows, missing_target_warnings
 from marketmix._io.hub.tasks import DATE, ROUND, Task, spelt_as
 from marketmix._io.tables.tidy import by_round
 from marketmix._report.text import counted, printable
@@ -102,21 +106,25 @@ def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.Da
         output_type=pl.lit(source.output_type),
     )
     round_id = labels[ROUND][int(np.argsort(forecasts.time, kind="stable")[-1])]
-    is_left = (labels[ROUND] == round_id).fill_null(False).to_numpy() & np.isfinite(values).all(1)
-    if round_id and not is_left.any():
+    is_pending = (labels[ROUND] == round_id).fill_null(False).to_numpy() & np.isfinite(values).all(
+        1
+    )
+    if round_id and not is_pending.any():
         raise MarketmixError(f"There is no combined forecast for {round_id}.")
     parts = []
     for task in tasks:
-        chosen = is_left & labels.select(task.admits()).to_series().to_numpy()
+        chosen = is_pending & labels.select(task.admits()).to_series().to_numpy()
         if chosen.any():
-            parts.append(_rows(labels.filter(chosen), values[chosen], forecasts, task))
-        is_left = is_left & ~chosen
+            parts.append(_rows_of_task(labels.filter(chosen), values[chosen], forecasts, task))
+        is_pending = is_pending & ~chosen
     if not parts:
         raise MarketmixError(f"These forecasts fit no task in the tasks.json of {hub.folder}.")
     return pl.concat(parts)
 
 
-def _rows(labels: pl.DataFrame, values: Floats, forecasts: Forecasts, task: Task) -> pl.DataFrame:
+def _rows_of_task(
+    labels: pl.DataFrame, values: Floats, forecasts: Forecasts, task: Task
+) -> pl.DataFrame:
     parts = pl.Series([None], dtype=pl.String)
     if forecasts.space.parts:
         parts = spelt_as(pl.Series(forecasts.space.parts), task.parts.allowed)
@@ -131,7 +139,7 @@ def _rows(labels: pl.DataFrame, values: Floats, forecasts: Forecasts, task: Task
 
 
 def _summing_to_one(wholes: pl.DataFrame, values: Floats) -> Floats:
-    """Each share is combined on its own, so those of one whole need not add up."""
+    """Scale the shares of each whole to sum to 1, since each was combined on its own."""
     share = pl.col("value")
     scaled = (share / share.sum()).fill_nan(1 / pl.len()).over(wholes.columns)
     shares = wholes.with_columns(value=pl.Series(values[:, 0].clip(0))).select(scaled)
@@ -139,7 +147,7 @@ def _summing_to_one(wholes: pl.DataFrame, values: Floats) -> Floats:
 
 
 def _within_limits(values: Floats, task: Task, are_whole: bool) -> pl.Series:
-    """Rules with negative weights can leave the hub's range, or cross quantiles."""
+    """Values as text, in order and within the hub's limits, which negative weights may break."""
     low, high = task.limits.get("minimum", -math.inf), task.limits.get("maximum", math.inf)
     if task.output_type == "pmf":
         values = values.clip(max(low, 0), high)
@@ -153,7 +161,10 @@ def _within_limits(values: Floats, task: Task, are_whole: bool) -> pl.Series:
 
 @attrs.frozen(eq=False)
 class Submission:
-    """`path` is None for standard output. `kept` counts the rows that the file already had."""
+    """One model's file for one round.
+
+    `path` is None for standard output. `kept` counts the rows that the file already had.
+    """
 
     hub: Hub
     model_id: str
@@ -176,7 +187,7 @@ class Submission:
             raise MarketmixError(warnings[-1])
         old = _not_replaced(earlier, new, tasks)
         rows = pl.concat([old, new])
-        warnings += unmet(rows, tasks)
+        warnings += missing_target_warnings(rows, tasks)
         columns = dict.fromkeys(name for task in tasks for name in task.ids)
         rows = rows.select(*columns, *OUTPUT_COLUMNS)
         return cls(hub, model_id, round_id, path, rows, len(old), warnings)
@@ -198,7 +209,7 @@ class Submission:
         return where, notes
 
     def _template_path(self) -> Path | None:
-        """In the hub if the submission is in one, and else beside it."""
+        """Where to write metadata, if there are none: in the submission's hub, or beside it."""
         if self.path is None or is_stream(self.path):
             return None
         folder, own = self.path.parent, self.hub.folder / metadata.FOLDER
@@ -212,6 +223,7 @@ class Submission:
 
 
 def _destination(path: Path, hub: Hub, round_id: str, model_id: str) -> Path:
+    """The file to write, given a file or a folder. One that the hub would not take is refused."""
     if is_stream(path):
         return path
     name, formats = f"{round_id}-{model_id}", allowed_formats(hub, round_id)
@@ -258,7 +270,8 @@ def _earlier_rows(
     rows = rows.with_columns(pl.lit(new[ROUND][0]).alias(ROUND))
     if (column := tasks[0].round_column) is None:
         return rows
-    if len(rows.drop_nulls("value").filter(~pl.col(column).is_in(hub.round_ids).fill_null(False))):
+    is_of_a_round = rows.drop_nulls("value")[column].is_in(hub.round_ids).fill_null(False)
+    if not is_of_a_round.all():
         raise MarketmixError(
             f"{path} has rows whose {column} is no round of the hub, so they would be lost. Spell "
             "it as tasks.json does, or move the file away."
@@ -267,7 +280,7 @@ def _earlier_rows(
 
 
 def _not_replaced(earlier: pl.DataFrame, new: pl.DataFrame, tasks: list[Task]) -> pl.DataFrame:
-    """New rows replace all the earlier ones of their target, output type and horizon."""
+    """The earlier rows of any target, output type and horizon that has no new rows."""
     for task in tasks:
         if len(own := new.filter(task.admits())):
             is_replaced = task.is_of_target()
