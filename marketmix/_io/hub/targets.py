@@ -1,7 +1,5 @@
 """A hub's targets, each in one output type, and the choice among them."""
 
-from typing import NamedTuple
-
 import attrs
 import polars as pl
 
@@ -13,14 +11,6 @@ from marketmix._report.text import listed
 
 POINT_TYPES = ("mean", "median")
 OUTPUT_TYPES = ("pmf", "quantile", *POINT_TYPES)
-
-
-class Reading(NamedTuple):
-    """What forecasts were read as, which is what their combination is written as."""
-
-    target: str
-    output_type: str
-    has_whole_outcomes: bool
 
 
 @attrs.frozen(eq=False)
@@ -62,7 +52,7 @@ class Target:
 
 
 def targets_of(hub: Hub) -> list[Target]:
-    """All that can be combined."""
+    """The targets in every output type that can be combined."""
     targets: dict[tuple[str, str], list[Task]] = {}
     for task in hub.tasks:
         if task.output_type in OUTPUT_TYPES:
@@ -70,8 +60,8 @@ def targets_of(hub: Hub) -> list[Target]:
     return [Target(*key, tasks) for key, tasks in targets.items()]
 
 
-def chosen(hub: Hub, options: Options) -> list[Target]:
-    """Those that the options leave. A target goes by its id, or by its value in the files."""
+def chosen_targets(hub: Hub, options: Options) -> list[Target]:
+    """The targets that the options select, by their id or by their value in the files."""
     if not (targets := targets_of(hub)):
         asked = listed(sorted({task.output_type for task in hub.tasks}) or ["nothing"])
         raise MarketmixError(f"This hub asks for {asked}. Only {listed(OUTPUT_TYPES)} can be read.")

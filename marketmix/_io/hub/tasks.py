@@ -1,18 +1,26 @@
-"""What a hubverse hub's tasks.json asks for, in any schema from version 2 to 6."""
+"""What a hub's tasks.json asks for, in any schema from version 2 to 6, and how it spells labels."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import polars as pl
 
-from marketmix._io.hub.labels import DATE, NOT_APPLICABLE, NUMBER
+from marketmix._io.cells.table import as_labels
 
 # No heading starts with a space, so this name is free for the id of a hub's round.
 ROUND = " round"
+NOT_APPLICABLE = "NA"
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ORIGINS = ("origin_date", "reference_date", "forecast_date")
 _TARGET_DATES = ("target_end_date", "target_date")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[t ]00:00(:00(\.0*)?)?z?$")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[ _-](?=[^\W\d_])")  # beside a digit, - may be a sign
+_DECIMALS = 7  # a level that has been through single precision is still that level
 
 
 class Values(NamedTuple):
@@ -30,7 +38,7 @@ class Values(NamedTuple):
         is_name = name == "location" or any(_is_name(each) for each in others)
         empty = (None,) if is_name else (None, NOT_APPLICABLE)
         needed, allowed = (
-            list(dict.fromkeys(_spelt(each) for each in values if each not in empty))
+            list(dict.fromkeys(_as_r_spells(each) for each in values if each not in empty))
             for values in (required, required + optional)
         )
         return cls(
@@ -46,7 +54,9 @@ class Values(NamedTuple):
 class Task:
     """One target in one output type, as one entry of `model_tasks` defines it.
 
-    Tasks of one entry share their `group`. `round_column` is None if the round has a fixed id.
+    Tasks of one entry share their `group`. `keys` are the cells that name the target, `ids` are
+    the values of each task id, and `parts` those of `output_type_id`. `round_column` is None if
+    the round has a fixed id.
     """
 
     target: str
@@ -94,6 +104,17 @@ class Task:
         # Shares add up only if a forecast must give them all.
         names = [name for name in names if len(self.ids[name].required) > 1]
         return names[0] if len(names) == 1 and self.limits.get("maximum") == 1 else None
+
+    @property
+    def levels(self) -> list[str]:
+        """The quantile levels that are required, or else all that are allowed but 0 and 1.
+
+        No quantile loss is proper at those two.
+        """
+        if not all(map(_NUMBER.fullmatch, self.parts.allowed)):
+            return []
+        inner = [each for each in self.parts.allowed if 0 < float(each) < 1]
+        return sorted(self.parts.required or inner, key=float)
 
     def is_of_target(self) -> pl.Expr:
         """Whether a row of labels names this target and output type."""
@@ -146,12 +167,12 @@ def tasks_in(config: Any, submitted: Callable[[], list[str]]) -> Iterator[Task]:
 
 def _keys(target: Any, ids: dict[str, Values]) -> dict[str, list[str]]:
     pairs = [pair for each in _as_list(target.get("target_keys")) for pair in each.items()]
-    if strangers := [name for name, _ in pairs if name not in ids]:
-        raise KeyError(strangers[0])
+    if undefined := [name for name, _ in pairs if name not in ids]:
+        raise KeyError(undefined[0])
     if not pairs:  # some hubs leave the keys out, and list their targets' ids in a task id
         label = str(target["target_id"])
         pairs = [(name, label) for name, values in ids.items() if label in values.allowed][:1]
-    return {name: list(map(_spelt, _as_list(values))) for name, values in pairs}
+    return {name: list(map(_as_r_spells, _as_list(values))) for name, values in pairs}
 
 
 def _is_required(output: Any) -> bool:
@@ -165,11 +186,54 @@ def _as_list(given: Any) -> list[Any]:
 
 
 def _is_name(value: Any) -> bool:
-    return isinstance(value, str) and not DATE.fullmatch(value) and not NUMBER.fullmatch(value)
+    return isinstance(value, str) and not DATE.fullmatch(value) and not _NUMBER.fullmatch(value)
 
 
-def _spelt(value: Any) -> str:
+def _as_r_spells(value: Any) -> str:
     """As R spells a value, since hubValidations compares a file's cells as text."""
     if isinstance(value, bool):
         return str(value).upper()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def normalised(label: str) -> str:
+    """A label without what tools change: case, spare zeros, midnight, or how words are joined.
+
+    >>> normalised("01") == normalised("1.0"), normalised("2025-01-04T00:00:00Z"), normalised(" US")
+    (True, '2025-01-04', 'us')
+    """
+    text = label.strip().casefold()
+    if _NUMBER.fullmatch(text):
+        return repr(round(float(text), _DECIMALS) + 0.0)  # the sum makes -0 into 0
+    return _BETWEEN_WORDS.sub(" ", _MIDNIGHT.sub("", text))
+
+
+def spelt_as(cells: pl.Series, labels: Sequence[str]) -> pl.Series:
+    """Cells as text, each respelt as the label that it matches if there is just one.
+
+    NA becomes null, unless it is one of the labels.
+
+    >>> spelt_as(pl.Series(["1", "us", "NA", "XX"]), ["01", "US"]).to_list()
+    ['01', 'US', None, 'XX']
+    """
+    keys = list(map(normalised, labels))
+    uses, exact = Counter(keys), set(labels)
+    meant = {key: label for key, label in zip(keys, labels, strict=True) if uses[key] == 1}
+
+    def respelt(text: str | None) -> str | None:
+        if text is None or text in exact:
+            return text
+        return None if text == NOT_APPLICABLE else meant.get(normalised(text), text)
+
+    if not cells.dtype.is_numeric() and cells.dtype not in (pl.String, pl.Date):
+        cells = as_labels(cells)
+    given = cells.unique().drop_nulls()
+    wanted = pl.Series([respelt(text) for text in as_labels(given)], dtype=pl.String)
+    if not len(given) or (cells.dtype == pl.String and wanted.equals(given)):
+        return cells.cast(pl.String)
+    return cells.replace_strict(given, wanted, default=None, return_dtype=pl.String)
+
+
+def as_dates(column: str) -> pl.Expr:
+    """A column of labels as dates, with null for any other label."""
+    return pl.col(column).str.to_date("%F", strict=False)
