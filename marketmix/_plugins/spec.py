@@ -5,14 +5,15 @@ import inspect
 import reprlib
 import warnings
 from itertools import accumulate
-from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from types import NoneType
+from typing import Any
 
 import attrs
 
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.plugin import Plugin, parameters
 from marketmix._errors import MarketmixError, unknown
+from marketmix._plugins.annotations import admitted_types
 from marketmix._plugins.registry import FAMILIES, REGISTRY
 
 LONGEST_SPEC = 250_000
@@ -120,20 +121,24 @@ def _build(node: ast.expr, families: tuple[str, ...]) -> Plugin:
 
 def _argument(plugin: type[Plugin], field: "attrs.Attribute[Any]", node: ast.expr) -> Any:
     """One parameter's value, checked against its annotation."""
-    is_union = get_origin(field.type) in (Union, UnionType)
-    kinds: tuple[Any, ...] = get_args(field.type) if is_union else (field.type,)
+    kinds = admitted_types(plugin, field)
     families = tuple(kind.family for kind in kinds if hasattr(kind, "family"))
-    if families and not isinstance(node, ast.Constant):
+    is_word = isinstance(node, ast.Name) and node.id.lower() not in _CONSTANTS
+    if families and (is_word or isinstance(node, ast.Call)):
         return _build(node, families)
     place = f"{plugin.name}: {field.alias}"
     value = _literal(node, place)
     if value is None and field.default is None:
         return None
-    admitted = [_ADMITTED[kind] for kind in kinds if kind in _ADMITTED]
-    if len(admitted) == len(kinds) and not any(type(value) in types for types, _ in admitted):
-        needed = " or ".join(word for _, word in admitted)
-        raise MarketmixError(f"{place} must be {needed}, not {reprlib.repr(value)}.")
-    return resolve(value, *families) if families else value
+    if families and isinstance(value, str):
+        return resolve(value, *families)
+    admitted = [_ADMITTED[kind] for kind in kinds if isinstance(kind, type) and kind in _ADMITTED]
+    is_checked = len(admitted) + len(families) == len(kinds)
+    if is_checked and not any(type(value) in types for types, _ in admitted):
+        needed = [f"a spec for the {family}" for family in families]
+        needed += [word for _, word in admitted]
+        raise MarketmixError(f"{place} must be {' or '.join(needed)}, not {reprlib.repr(value)}.")
+    return value
 
 
 def _literal(node: ast.expr, place: str) -> Any:
