@@ -1,6 +1,5 @@
-"""Gets plugin classes out of a stranger's module, whatever that module does."""
+"""Gets plugin classes out of a third party's module, whatever that module does."""
 
-import hashlib
 import reprlib
 import sys
 import traceback
@@ -43,16 +42,6 @@ def describe(error: BaseException) -> str:
     ]
     place = " ({}, line {})".format(*frames[-1]) if frames else ""
     return f"{type(error).__name__}: {error}{place}"
-
-
-def import_file(path: Path) -> ModuleType:
-    """Run a file as a module. No bytecode is kept, since a quick edit could go unnoticed."""
-    path = path.resolve()
-    name = f"_marketmix_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
 
 
 def offered_by(module: Any, guard: Callable[[], AbstractContextManager[None]]) -> list[Any]:

@@ -4,7 +4,6 @@ import contextlib
 import importlib
 import keyword
 import os
-import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 from marketmix._contracts.plugin import Plugin
 from marketmix._contracts.schema import read_registered
 from marketmix._errors import MarketmixError, unknown
-from marketmix._plugins.loading import import_file, noting_failure, offered_by
+from marketmix._plugins.files import file_modules, import_file
+from marketmix._plugins.loading import noting_failure, offered_by
 
 PluginClass = TypeVar("PluginClass", bound=type[Plugin])
 
@@ -28,7 +28,6 @@ FAMILIES = {
     "trader": "traders",
 }
 BUILT_IN = "built in"
-_ALLOW_LIST = "MARKETMIX_PLUGINS"
 
 
 class Entry(NamedTuple):
@@ -55,7 +54,11 @@ class Registry:
         self._schemas: dict[str, SchemaFile] = {}
         self._has_discovered = False
         self.failures: list[Failure] = []
-        self.files: list[ModuleType] = []
+
+    @property
+    def files(self) -> list[ModuleType]:
+        """The modules that came from plugin files and their folders, which no worker can import."""
+        return file_modules()
 
     def get(self, name: str, *families: str) -> type[Plugin]:
         """The class with this name, in the first of the families that has one."""
@@ -101,7 +104,7 @@ class Registry:
 
     def load_file(self, path: str | Path) -> list[Failure]:
         """Load an uninstalled module, and return what went wrong."""
-        return self._load(str(path), partial(self._import_file, Path(path)))
+        return self._load(str(path), partial(import_file, Path(path)))
 
     def _known(self, family: str) -> dict[str, Entry]:
         if family not in self._entries:
@@ -129,16 +132,11 @@ class Registry:
         if self._has_discovered:
             return
         self._has_discovered = True
-        from importlib.metadata import entry_points
+        # Imported late because `importlib.metadata` is slow to import, and most runs need none.
+        from marketmix._plugins.installed import installed_plugins
 
-        listed = os.environ.get(_ALLOW_LIST)
-        allowed = {_canonical(name) for name in (listed or "").split(",")}
-        points = [
-            (point.dist.name, point) for point in entry_points(group="marketmix") if point.dist
-        ]
-        for source, point in sorted(points, key=lambda pair: pair[0]):
-            if listed is None or _canonical(source) in allowed:
-                self._load(source, point.load, is_installed=True)
+        for package, load in installed_plugins():
+            self._load(package, load, is_installed=True)
 
     def _load(
         self, source: str, importer: Callable[[], Any], is_installed: bool = False
@@ -153,10 +151,6 @@ class Registry:
         failures = [Failure(source, reason) for reason in reasons]
         self.failures += [failure for failure in failures if failure not in self.failures]
         return failures
-
-    def _import_file(self, path: Path) -> ModuleType:
-        self.files.append(import_file(path))
-        return self.files[-1]
 
 
 def _require_plugin_class(plugin: Any) -> None:
@@ -175,11 +169,6 @@ def _require_plugin_class(plugin: Any) -> None:
 
 def _origin(plugin: type) -> tuple[str, str]:
     return plugin.__module__, plugin.__qualname__
-
-
-def _canonical(package: str) -> str:
-    """A package's name as installers compare it."""
-    return re.sub(r"[-_.]+", "-", package.strip()).lower()
 
 
 REGISTRY = Registry()

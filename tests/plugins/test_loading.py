@@ -102,6 +102,58 @@ def test_a_broken_plugin_is_shown_and_stops_nothing(
     assert (sources["cubic"], sources["shannon"]) == ("sound", "built in")
 
 
+NAMED, OFFER = b"Name: old\nVersion: 1\n", b"[marketmix]\nold = removed_module\n"
+DAMAGED = {
+    "no module": (NAMED, OFFER, "No module named 'removed_module'"),
+    "no metadata": (None, OFFER, "it offers removed_module, but gives no package name"),
+    "no name": (b"Version: 1\n", OFFER, "gives no package name"),
+    "undecodable metadata": (b"\xff\xfe", OFFER, "UnicodeDecodeError"),
+    "undecodable entry points": (NAMED, b"\xff\xfe", "UnicodeDecodeError"),
+    "truncated entry points": (NAMED, b"[marketmix]\nold", "old-1.dist-info"),
+    "no module's name": (NAMED, b"[marketmix]\nold = !\n", "must name a module, not '!'"),
+    "no such attribute": (NAMED, b"[marketmix]\nold = json:absent\n", "absent"),
+}
+
+
+@pytest.mark.parametrize(("metadata", "points", "reason"), DAMAGED.values(), ids=DAMAGED)
+def test_a_damaged_package_is_shown_and_stops_nothing(
+    cli, install, tmp_path, metadata, points, reason
+):
+    install("sound", SOUND)
+    folder = tmp_path / "old-1.dist-info"
+    folder.mkdir()
+    (folder / "entry_points.txt").write_bytes(points)
+    if metadata:
+        (folder / "METADATA").write_bytes(metadata)
+    sources, (failure,) = listing(cli)
+    assert (sources["cubic"], failure["source"]) == ("sound", "old")
+    assert reason in failure["reason"]
+
+
+@pytest.fixture
+def old_copy(tmp_path):
+    """The metadata folder of an earlier `sound`, in a folder that is not yet on the path."""
+    folder = tmp_path / "other/sound-0.dist-info"
+    folder.mkdir(parents=True)
+    (folder / "entry_points.txt").write_bytes(OFFER)
+    return folder
+
+
+def test_a_half_removed_copy_does_not_hide_a_package(cli, install, old_copy, monkeypatch):
+    install("sound", SOUND)
+    monkeypatch.syspath_prepend(old_copy.parent)
+    sources, failures = listing(cli)
+    assert (sources["cubic"], len(failures)) == ("sound", 1)
+
+
+def test_a_copy_later_on_the_path_is_passed_over(cli, install, old_copy, monkeypatch):
+    (old_copy / "METADATA").write_text("Name: sound\n")
+    monkeypatch.syspath_prepend(old_copy.parent)
+    install("sound", SOUND)
+    sources, failures = listing(cli)
+    assert (sources["cubic"], failures) == ("sound", [])
+
+
 def test_a_failure_is_in_the_printed_listing_and_a_warning_elsewhere(cli, write):
     file = write("broken.py", "1 / 0")
     assert "ZeroDivisionError" in cli("plugins", "--plugin", file).stdout

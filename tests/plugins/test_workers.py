@@ -13,22 +13,22 @@ from marketmix._engine import backtest, together
 PLUGIN_FILE = """
 from __future__ import annotations
 import attrs, marketmix as mm
-from marketmix.kernels import Round, RuleState, Vector, kernel
+import formulas.roots
+from marketmix.kernels import Round, kernel
+from states import Wins
 
 @attrs.frozen
 class Root(mm.Entropy):
     scale: float = 1.0
     def term(self, weights):
-        return -self.scale * weights**0.5
+        return -self.scale * formulas.roots.root(weights)
 
 @attrs.frozen
 class Dabbler(mm.Trader):
     def order(self, turn):
         return turn.random.random(len(turn.outcomes))
 
-class Counting(RuleState):
-    learnt = ("wins",)
-    wins: Vector
+class Counting(Wins):
     @kernel
     def predict(self, round: Round) -> None:
         for row in range(len(round.experts)):
@@ -43,6 +43,18 @@ class Compiled(mm.Rule):
     def bind(self, game):
         return Counting(wins=game.prior.copy())
 """
+
+NEIGHBOURS = {
+    "formulas/roots.py": "def root(weights):\n    return weights**0.5",
+    "states.py": """
+from __future__ import annotations
+from marketmix.kernels import RuleState, Vector
+
+class Wins(RuleState):
+    learnt = ("wins",)
+    wins: Vector
+""",
+}
 
 SCENARIO = """
 makers = ["kaniadakis", "root(scale=2)"]
@@ -69,7 +81,7 @@ class Leader(mm.PythonRule):
     def update(self, state, feedback):
         state["loss"][feedback.experts] += feedback.losses
 
-assert REGISTRY.load_file("draft.py") == []
+assert REGISTRY.load_file("mine/draft.py") == []
 random = np.random.default_rng(0)
 forecasts = mm.Forecasts(
     random.dirichlet(np.ones(3), (96, 4)), random.integers(3, size=96), series=np.arange(96) % 12
@@ -79,7 +91,7 @@ rules = ["gaa(kaniadakis)", "inverse_error", "gaa(root(scale=2))", "compiled", "
 def play(n_jobs):
     runs = [mm.replay(forecasts, rule, keep_weights=True, n_jobs=n_jobs) for rule in rules]
     runs += mm.compare(forecasts, rules, "brier", n_jobs=n_jobs).runs
-    words = ["simulate", "crowd.toml", "--plugin", "draft.py", "--json", "--jobs", str(n_jobs)]
+    words = ["simulate", "crowd.toml", "--plugin", "mine/draft.py", "--json", f"--jobs={n_jobs}"]
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         main(words, standalone_mode=False)
     played = [[repr(run.rule), run.predictions.tolist(), run.weights.tolist()] for run in runs]
@@ -101,7 +113,9 @@ print(json.dumps({"apart": apart, "alone": play(1), "stayed_home": os.getpid() i
 
 @pytest.mark.parametrize("backend", ["default", "dask"])
 def test_results_do_not_depend_on_the_workers(python, tmp_path, backend):
-    (tmp_path / "draft.py").write_text(PLUGIN_FILE)
+    (tmp_path / "mine/formulas").mkdir(parents=True)
+    for name, text in {"draft.py": PLUGIN_FILE, **NEIGHBOURS}.items():
+        (tmp_path / "mine" / name).write_text(text)
     (tmp_path / "crowd.toml").write_text(SCENARIO)
     found = json.loads(python("-c", SCRIPT, backend))
     assert not found["stayed_home"]
