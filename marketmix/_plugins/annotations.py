@@ -100,7 +100,7 @@ def _out_of_scope(name: str) -> Any:
     """What a name that the module lacks must mean: part of `typing` or marketmix, or a plugin."""
     if name in ("Annotated", "Optional", "Union"):
         return getattr(typing, name)
-    if name in marketmix.__all__:  # such as `Trader`, whose module may not have been imported yet
+    if name in dir(marketmix):  # such as `Trader`, whose module may not have been imported yet
         return getattr(marketmix, name)
     classes = [each for each in _subclasses(Plugin) if each.__name__ == name]
     # Two families may share a name, as the entropy and the loss `Spherical` do.
@@ -108,7 +108,7 @@ def _out_of_scope(name: str) -> Any:
     return classes[0] if len(families) == 1 else _UNRESOLVED
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: type[Plugin]) -> Iterator[type[Plugin]]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
