@@ -67,6 +67,7 @@ class LogKernels(BoundLoss):
     @kernel
     def score(self, forecasts: Matrix, outcome: float, losses: Vector) -> None:
         for row in range(len(losses)):
+            # Subtracting from 0 gives a certain forecast the loss 0.0, where negation gives −0.0.
             losses[row] = 0.0 - math.log(forecasts[row, np.uint64(outcome)])
 
     @kernel
@@ -80,12 +81,12 @@ class LogKernels(BoundLoss):
             prediction[column] = -mix_loss[column]
         exponentiate(prediction)
         normalise(prediction)
-        keep_possible(mix_loss, prediction)
+        floor_underflow(mix_loss, prediction)
 
 
 @kernel(inline=True)
-def keep_possible(mix_loss: Vector, prediction: Vector) -> None:
-    """Underflow must not turn a finite loss infinite."""
+def floor_underflow(mix_loss: Vector, prediction: Vector) -> None:
+    """Keep a probability above 0 if its mix loss is finite, or its log loss would be infinite."""
     for column in range(len(mix_loss)):
         if mix_loss[column] < math.inf:
             prediction[column] = max(prediction[column], SMALLEST_PROBABILITY)

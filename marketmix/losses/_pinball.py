@@ -26,7 +26,7 @@ class Absolute(PointLoss):
     name = "absolute"
 
     def bind(self, space: Space) -> BoundLoss:
-        return _Distance(plugin=self, is_relative=False)
+        return _AbsoluteKernels(plugin=self, is_relative=False)
 
 
 @attrs.frozen
@@ -44,7 +44,7 @@ class Percentage(PointLoss):
     name = "percentage"
 
     def bind(self, space: Space) -> BoundLoss:
-        return _Distance(plugin=self, is_relative=True)
+        return _AbsoluteKernels(plugin=self, is_relative=True)
 
     def objection(self, observed: Floats) -> tuple[int, str] | None:
         if not (is_zero := np.abs(observed) < 1 / LARGEST_VALUE).any():
@@ -80,7 +80,7 @@ class Pinball(PointLoss):
     tau: float = attrs.field(default=0.5, validator=number(above=0, below=1))
 
     def bind(self, space: Space) -> BoundLoss:
-        return _Pinballs(plugin=self, levels=np.array([self.tau], float), scale=1.0)
+        return _PinballKernels(plugin=self, levels=np.array([self.tau], float), scale=1.0)
 
 
 @attrs.frozen
@@ -108,16 +108,16 @@ class WeightedIntervalScore(Loss):
     kind = "quantiles"
 
     def bind(self, space: Space) -> BoundLoss:
-        return _Pinballs(plugin=self, levels=np.array(space.levels), scale=2 / space.width)
+        return _PinballKernels(plugin=self, levels=np.array(space.levels), scale=2 / space.width)
 
 
-class _Unmixable(BoundLoss):
+class _UnmixableKernels(BoundLoss):
     @kernel
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
         raise NotImplementedError("This loss has no range to predict within.")
 
 
-class _Distance(_Unmixable):
+class _AbsoluteKernels(_UnmixableKernels):
     is_relative: bool
 
     @kernel
@@ -132,7 +132,7 @@ class _Distance(_Unmixable):
         gradient[0] = (int(forecast[0] > outcome) - int(forecast[0] < outcome)) / unit
 
 
-class _Pinballs(_Unmixable):
+class _PinballKernels(_UnmixableKernels):
     levels: Vector
     scale: float
 

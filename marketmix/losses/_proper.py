@@ -18,11 +18,11 @@ from marketmix._errors import MarketmixError
 from marketmix._plugins.spec import as_entropy
 from marketmix.entropies import Shannon
 from marketmix.entropies._tangent import Tangent, compiled_tangent
-from marketmix.losses._log import LogKernels, keep_possible
+from marketmix.losses._log import LogKernels, floor_underflow
 from marketmix.losses._scorer import Scorer
 
 # Gradients are found for this many probabilities at a time.
-_BLOCK = 2**13
+_BLOCK_SIZE = 2**13
 # Fourth-order central differences, at the spacing that balances truncation and rounding.
 _STEPS, _SPACING = (-2.0, -1.0, 1.0, 2.0), 1e-3
 # Steps shrink with the outcome's probability, and below this they leave a slope too few digits.
@@ -73,7 +73,7 @@ class Proper(ProbabilityLoss):
             return LogKernels(plugin=self)
         is_derived = not self.entropy.supplies("proper_loss")
         tangent = compiled_tangent(self.entropy, space.width) if is_derived else None
-        return _FromTangent(self, tangent or _InNumPy(loss=self), space)
+        return _TangentKernels(self, tangent or _NumPyTangent(loss=self), space)
 
 
 class ProperKernels(BoundLoss):
@@ -90,16 +90,19 @@ class ProperKernels(BoundLoss):
     @kernel
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
         dual, prices = self.dual, self.prices
-        for column in range(len(dual)):
+        for column in range(len(dual)):  # a round may have fewer outcomes; the rest get price 0
             dual[column] = -mix_loss[column] if column < len(mix_loss) else -math.inf
         self.potential.evaluate(dual, prices)
         for column in range(len(prediction)):
             prediction[column] = prices[column]
-        keep_possible(mix_loss, prediction)
+        floor_underflow(mix_loss, prediction)
 
 
-class _InNumPy(Tangent):
-    """Up to a constant, minus the losses are the gradient, with a tangent through the origin."""
+class _NumPyTangent(Tangent):
+    """The tangent of an entropy that has no compiled gradient, taken from its proper loss.
+
+    The gradient matters only up to a constant, so it can be minus the losses, with a depth of 0.
+    """
 
     loss: Proper
 
@@ -109,8 +112,8 @@ class _InNumPy(Tangent):
         gradients[:], depths[:] = -losses, 0.0
 
 
-class _FromTangent(ProperKernels):
-    """Lemma 3: the loss on an outcome is the tangent's depth, less its slope along that outcome."""
+class _TangentKernels(ProperKernels):
+    """Lemma 3: ℓ_x(p) = Φ*(∇Φ(p)) − ∇Φ(p)_x. The first term is what `Tangent` calls its depth."""
 
     tangent: Tangent
     # Room for a block of rows.
@@ -120,7 +123,7 @@ class _FromTangent(ProperKernels):
 
     def __init__(self, loss: Proper, tangent: Tangent, space: Space) -> None:
         super().__init__(loss, loss.entropy, space)
-        self.tangent, self.depths = tangent, np.zeros(max(_BLOCK // space.width, len(_STEPS)))
+        self.tangent, self.depths = tangent, np.zeros(max(_BLOCK_SIZE // space.width, len(_STEPS)))
         self.gradients = np.zeros(len(self.depths) * space.width)
         self.moved = np.zeros(len(_STEPS) * space.width)
 
@@ -135,7 +138,7 @@ class _FromTangent(ProperKernels):
     @kernel
     def score_from(self, forecasts: Matrix, outcome: int, losses: Matrix) -> None:
         """Write a row of losses for this outcome, and for as many more as there is room for."""
-        depths, is_sound = self.depths, True
+        depths, are_valid = self.depths, True
         for first in range(0, len(forecasts), len(depths)):
             rows = min(len(depths), len(forecasts) - first)
             gradients = as_rows(self.gradients, rows, forecasts.shape[1])
@@ -143,17 +146,19 @@ class _FromTangent(ProperKernels):
             self.tangent.evaluate_rows(block, gradients, window(depths, 0, rows))
             for x in range(len(losses)):
                 for row in range(rows):
-                    loss = losses[x, first + row] = depths[row] - gradients[row, outcome + x]
-                    is_sound &= loss > -math.inf
-        for x in range(0 if is_sound else len(losses)):
-            self.score_in_numpy(forecasts, outcome + x, losses[x])  # which names the culprit
+                    loss = depths[row] - gradients[row, outcome + x]
+                    losses[x, first + row] = loss
+                    are_valid &= loss > -math.inf
+        if not are_valid:  # a loss is NaN or −∞, and NumPy's route raises an error that says where
+            for x in range(len(losses)):
+                self.score_in_numpy(forecasts, outcome + x, losses[x])
 
     @kernel
     def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
         """∇ℓ_x(p) = ∇²Φ(p)·(p − δ_x), which is how fast ∇Φ changes as p moves away from δ_x."""
-        width, chance = len(forecast), forecast[int(outcome)]
-        if chance >= _LEAST_PROBABILITY:
-            moved, spacing = as_rows(self.moved, len(_STEPS), width), _SPACING * chance
+        width, probability = len(forecast), forecast[int(outcome)]
+        if probability >= _LEAST_PROBABILITY:
+            moved, spacing = as_rows(self.moved, len(_STEPS), width), _SPACING * probability
             for column in range(width):
                 away = forecast[column] - (column == outcome)
                 for row in range(len(_STEPS)):
@@ -177,9 +182,9 @@ class _FromTangent(ProperKernels):
 
 
 class _ProperScorer(Scorer):
-    kernels: _FromTangent
+    kernels: _TangentKernels
 
-    def __init__(self, loss: _FromTangent, outcomes: Vector) -> None:
+    def __init__(self, loss: _TangentKernels, outcomes: Vector) -> None:
         super().__init__(loss=loss, kernels=loss, outcomes=outcomes)
 
     @kernel

@@ -63,7 +63,7 @@ class _RPSScorer(Scorer):
 
 class _RPSKernels(BoundLoss):
     scorer = _RPSScorer
-    # The runs of thresholds that share one cumulative probability.
+    # Workspace for `substitute`: each run of thresholds' cumulative probability, and its length.
     heights: Vector
     counts: Vector
 
@@ -90,8 +90,10 @@ class _RPSKernels(BoundLoss):
     def substitute(self, mix_loss: Vector, prediction: Vector) -> None:
         """The cumulative forecast is the rising sequence nearest (1 + m(k + 1) − m(k))/2."""
         heights, counts, last = self.heights, self.counts, len(mix_loss) - 1
-        # No loss exceeds `last`, so a mix loss above this cannot bind, and infinity is safe.
-        least, cap, runs = smallest(mix_loss), 2.0 * last, 0
+        # No loss exceeds `last`, so a mix loss more than `cap` above the least cannot decide the
+        # prediction. Capping it keeps infinity out of the differences.
+        least, cap = smallest(mix_loss), 2.0 * last
+        runs = 0
         for column in range(last):  # pool adjacent violators
             rise = min(mix_loss[column + 1] - least, cap) - min(mix_loss[column] - least, cap)
             height, count = (1 + rise) / 2, 1.0

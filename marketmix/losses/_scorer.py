@@ -12,7 +12,11 @@ from marketmix._contracts.space import Space
 
 
 class Scorer(Struct):
-    """It takes the outcomes in turn. A subclass shares the work, which keeps it linear in them."""
+    """Scores forecasts on every outcome, with one call of the loss for each.
+
+    If one call reads the whole forecast, that takes time quadratic in the number of outcomes. A
+    subclass reuses work between outcomes to make it linear.
+    """
 
     loss: BoundLoss
     outcomes: Vector
@@ -25,14 +29,14 @@ class Scorer(Struct):
 
 
 def scorer_of(loss: Loss, space: Space) -> Scorer:
-    """Kernels may name a class of their own as `scorer`."""
+    """The scorer that the loss's kernels name in their attribute `scorer`, or a general one."""
     bound = loss.bind(space)
     is_in_numpy = isinstance(loss, ProbabilityLoss) and type(bound) is BoundLoss
-    kind: type[Scorer] = getattr(bound, "scorer", _InNumPy if is_in_numpy else Scorer)
+    kind: type[Scorer] = getattr(bound, "scorer", _NumPyScorer if is_in_numpy else Scorer)
     return kind(loss=bound, outcomes=loss.extremes(space))
 
 
-class _InNumPy(Scorer):
+class _NumPyScorer(Scorer):
     """A loss's `value` covers every outcome, so one call will do."""
 
     def score(self, forecasts: Matrix, losses: Matrix) -> None:
@@ -41,4 +45,4 @@ class _InNumPy(Scorer):
         if np.shape(table) == forecasts.shape and (table > -math.inf).all():
             losses[:] = table.T
         else:
-            super().score(forecasts, losses)  # which names the fault
+            super().score(forecasts, losses)  # which raises an error that says what is wrong

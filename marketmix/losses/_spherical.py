@@ -60,9 +60,9 @@ class _SphericalKernels(ProperKernels):
     @kernel
     def slope(self, forecast: Vector, outcome: float, gradient: Vector) -> None:
         length = _length(forecast)
-        pull = forecast[int(outcome)] / (length * length)
+        shrinkage = forecast[int(outcome)] / (length * length)
         for column in range(len(forecast)):
-            gradient[column] = (pull * forecast[column] - (column == outcome)) / length
+            gradient[column] = (shrinkage * forecast[column] - (column == outcome)) / length
 
 
 @kernel(inline=True)

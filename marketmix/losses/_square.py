@@ -39,7 +39,9 @@ class Square(PointLoss):
 
     def __attrs_post_init__(self) -> None:
         ends: tuple[float | None, ...] = (self.low, self.high)
-        if ends != (None, None) and (None in ends or not self.high - self.low > 1 / LARGEST_VALUE):
+        if ends == (None, None):
+            return
+        if None in ends or not self.high - self.low > 1 / LARGEST_VALUE:
             raise MarketmixError(
                 f"square needs both low and high, with low below high, or neither; got {ends}."
             )

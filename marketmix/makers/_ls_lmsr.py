@@ -56,10 +56,11 @@ class LiquiditySensitive(CostFunction):
         return np.zeros(size)
 
     def bind(self, size: int) -> Potential:
-        return _GrowingLiquidity(size, alpha=self.alpha, unit=0.0)  # C scales with q
+        # C is proportional to q, so its rounding error has no fixed part.
+        return _LiquiditySensitivePotential(size, alpha=self.alpha, unit=0.0)
 
 
-class _GrowingLiquidity(Potential):
+class _LiquiditySensitivePotential(Potential):
     """Each price is the LMSR's, plus α times the Shannon entropy of those LMSR prices."""
 
     alpha: float
@@ -70,14 +71,15 @@ class _GrowingLiquidity(Potential):
         for index in range(len(point)):
             top = index if point[index] > point[top] else top
             liquidity += self.alpha * point[index]
-        others = gaps = 0.0  # the top weight of 1 is left out, so that a tiny entropy survives
+        # The largest weight is 1. It is left out, so that log1p keeps the digits of the rest.
+        other_weights = weighted_gaps = 0.0
         for index in range(len(point)):
             gap = (point[top] - point[index]) / liquidity if liquidity > 0 else 0.0
             prices[index] = math.exp(-gap)
             if index != top:
-                others += prices[index]
-                gaps += prices[index] * gap
-        markup = self.alpha * (math.log1p(others) + gaps / (1 + others))
+                other_weights += prices[index]
+                weighted_gaps += prices[index] * gap
+        markup = self.alpha * (math.log1p(other_weights) + weighted_gaps / (1 + other_weights))
         for index in range(len(point)):
-            prices[index] = prices[index] / (1 + others) + markup
-        return float(point[top]) + liquidity * math.log1p(others)
+            prices[index] = prices[index] / (1 + other_weights) + markup
+        return float(point[top]) + liquidity * math.log1p(other_weights)

@@ -18,12 +18,12 @@ from marketmix._convex.simplex import normalise
 
 # A smaller mispricing is not worth a trade, and no price is pushed closer than this to 0 or 1.
 _LEAST_EDGE = 1e-6
-# A turn trades one security at a time: one fewer than there are outcomes, and at most this many.
+# A leg is a trade in one security. A turn has one fewer than there are outcomes, up to this many.
 _MOST_LEGS = 8
-
-_SIZE = number(above=0, below=LARGEST_VALUE)
 # Trading one outcome moves the others, so each needs several trades before all are right.
 _LEGS_PER_OUTCOME = 20
+
+_SIZE = number(above=0, below=LARGEST_VALUE)
 
 
 def _as_tuple(belief: Iterable[float] | None) -> tuple[float, ...] | None:
@@ -73,7 +73,7 @@ class _FixedStrategy(Strategy):
 
     @kernel
     def act(self) -> None:
-        _move_prices(self, self.belief, self.limit, _legs(self))
+        _move_prices(self, self.belief, self.limit, _legs_per_turn(self))
 
 
 @attrs.frozen
@@ -121,9 +121,10 @@ class _BayesianStrategy(Strategy):
 
     @kernel
     def act(self) -> None:
-        in_price = self.market.prior_weight + self.trust * self.market.evidence
-        _blend_with_prices(self, self.signal, self.signals / (self.signals + in_price))
-        _move_prices(self, self.values, self.limit, _legs(self))
+        # The price counts as this many signals, which sets its weight against the fresh ones.
+        signals_in_price = self.market.prior_weight + self.trust * self.market.evidence
+        _blend_with_prices(self, self.signal, self.signals / (self.signals + signals_in_price))
+        _move_prices(self, self.values, self.limit, _legs_per_turn(self))
 
 
 @attrs.frozen
@@ -172,7 +173,7 @@ class _KellyStrategy(Strategy):
     def act(self) -> None:
         book, wealth = self.market.book, self.wealth
         _blend_with_prices(self, self.belief, self.fraction)
-        for _ in range(_legs(self)):
+        for _ in range(_legs_per_turn(self)):
             for index in range(len(wealth)):
                 wealth[index] = book.cash[self.account] + book.positions[self.account, index]
             outcome, shares = kelly_bet(
@@ -183,7 +184,7 @@ class _KellyStrategy(Strategy):
 
 
 @kernel(inline=True)
-def _legs(strategy: Strategy) -> int:
+def _legs_per_turn(strategy: Strategy) -> int:
     return min(len(strategy.belief) - 1, _MOST_LEGS)
 
 
@@ -206,6 +207,7 @@ def _move_prices(strategy: Strategy, values: Vector, limit: float, legs: int) ->
         outcome, is_cheap = best_edge(book, values, _LEAST_EDGE, True)
         if outcome == NO_EDGE:
             break
+        # The fee makes a purchase break even below the value, and a sale above it.
         price = values[outcome] * (1 - book.fee if is_cheap else 1 / (1 - book.fee))
         if not push(strategy, outcome, min(max(price, _LEAST_EDGE), 1 - _LEAST_EDGE), limit):
             break
