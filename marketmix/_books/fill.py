@@ -17,7 +17,7 @@ from marketmix._books.posting import (
 )
 from marketmix._books.queues import NO_ORDER
 from marketmix._compiled import kernel, window
-from marketmix._convex.bundle import hold_outcome, resize, spread
+from marketmix._convex.bundle import expand, hold_outcome, resize
 from marketmix._convex.pricer import add_exactly
 from marketmix._convex.roots import MOST_STEPS, next_guess, secant
 from marketmix._convex.vectors import smallest
@@ -95,7 +95,7 @@ def quote(book: Book) -> float:
     # One security costs the same to the last digit, however it is ordered.
     cost = pricer.cost_of_bundle(request) if outcome == BUNDLE else pricer.cost_of(outcome, most)
     if book.orders.count and (outcome == BUNDLE or matcher.may_reach(outcome, most, cost)):
-        matcher.match(spread(request, book.net), NO_ORDER)
+        matcher.match(expand(request, book.net), NO_ORDER)
         return cost_with_fills(book, cost)
     return cost
 

@@ -17,7 +17,7 @@ import numpy as np
 from marketmix._arrays import Integers, Vector
 from marketmix._books.queues import BIDS, NO_ORDER, OFFERS, Queues, next_in_queue
 from marketmix._compiled import Struct, kernel
-from marketmix._convex.pricer import Pricer, markup, refresh, restart
+from marketmix._convex.pricer import Pricer, invalidate, markup, refresh
 from marketmix._convex.roots import MOST_STEPS, next_guess, secant
 from marketmix._convex.vectors import largest, smallest
 from marketmix._errors import ConvergenceError
@@ -137,7 +137,7 @@ def _start(matcher: Matcher, bundle: Vector, incoming: int) -> None:
         trial.base[index] = matcher.origin[index] = pricer.point[index] * pricer.liquidity + sets
         trial.sold[index], matcher.is_moving[index] = bundle[index], False
     _add_complete_sets(matcher)
-    restart(trial)
+    invalidate(trial)
     for nth in range(2 * orders.listed_count):
         queue = 2 * orders.listed[nth // 2] + nth % 2
         matcher.current[queue], matcher.finished[queue] = orders.heads[queue], NO_ORDER
@@ -298,7 +298,7 @@ def _add_complete_sets(matcher: Matcher) -> None:
         sets = -smallest(trial.sold)
         for index in range(len(trial.base)):
             trial.base[index] = matcher.origin[index] + sets
-        restart(trial)
+        invalidate(trial)
 
 
 @kernel

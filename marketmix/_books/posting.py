@@ -19,8 +19,8 @@ from marketmix._books.book import (
 )
 from marketmix._books.queues import NO_ORDER, dequeue, enqueue
 from marketmix._compiled import kernel, window
-from marketmix._convex.bundle import spread
-from marketmix._convex.pricer import Pricer, add_exactly, cost_with_sets, restart
+from marketmix._convex.bundle import expand
+from marketmix._convex.pricer import Pricer, add_exactly, cost_with_sets, invalidate
 from marketmix._convex.vectors import smallest
 
 # A trade may gain this part of the liquidity from rounding. Anything more goes against the trader.
@@ -95,7 +95,7 @@ def hand_in_sets(pricer: Pricer, sets: float) -> None:
     for index in range(len(base)):
         base[index], lost = add_exactly(base[index], sets)
         residue[index] += lost
-    restart(pricer)
+    invalidate(pricer)
 
 
 @kernel
@@ -105,7 +105,7 @@ def least_worth(book: Book, account: int, cash: float) -> tuple[float, float]:
     `cash` is its balance after paying. The least is over the live outcomes, and supposes that those
     of its resting orders that lose in each are filled.
     """
-    legs, position = spread(book.request, book.legs), book.positions[account]
+    legs, position = expand(book.request, book.legs), book.positions[account]
     slack, least, shortest = NEGLIGIBLE * book.pricer.liquidity, math.inf, math.inf
     for index in range(len(position)):
         if book.pricer.base[index] > -math.inf:
@@ -207,7 +207,7 @@ def shares_filled(book: Book, order: int) -> float:
 def cost_with_fills(book: Book, alone: float) -> float:
     """What the request costs once the orders pay their part; `alone` if none is filled."""
     pricer = book.pricer
-    least_own = smallest(spread(book.request, book.net))
+    least_own = smallest(expand(book.request, book.net))
     orders_pay = visit_fills(book, False)
     if book.fill_count == 0 and not math.isnan(alone):
         return alone

@@ -9,7 +9,7 @@ describe it to `compiler`, which works through `lowering`, `disk_cache` and `num
 
 from marketmix._compiled.intrinsics import as_rows, as_vector, window
 from marketmix._compiled.kernel import Kernel, kernel, unchecked, without_gil
-from marketmix._compiled.struct import Struct, lend, slot
+from marketmix._compiled.struct import Struct, set_without_copying, slot
 
 __all__ = [
     "Kernel",
@@ -17,7 +17,7 @@ __all__ = [
     "as_rows",
     "as_vector",
     "kernel",
-    "lend",
+    "set_without_copying",
     "slot",
     "unchecked",
     "window",

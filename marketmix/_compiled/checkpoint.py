@@ -42,6 +42,7 @@ def everything_in(struct: Struct) -> Iterator[Any]:
 
 
 def _arrays_in(held: dict[str, Any]) -> Iterator[Any]:
+    """Writable arrays and nested dicts. `_words` and `_held` are saved with their struct."""
     for name, value in held.items():
         if isinstance(value, np.ndarray) and value.flags.writeable and name != "_words":
             yield value

@@ -1,6 +1,7 @@
 """Compiles a kernel for each way of calling it, and the trampolines that let kernels call Python.
 
-Python calls an entry point. Another kernel links in a callee, or calls a method by its address.
+There are three ways. Python calls an entry point. A kernel that calls another by name has the
+callee's code linked into its own. A kernel calls a struct's method through its address.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """What the compiler is told about a kernel: its function, its options and its annotated types.
 
-These are apart from `kernel`, which imports the compiler, so that the compiler can import them.
+The compiler imports these, and `kernel` imports the compiler, so they cannot live in `kernel`.
 """
 
 from collections.abc import Callable

@@ -27,7 +27,7 @@ from marketmix._compiled import numba_internals
 from marketmix._compiled.definition import Definition, Intrinsic
 from marketmix._errors import MarketmixError
 
-# A record's `obstacle` says why the code cannot be kept for later runs, or is None if it can.
+# A log record's `obstacle` says why the code cannot be kept for later runs, or is None if it can.
 _log = logging.getLogger("marketmix.compiling")
 _NO_FOLDER = "no cache folder can be written. Set NUMBA_CACHE_DIR to one that can"
 

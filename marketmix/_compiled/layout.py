@@ -40,7 +40,7 @@ def is_struct(annotation: Any) -> bool:
 def _words_taken(annotation: Any) -> int:
     """How many 8-byte words a field takes; 0 for one that only Python sees."""
     if kind := array_kind(annotation):
-        return 1 + kind.ndim
+        return 1 + kind.ndim  # the address, and the length of each axis
     if get_origin(annotation) is list:
         return int(is_struct(get_args(annotation)[0]))
     return int(annotation in (float, int, bool) or is_struct(annotation))
@@ -55,9 +55,10 @@ class Layout:
         self.methods: dict[str, Method] = {}
         self.size = 0
         self.declared: set[str] = set()  # every annotated name, those for Python alone included
+        # Bases come first, so that a subclass keeps each inherited member at the same offset.
         ancestry = [base for base in reversed(owner.__mro__) if is_struct(base)]
-        self.lineage = ancestry[2:]  # without `StructBase` and `Struct`, which declare nothing
-        for base in self.lineage:
+        self.struct_classes = ancestry[2:]  # `StructBase` and `Struct` declare nothing
+        for base in self.struct_classes:
             self._extend(base)
 
     def _extend(self, base: "type[StructBase]") -> None:

@@ -114,7 +114,7 @@ def _struct_type(owner: Any) -> StructType:
     members = {name: (at, numba_type(kind)) for name, (at, kind) in layout.fields.items()}
     for name, method in layout.methods.items():
         members[name] = method.offset, MethodType(name, method)
-    bases = [_struct_type(base).name for base in layout.lineage[:-1]]
+    bases = [_struct_type(base).name for base in layout.struct_classes[:-1]]
     return StructType(f"{owner.__module__}.{owner.__qualname__}", members, bases)
 
 

@@ -1,4 +1,4 @@
-"""Cuts long compiled work, which cannot be interrupted, into stretches so that Ctrl-C is heard."""
+"""Cuts long compiled work into short stretches, since Python handles Ctrl-C only between them."""
 
 import time
 from collections.abc import Iterator
@@ -15,5 +15,5 @@ def stretches(steps: int) -> Iterator[tuple[int, int]]:
         started, stretch = time.perf_counter(), min(stretch, steps - done)
         yield done, done + stretch
         done += stretch
-        pace = _SECONDS_PER_STRETCH / max(time.perf_counter() - started, 1e-9)
-        stretch = max(int(stretch * min(pace, _MOST_GROWTH)), 1)
+        growth = _SECONDS_PER_STRETCH / max(time.perf_counter() - started, 1e-9)
+        stretch = max(int(stretch * min(growth, _MOST_GROWTH)), 1)

@@ -53,7 +53,7 @@ class _LinkedLayout(Layout):
     """A layout that also finds the machine code of the class's methods."""
 
     @cached_property
-    def blank(self) -> np.ndarray[Any, np.dtype[np.int64]]:
+    def initial_words(self) -> np.ndarray[Any, np.dtype[np.int64]]:
         """The words of a new instance: zeros, and a pointer to each method that is ready."""
         words = np.zeros(self.size, np.int64)
         for name, method in self.methods.items():
@@ -116,7 +116,7 @@ class Struct(StructBase):
 
     def __new__(cls, *arguments: Any, **fields: Any) -> Self:
         self = super().__new__(cls)
-        words = cls._layout.blank.copy()
+        words = cls._layout.initial_words.copy()
         vars(self).update(_words=words, _held={}, _location=words.ctypes.data)
         STRUCTS_BY_ADDRESS[self._location] = self
         return self
@@ -136,7 +136,7 @@ class Struct(StructBase):
             words[field.offset] = field.annotation(value)
             self._held[name] = None
         else:
-            self._point(name, writable(value))
+            self._set_pointer(name, writable(value))
 
     def __delattr__(self, name: str) -> None:
         if name in self._layout.fields:
@@ -166,12 +166,12 @@ class Struct(StructBase):
         for name, value in fields.items():
             setattr(self, name, value)
 
-    def _point(self, name: str, value: Any) -> None:
+    def _set_pointer(self, name: str, value: Any) -> None:
         """Set a field that holds a pointer: an array, a struct or a list of structs."""
         offset, annotation = self._layout.fields[name]
         place = f"{type(self).__name__}.{name}"
         require_type(value, annotation, place)
-        held, children = value, []
+        held, children = value, []  # `held` keeps alive the memory that the words point to
         if isinstance(value, Struct):
             words, children = [value._location], [value]
         elif get_origin(annotation) is list:
@@ -185,6 +185,7 @@ class Struct(StructBase):
         if "_address" in vars(self):  # already checked, so nothing else would check the children
             for child in children:
                 _checked_address(child)
+        # Ctrl-C between these writes could leave a pointer to memory that has been freed.
         uninterrupted(
             (self._words.__setitem__, slice(offset, offset + len(words)), words),
             (self._held.__setitem__, name, held),
@@ -192,14 +193,16 @@ class Struct(StructBase):
         )
 
     def _link(self, name: str) -> None:
+        """Compile a deferred method, for this struct and for those of its class made later."""
         offset = self._layout.methods[name].offset
-        self._words[offset] = self._layout.blank[offset] = self._layout.address_of(name)
+        address = self._layout.address_of(name)
+        self._words[offset] = self._layout.initial_words[offset] = address
 
 
-def lend(struct: Struct, **arrays: np.ndarray[Any, Any]) -> None:
-    """Set fields that kernels only read, without the copy that a read-only array would get."""
+def set_without_copying(struct: Struct, **arrays: np.ndarray[Any, Any]) -> None:
+    """Set array fields that kernels only read. Assignment would copy a read-only array."""
     for name, array in arrays.items():
-        struct._point(name, array)
+        struct._set_pointer(name, array)
 
 
 def reachable(struct: Struct, seen: set[int] | None = None) -> Iterator[Struct]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel
 from marketmix._contracts.plugin import Estimate, Plugin, shaped
-from marketmix._convex.potential import Potential, fitting
+from marketmix._convex.potential import Potential, checked_potential
 from marketmix._derive import (
     entropy_gradient,
     entropy_mixability,
@@ -218,7 +218,7 @@ class _ValueOnly(Entropy):
 def potential_of(entropy: Entropy, size: int) -> Potential:
     """`entropy.bind`, once the entropy has been seen to answer in the right shapes."""
     _require_shapes(entropy, size)
-    return fitting(entropy.bind(size), size, entropy)
+    return checked_potential(entropy.bind(size), size, entropy)
 
 
 @remembered

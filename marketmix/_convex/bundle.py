@@ -9,8 +9,8 @@ from marketmix._compiled import Struct, kernel
 class Bundle(Struct):
     """Span n holds `sizes[n]` shares of each outcome from `starts[n]` up to `stops[n]`.
 
-    Its size is its `units` times the number traded. A span of no units holds the `refund` instead,
-    which is how a conditional trade gives its cost back.
+    A span's size is its `units` times the number of bundles traded. A span with 0 units has the
+    size `refund` instead, which is how a conditional trade returns its cost if the condition fails.
     """
 
     count: int
@@ -61,13 +61,14 @@ def hold_shares(bundle: Bundle, shares: Vector) -> None:
 
 @kernel(inline=True)
 def resize(bundle: Bundle, multiple: float) -> None:
+    """Set each span's size for a trade of this many bundles."""
     for span in range(bundle.count):
         units = bundle.units[span]
         bundle.sizes[span] = multiple * units if units else bundle.refund
 
 
 @kernel
-def spread(bundle: Bundle, shares: Vector) -> Vector:
+def expand(bundle: Bundle, shares: Vector) -> Vector:
     """Write, and return, the bundle's shares of each outcome."""
     for index in range(len(shares)):
         shares[index] = 0.0

@@ -15,14 +15,17 @@ from marketmix._convex.roots import MOST_STEPS, next_guess
 from marketmix._convex.vectors import largest
 from marketmix._errors import ConvergenceError, MarketmixError
 
-# A difference of potentials is trusted down to this share of their size, which leaves 10 digits,
-# or in a hurry 6.
+# Subtracting two values of C cancels digits. The difference is used only above this share of their
+# size, which leaves 10 digits. With `is_hurried` the second share applies, which leaves 6.
 _TRUSTED_DIFFERENCE, _HURRIED_DIFFERENCE = 3e-6, 2e-10
-# Simpson's rule errs by the square of its gap from the trapezoid, if that is below the first number
-# and prices are smooth. They are if it is within the second, a few roundings, of the difference.
-_NEARLY_STRAIGHT, _LEVEL_ROUNDING = 1e-5, 1e-15
-# The integral's first tolerance, and its growth at each rejected panel, which lets the rule settle
-# at the prices' own noise. That noise is rounding in a closed form, and far more from a solver.
+# Where prices are smooth, the relative error of Simpson's rule is about the square of its relative
+# gap from the trapezoid rule. So a gap below this leaves 10 digits.
+_NEARLY_STRAIGHT = 1e-5
+# Prices count as smooth if Simpson's rule is within a few roundings of the difference in C.
+_LEVEL_ROUNDING = 1e-15
+# The integral's first tolerance, and the factor by which each rejected panel loosens it. Without
+# that, panels would be halved for ever once the error is only the noise in the prices. The noise is
+# rounding in a closed form, and far more from a solver.
 _EXACT_INTEGRAL, _NOISY_INTEGRAL = (1e-12, 1.05), (1e-9, 3.0)
 # A Newton step this small, relative to the answer, leaves an error below the cost's own.
 _STEP_TOLERANCE = 1e-11
@@ -121,13 +124,18 @@ class Potential(Struct):
             moved[index] = point[index] + bundle[index]
         if largest(moved) == -math.inf:
             return -math.inf
-        return self._refined(point, prices, level, bundle, self.evaluate(moved, after))
+        return self._cost_from_level(point, prices, level, bundle, self.evaluate(moved, after))
 
     @kernel(deferred=True)
-    def _refined(
+    def _cost_from_level(
         self, point: Vector, prices: Vector, level: float, bundle: Vector, reached: float
     ) -> float:
-        """`cost`, given the level that is `reached` and the prices `after`."""
+        """`cost`, given the level that is `reached` and the prices `after`.
+
+        It takes the cheapest method that is accurate: the difference of levels, the trapezoid rule,
+        Simpson's rule, and last an adaptive integral of the prices. Errors are measured against
+        `turnover`, the bundle's gross value, because its purchases and sales may cancel.
+        """
         size, after = len(point), self.after
         difference, turnover = reached - level, 0.0
         for index in range(size):
@@ -138,13 +146,15 @@ class Potential(Struct):
         trusted = _HURRIED_DIFFERENCE if self.is_hurried and self.is_exact else _TRUSTED_DIFFERENCE
         if max(abs(difference), turnover) > trusted * magnitude:
             return difference
-        first, last = _worth(prices, bundle)[0], _worth(after[:size], bundle)[0]
+        first, _ = _bundle_value(prices, bundle)
+        last, _ = _bundle_value(after[:size], bundle)
         if last - first <= _EXACT_INTEGRAL[0] * turnover:  # by convexity, these bracket the cost
             return (first + last) / 2
         for index in range(size):
             self.trial[index] = point[index] + bundle[index] / 2
         self.evaluate(self.trial[:size], self.trial_prices[:size])
-        bend = _worth(self.trial_prices[:size], bundle)[0] - (first + last) / 2
+        middle, _ = _bundle_value(self.trial_prices[:size], bundle)
+        bend = middle - (first + last) / 2
         simpson = (first + last) / 2 + bend * 2 / 3
         is_smooth = abs(simpson - difference) <= _LEVEL_ROUNDING * math.sqrt(size) * magnitude
         if is_smooth and abs(bend) <= _NEARLY_STRAIGHT * turnover:
@@ -152,7 +162,7 @@ class Potential(Struct):
         return _integrate_prices(self, point, prices, bundle, turnover)
 
 
-def fitting(potential: Any, size: int, plugin: object) -> Potential:
+def checked_potential(potential: Any, size: int, plugin: object) -> Potential:
     """What a plugin's `bind` returned, if kernels can call it on `size` coordinates."""
     if not isinstance(potential, Potential) or len(getattr(potential, "trial", ())) < size:
         raise MarketmixError(f"{plugin}: bind({size}) must return a Potential made for that size.")
@@ -160,7 +170,7 @@ def fitting(potential: Any, size: int, plugin: object) -> Potential:
 
 
 @kernel
-def _worth(prices: Vector, bundle: Vector) -> tuple[float, float]:
+def _bundle_value(prices: Vector, bundle: Vector) -> tuple[float, float]:
     """A bundle's net and gross value at these prices."""
     net, gross = 0.0, 0.0
     for index in range(len(bundle)):
@@ -175,30 +185,33 @@ def _integrate_prices(
 ) -> float:
     """The cost as ∫ ⟨prices, bundle⟩ along the trade, which keeps the digits of a tiny cost."""
     size = len(point)
-    is_fine = potential.is_exact and not potential.is_hurried
-    tolerance, easing = _EXACT_INTEGRAL if is_fine else _NOISY_INTEGRAL
-    first_gross, last_gross = _worth(prices, bundle)[1], _worth(potential.after[:size], bundle)[1]
+    is_precise = potential.is_exact and not potential.is_hurried
+    tolerance, loosening = _EXACT_INTEGRAL if is_precise else _NOISY_INTEGRAL
+    _, first_gross = _bundle_value(prices, bundle)
+    _, last_gross = _bundle_value(potential.after[:size], bundle)
     # Starting from the dearer end means that a long cheap tail needs few panels.
-    origin, heading = (1.0, -1.0) if last_gross > first_gross else (0.0, 1.0)
+    origin, direction = (1.0, -1.0) if last_gross > first_gross else (0.0, 1.0)
     trial, trial_prices = potential.trial[:size], potential.trial_prices[:size]
     total, gross, start, width = 0.0, 0.0, 0.0, 1.0
     while start < 1:
         width = min(width, 1 - start)
-        fine, coarse, panel_gross = 0.0, 0.0, 0.0
+        kronrod, lobatto, panel_gross = 0.0, 0.0, 0.0
         for node in range(len(_NODES)):
-            share = origin + heading * (start + width * _NODES[node])
+            share = origin + direction * (start + width * _NODES[node])
             for index in range(size):
                 trial[index] = point[index] + share * bundle[index]
             potential.evaluate(trial, trial_prices)
-            net, node_gross = _worth(trial_prices, bundle)
-            fine += width * _KRONROD[node] * net
-            coarse += width * _LOBATTO[node] * net
+            net, node_gross = _bundle_value(trial_prices, bundle)
+            kronrod += width * _KRONROD[node] * net
+            lobatto += width * _LOBATTO[node] * net
             panel_gross += width * _KRONROD[node] * node_gross
-        is_rough = abs(fine - coarse) > tolerance * max(turnover, gross + panel_gross)
-        if is_rough and start + width / 2 > start and origin - width / 2 != origin:
-            width, tolerance = width / 2, tolerance * easing
+        is_inaccurate = abs(kronrod - lobatto) > tolerance * max(turnover, gross + panel_gross)
+        can_halve = start + width / 2 > start and origin - width / 2 != origin
+        if is_inaccurate and can_halve:
+            width, tolerance = width / 2, tolerance * loosening
         else:
-            total, gross, start, width = total + fine, gross + panel_gross, start + width, width * 2
+            total, gross = total + kronrod, gross + panel_gross
+            start, width = start + width, width * 2
     return total
 
 
@@ -223,7 +236,7 @@ def shares_costing(
         excess = potential.cost(point, prices, level, trial) - amount
         if excess == 0:
             return guess
-        slope = _worth(potential.after[:size], direction)[0]
+        slope, _ = _bundle_value(potential.after[:size], direction)
         if 0 < amount < excess and excess <= _STEP_TOLERANCE * abs(guess) * slope:
             slope = math.nan  # just past a kink, a tiny step is no sign of being near: bisect
         previous = guess

@@ -6,7 +6,7 @@ import numpy as np
 
 from marketmix._arrays import Vector
 from marketmix._compiled import Struct, kernel
-from marketmix._convex.bundle import Bundle, spread
+from marketmix._convex.bundle import Bundle, expand
 from marketmix._convex.potential import Potential, shares_costing
 from marketmix._convex.roots import MOST_STEPS, next_guess, secant
 from marketmix._convex.vectors import smallest, total_of
@@ -19,10 +19,12 @@ _ODDS_TOLERANCE = 1e-12
 
 
 class Pricer(Struct):
-    """Prices and costs at q = base + sold + residue. Kept apart, they let every sale register.
+    """Prices and costs at q = base + sold + residue.
 
-    Its methods take the general route. A potential may name a subclass with `shortcuts` for them,
-    which falls back on the functions below when it cannot be accurate.
+    The three parts are stored apart, so that a tiny sale is not rounded away when q is large.
+
+    These methods work for any potential. A potential may name, as `shortcuts`, a subclass with
+    faster ones, which falls back on the functions below when it cannot be accurate.
     """
 
     potential: Potential
@@ -46,7 +48,7 @@ class Pricer(Struct):
     # Workspace.
     scaled: Vector
     direction: Vector
-    nothing: Vector
+    nothing: Vector  # always zeros: the bundle with no shares
 
     def __init__(self, base: Vector, **fields: object) -> None:
         super().__init__(base=base, is_stale=True, next_level=math.nan, **fields)
@@ -70,28 +72,29 @@ class Pricer(Struct):
 
     @kernel
     def shares_for(self, outcome: int, amount: float) -> float:
-        return shares_for_event(self, only(self.direction, outcome), amount)
+        return shares_for_event(self, indicator(self.direction, outcome), amount)
 
     @kernel
     def shares_to(self, outcome: int, price: float) -> float:
         """The signed shares after which one more would cost, or fetch, this price."""
         if not self.never_short or price >= self.price(outcome):
-            return shares_to_price(self, only(self.direction, outcome), price)
-        if price >= self.price(outcome) - markup(self):
+            return shares_to_price(self, indicator(self.direction, outcome), price)
+        if price >= self.price(outcome) - markup(self):  # between the bid and the offer
             return 0.0
-        others = only(self.direction, outcome)
+        # A sale is a purchase of all the other outcomes.
+        others = indicator(self.direction, outcome)
         for index in range(len(others)):
             others[index] = 1 - others[index]
         return -shares_to_price(self, others, 1 - price)
 
     @kernel(deferred=True)
     def cost_of_bundle(self, bundle: Bundle) -> float:
-        return routed_cost(self, spread(bundle, self.direction))
+        return routed_cost(self, expand(bundle, self.direction))
 
     @kernel(deferred=True)
     def shares_of_event_for(self, event: Bundle, amount: float) -> float:
         """How many of an event, whose sizes are 1, a positive amount buys."""
-        return shares_for_event(self, spread(event, self.direction), amount)
+        return shares_for_event(self, expand(event, self.direction), amount)
 
 
 @kernel
@@ -101,8 +104,8 @@ def price_of(pricer: Pricer, outcome: int) -> float:
 
 
 @kernel(inline=True)
-def restart(pricer: Pricer) -> None:
-    """Take note that anything may have changed."""
+def invalidate(pricer: Pricer) -> None:
+    """Mark all cached prices as out of date, after any change to q or the liquidity."""
     pricer.note_change(0, len(pricer.base))
 
 
@@ -115,7 +118,7 @@ def add_exactly(total: float, change: float) -> tuple[float, float]:
 
 
 @kernel(inline=True)
-def lead(pricer: Pricer, outcome: int, other: int) -> float:
+def share_difference(pricer: Pricer, outcome: int, other: int) -> float:
     """How far q is higher in one coordinate than in another."""
     base, sold, residue = pricer.base, pricer.sold, pricer.residue
     apart = (base[outcome] - base[other]) + (sold[outcome] - sold[other])
@@ -126,11 +129,11 @@ def lead(pricer: Pricer, outcome: int, other: int) -> float:
 def refresh(pricer: Pricer) -> None:
     """Bring `point`, `prices` and `level` up to date."""
     if pricer.is_stale:
-        point, is_known = pricer.point, not math.isnan(pricer.next_level)
+        point, was_costed = pricer.point, not math.isnan(pricer.next_level)
         _write_point(pricer, pricer.nothing, point)
         for index in range(len(point)):
-            is_known &= point[index] == pricer.next_point[index]
-        if is_known:
+            was_costed &= point[index] == pricer.next_point[index]
+        if was_costed:
             pricer.level = pricer.next_level
             for index in range(len(point)):
                 pricer.prices[index] = pricer.next_prices[index]
@@ -141,7 +144,11 @@ def refresh(pricer: Pricer) -> None:
 
 @kernel
 def _write_point(pricer: Pricer, change: Vector, point: Vector) -> int:
-    """Write q/b after a change, less its largest coordinate if that is allowed; return which."""
+    """Write q/b after a change, and return the position of its largest coordinate.
+
+    If prices sum to 1, that coordinate is subtracted from all. No price changes, and the
+    differences keep their digits however large q is.
+    """
     base, sold, residue, top = pricer.base, pricer.sold, pricer.residue, 0
     highest = -math.inf
     for index in range(len(point)):
@@ -168,8 +175,8 @@ def markup(pricer: Pricer) -> float:
 
 
 @kernel
-def only(direction: Vector, outcome: int) -> Vector:
-    """Write, and return, the event that holds just this outcome."""
+def indicator(direction: Vector, outcome: int) -> Vector:
+    """Write, and return, 1 for this outcome and 0 for every other."""
     for index in range(len(direction)):
         direction[index] = index == outcome
     return direction
@@ -190,9 +197,11 @@ def bundle_cost(pricer: Pricer, bundle: Vector) -> float:
     pricer.next_level = level
     for index in range(len(scaled)):
         potential.after[index] = pricer.next_prices[index]
-    if pricer.sums_to_one:
+    if pricer.sums_to_one:  # add back what `_write_point` subtracted
         level += pricer.point[top] + scaled[top]
-    return liquidity * potential._refined(pricer.point, pricer.prices, pricer.level, scaled, level)
+    return liquidity * potential._cost_from_level(
+        pricer.point, pricer.prices, pricer.level, scaled, level
+    )
 
 
 @kernel
@@ -213,7 +222,7 @@ def routed_cost(pricer: Pricer, bundle: Vector) -> float:
 @kernel
 def cost_of_one(pricer: Pricer, outcome: int, shares: float) -> float:
     """What the maker charges for shares in one security."""
-    bundle, after = only(pricer.direction, outcome), pricer.potential.after
+    bundle, after = indicator(pricer.direction, outcome), pricer.potential.after
     bundle[outcome] = shares
     cost = routed_cost(pricer, bundle)
     pricer.price_after = after[outcome]
@@ -227,7 +236,8 @@ def shares_for_event(pricer: Pricer, event: Vector, amount: float) -> float:
     """How many shares of an event, given as zeros and ones, a positive amount buys."""
     refresh(pricer)
     spent, point, prices = amount / pricer.liquidity, pricer.point, pricer.prices
-    guess = min(spent / _split(pricer, prices, event)[0], spent + 1)
+    price, _ = _price_and_complement(pricer, prices, event)
+    guess = min(spent / price, spent + 1)  # capped, because the price may be 0
     return pricer.liquidity * shares_costing(
         pricer.potential, point, prices, pricer.level, pricer.nothing, event, spent, guess
     )
@@ -239,7 +249,7 @@ def shares_to_price(pricer: Pricer, event: Vector, price: float) -> float:
     refresh(pricer)
     point, trial, trial_prices = pricer.point, pricer.scaled, pricer.potential.after
     guess, low, high, slope = 0.0, -math.inf, math.inf, 1.0
-    excess = _odds_excess(pricer, pricer.prices, event, price)
+    excess = _log_odds_excess(pricer, pricer.prices, event, price)
     tolerance = _ROUNDING + _ODDS_TOLERANCE * min(abs(excess), 1.0)
     for step in range(MOST_STEPS):
         if abs(excess) <= tolerance:
@@ -253,14 +263,17 @@ def shares_to_price(pricer: Pricer, event: Vector, price: float) -> float:
         for index in range(len(point)):
             trial[index] = point[index] + guess * event[index]
         pricer.potential.evaluate(trial, trial_prices)
-        excess = _odds_excess(pricer, trial_prices, event, price)
+        excess = _log_odds_excess(pricer, trial_prices, event, price)
         slope = secant(excess - previous_excess, guess - previous)
     raise ConvergenceError("No number of shares moves the price to the one asked for.")
 
 
 @kernel
-def _split(pricer: Pricer, prices: Vector, event: Vector) -> tuple[float, float]:
-    """An event's price, and 1 less that price, to full precision where the rest add up to it."""
+def _price_and_complement(pricer: Pricer, prices: Vector, event: Vector) -> tuple[float, float]:
+    """An event's price, and 1 less that price.
+
+    If prices sum to 1, the second is the sum of the others, which keeps its digits when it is tiny.
+    """
     inside, outside = 0.0, 0.0
     for index in range(len(prices)):
         inside += prices[index] * event[index]
@@ -269,6 +282,7 @@ def _split(pricer: Pricer, prices: Vector, event: Vector) -> tuple[float, float]
 
 
 @kernel
-def _odds_excess(pricer: Pricer, prices: Vector, event: Vector, price: float) -> float:
-    inside, outside = _split(pricer, prices, event)
+def _log_odds_excess(pricer: Pricer, prices: Vector, event: Vector, price: float) -> float:
+    """The event's log-odds less those of `price`. It is nearer linear in q than the price is."""
+    inside, outside = _price_and_complement(pricer, prices, event)
     return math.log(inside / price * ((1 - price) / outside))

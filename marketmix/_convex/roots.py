@@ -7,8 +7,9 @@ from marketmix._compiled import kernel
 
 # Enough for bisection alone to cross the range of a double, should Newton steps never help.
 MOST_STEPS = 4000
-# Newton converges in fewer steps than this unless it is crawling along an exponential tail.
-_PATIENCE = 12
+# Newton's method needs more steps than this only on an exponential tail, where it is slow. From
+# then on, every other step is a bisection.
+_PURE_NEWTON_STEPS = 12
 
 
 @kernel
@@ -29,7 +30,8 @@ def next_guess(
         if not abs(newton - guess) < reach:
             newton = guess - math.copysign(reach, excess)
         return newton, low, high
-    if newton == guess or (low < newton < high and (step < _PATIENCE or step % 2 == 0)):
+    may_use_newton = step < _PURE_NEWTON_STEPS or step % 2 == 0
+    if newton == guess or (may_use_newton and low < newton < high):
         return newton, low, high
     middle = low + (high - low) / 2
     return (middle if low < middle < high else guess), low, high

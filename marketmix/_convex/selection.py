@@ -19,14 +19,15 @@ MASS_ROUNDING = 1e-12
 _ROWS_PER_COLUMN, _MOST_ROWS = 7, 64
 # Sorted rows are padded to a multiple of what one vector instruction takes.
 _LANES = 4
-# Among this many values, it pays to close in by mass alone until the miss is about so few.
+# With this many values, a search starts with cheaper passes that only add up mass. It stops them
+# once the mass is out by about that of this few values.
 _MANY_VALUES, _FEW_VALUES = 256, 3
 
 
 class Selector(Struct):
-    """Room to work on a table of up to this shape."""
+    """Workspace for the weighted quantiles of a table of up to this shape."""
 
-    # For each column, the values at which its weight was cut.
+    # For each column, the lower and upper quantile that were last found.
     lows: Vector
     highs: Vector
     column: Vector
@@ -34,17 +35,20 @@ class Selector(Struct):
     sorted_weights: Vector
 
     def __init__(self, rows: int, columns: int) -> None:
-        self.column, (self.lows, self.highs) = np.zeros(rows), np.zeros((2, columns))
+        self.column = np.zeros(rows)
+        self.lows, self.highs = np.zeros((2, columns))
         cells = min(rows, _MOST_ROWS) * (columns + _LANES)
         self.sorted_values, self.sorted_weights = aligned_zeros(cells), aligned_zeros(cells)
 
     @kernel(deferred=True)
-    def cut_by_searching(self, table: Matrix, weights: Vector, first: float, second: float) -> None:
+    def quantiles_by_searching(
+        self, table: Matrix, weights: Vector, first: float, second: float
+    ) -> None:
         """Find in each column the least values with these two masses at or below them."""
         total = total_of(weights)
         for column in range(table.shape[1]):
             values = _column_of(self, table, column)
-            least, top = _ends(values)
+            least, top = _least_and_greatest(values)
             low, up_to, following = _search(values, weights, first, least, 0.0, top, total)
             self.lows[column] = self.highs[column] = low
             if up_to < second:
@@ -52,10 +56,14 @@ class Selector(Struct):
                 self.highs[column] = high
 
     @kernel(deferred=True)
-    def cut_by_sorting(self, table: Matrix, weights: Vector, first: float, second: float) -> None:
+    def quantiles_by_sorting(
+        self, table: Matrix, weights: Vector, first: float, second: float
+    ) -> None:
         """The same, for a short table."""
         rows, columns = table.shape
-        padded, are_equal = columns + -columns % _LANES, smallest(weights) == largest(weights)
+        padded = columns + -columns % _LANES  # rounded up to a multiple
+        # Equal weights need not be sorted, and give every column the same two ranks.
+        are_equal = smallest(weights) == largest(weights)
         values = as_rows(self.sorted_values, rows, padded)
         masses = as_rows(self.sorted_weights, rows, padded)
         for row in range(rows):
@@ -76,7 +84,7 @@ class Selector(Struct):
 @kernel(inline=True)
 def find_medians(selector: Selector, table: Matrix, weights: Vector, medians: Vector) -> None:
     """Write each column's weighted median, or the midpoint if two values qualify."""
-    _cut(selector, table, weights, 0.5 - MASS_ROUNDING)
+    _find_quantiles(selector, table, weights, 0.5 - MASS_ROUNDING)
     for column in range(len(medians)):
         medians[column] = (selector.lows[column] + selector.highs[column]) / 2
 
@@ -86,23 +94,24 @@ def find_trimmed_means(
     selector: Selector, table: Matrix, weights: Vector, share: float, means: Vector
 ) -> None:
     """Write each column's weighted mean, less this share of the weight at each end."""
-    _cut(selector, table, weights, share + MASS_ROUNDING)
+    _find_quantiles(selector, table, weights, share + MASS_ROUNDING)
     total = total_of(weights)
     for column in range(len(means)):
         low, high = selector.lows[column], selector.highs[column]
         excess = _clipped_excess(_column_of(selector, table, column), weights, low, high)
+        # Clipping put the trimmed mass at the two ends. That at `low` adds no excess.
         excess -= share * total * (high - low)
         means[column] = min(low + max(excess, 0.0) / (total * (1 - 2 * share)), high)
 
 
 @kernel(inline=True)
-def _cut(selector: Selector, table: Matrix, weights: Vector, share: float) -> None:
+def _find_quantiles(selector: Selector, table: Matrix, weights: Vector, share: float) -> None:
     """Find the least values with this share of the weight at or below them, and with all but it."""
     total = total_of(weights)
     if len(table) <= min(_ROWS_PER_COLUMN * table.shape[1], _MOST_ROWS):
-        selector.cut_by_sorting(table, weights, total * share, total * (1 - share))
+        selector.quantiles_by_sorting(table, weights, total * share, total * (1 - share))
     else:
-        selector.cut_by_searching(table, weights, total * share, total * (1 - share))
+        selector.quantiles_by_searching(table, weights, total * share, total * (1 - share))
 
 
 @kernel(inline=True, allocates=True)  # Numba lets only such a kernel return a view
@@ -139,13 +148,17 @@ def _exchange(
     """Put the lesser of each pair of values in the first run of rows."""
     lesser = as_vector(window(values, first, rows))
     greater = as_vector(window(values, second, rows))
-    early, late = as_vector(window(weights, first, rows)), as_vector(window(weights, second, rows))
+    lesser_weights = as_vector(window(weights, first, rows))
+    greater_weights = as_vector(window(weights, second, rows))
     for cell in range(len(lesser)):
-        one, other, own, others = lesser[cell], greater[cell], early[cell], late[cell]
+        one, other = lesser[cell], greater[cell]
+        weight, other_weight = lesser_weights[cell], greater_weights[cell]
         # Written so that no store is conditional, which some processors do very slowly.
         lesser[cell], greater[cell] = -larger(-one, -other), larger(one, other)
         if moves_weights:
-            early[cell], late[cell] = (others, own) if other < one else (own, others)
+            lesser_weights[cell], greater_weights[cell] = (
+                (other_weight, weight) if other < one else (weight, other_weight)
+            )
 
 
 @kernel
@@ -160,14 +173,16 @@ def _search(
 ) -> tuple[float, float, float]:
     """The least value with this mass at or below it, the mass that it has, and a bound on the next.
 
-    It lies from `low` to `high`, with the masses `below` the one and `up_to` the other. A pass
-    over all the values takes vector instructions, so it costs less than setting some aside would.
+    The value lies from `low` to `high`. `below` is the mass below `low`, and `up_to` is the mass at
+    or below `high`. Each pass narrows that range at a pivot, which is interpolated by mass. A pass
+    reads all the values, because vector instructions make that cheaper than partitioning them.
     """
     following, miss, is_slow = high, math.inf, False
     near = up_to * _FEW_VALUES / len(values) if len(values) >= _MANY_VALUES else math.inf
     while low < high:
-        if is_slow:  # the values may span many orders of magnitude
-            pivot = math.sqrt(abs(low)) * math.sqrt(abs(high)) * (int(low > 0) - int(high < 0))
+        if is_slow:  # the values may span many orders of magnitude, so take the geometric mean
+            sign = int(low > 0) - int(high < 0)  # 0 if the range holds 0
+            pivot = math.sqrt(abs(low)) * math.sqrt(abs(high)) * sign
         else:
             pivot = low + (high - low) * (mass - below) / (up_to - below)
         pivot = pivot if low < pivot < high else low
@@ -181,7 +196,9 @@ def _search(
         else:
             high, up_to, following = left, found, right
         last_miss, miss = miss, abs(found - mass)
-        is_slow = not is_slow and miss > last_miss / 2 and not miss < 2 * near < math.inf
+        # Interpolation is slow if it fails to halve the miss. It is tried again after one pass.
+        is_almost_near = miss < 2 * near < math.inf
+        is_slow = not is_slow and miss > last_miss / 2 and not is_almost_near
     return high, up_to, following
 
 
@@ -212,7 +229,7 @@ def _split(
 
 
 @kernel(inline=True)
-def _ends(values: Vector) -> tuple[float, float]:
+def _least_and_greatest(values: Vector) -> tuple[float, float]:
     least = top = -math.inf
     for index in range(len(values)):
         least, top = larger(least, -values[index]), larger(top, values[index])
@@ -221,6 +238,7 @@ def _ends(values: Vector) -> tuple[float, float]:
 
 @kernel(reorder=True)
 def _clipped_excess(values: Vector, weights: Vector, low: float, high: float) -> float:
+    """The weighted sum of how far each value, clipped to the range, lies above `low`."""
     excess = 0.0
     for index in range(len(values)):
         excess += weights[index] * (min(max(values[index], low), high) - low)

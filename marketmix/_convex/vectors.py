@@ -1,7 +1,8 @@
 """Arithmetic over a vector of experts, written so that it compiles to vector instructions.
 
-Only loops that store nothing may reorder their sums. A loop that stores has a scalar twin for
-overlapping arrays, and its last bits would then depend on where the arrays happen to lie.
+Only loops that store nothing may reorder their sums. For a loop that stores, the compiler also
+makes a scalar version, which it runs if the arrays may overlap. A reordered sum would differ in the
+two, and so its last bits would depend on where the arrays lie in memory.
 """
 
 import math
@@ -16,6 +17,7 @@ _LOG2_E = 1 / math.log(2)
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
 _MANTISSA_BITS = 52
 _SMALLEST_EXPONENT = -708.0
+# Series coefficients: of exp x from x² on, and of 2 atanh x from x³ on.
 _TAYLOR = tuple(1 / math.factorial(order) for order in range(2, 14))
 _ATANH = tuple(2 / order for order in range(3, 23, 2))
 _ROOT_HALF_BITS, _ROUNDER_BITS = 0x3FE6A09E667F3BCD, 0x4338000000000000
@@ -57,7 +59,8 @@ def mean_gap(values: Vector, top: float) -> float:
 
 @kernel(inline=True)
 def _gap(top: float, value: float) -> float:
-    return top - value  # kept from reordering
+    """A kernel of its own, so that the caller's `reorder` cannot move `top` out of the sum."""
+    return top - value
 
 
 @kernel(inline=True)

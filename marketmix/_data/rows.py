@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Ids, Integers, Matrix, Vector
-from marketmix._compiled import Struct, as_rows, kernel, lend, window
+from marketmix._compiled import Struct, as_rows, kernel, set_without_copying, window
 from marketmix._contracts.round import Round
 from marketmix._read_only import ReadOnly, read_only_property
 
@@ -159,7 +159,7 @@ class RoundTable(Struct):
     def __init__(self, rows: Rows, observed: Floats) -> None:
         self.width, self.experts_per_row = rows.width, rows.ids is not None
         self.confidence_per_row, nothing = rows.confidence is not None, np.empty(0, np.int64)
-        lend(
+        set_without_copying(
             self,
             offsets=rows.offsets,
             numbers=rows.numbers,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix, Vector, aligned_zeros
-from marketmix._compiled import Struct, kernel, lend, unchecked, window, without_gil
+from marketmix._compiled import Struct, kernel, set_without_copying, unchecked, window, without_gil
 from marketmix._compiled.stretches import stretches
 from marketmix._contracts.round import Round
 from marketmix._data.rows import RoundTable, Rows, show_round
@@ -44,7 +44,7 @@ class Playback(Struct):
     ) -> None:
         self.table, self.round = RoundTable(rows, observed), Round()
         self._play = unchecked(play) if holds_gil else without_gil(play)
-        lend(self, **context)
+        set_without_copying(self, **context)
         self.predictions = np.zeros((len(observed), rows.width))
         self.keeps_weights, self.weights_each = keeps_weights, weights_each
         self.weights = aligned_zeros(weights_each * (len(rows) if keeps_weights else rows.pool))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix, Vector
-from marketmix._compiled import Struct, kernel, lend, window
+from marketmix._compiled import Struct, kernel, set_without_copying, window
 from marketmix._compiled.stretches import stretches
 from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.round import Round
@@ -39,7 +39,7 @@ class Scoresheet(Struct):
     def __init__(self, forecasts: Forecasts, loss: BoundLoss, learners: Floats) -> None:
         self.loss, self.table = loss, RoundTable(forecasts._rows, forecasts.observed)
         self.round, self.losses = Round(), np.empty(len(forecasts.experts))
-        lend(self, learners=np.ascontiguousarray(learners))
+        set_without_copying(self, learners=np.ascontiguousarray(learners))
 
 
 @kernel(inline=True)

@@ -17,7 +17,7 @@ from marketmix._compiled.kernel import writable
 from marketmix._compiled.stretches import stretches
 from marketmix._contracts.amounts import PLAIN_LABELS, positive
 from marketmix._contracts.space import LARGEST_VALUE
-from marketmix._convex.bundle import hold_event, hold_shares, resize, spread
+from marketmix._convex.bundle import expand, hold_event, hold_shares, resize
 from marketmix._convex.pricer import bundle_cost, cost_with_sets, shares_to_price
 from marketmix._convex.roots import root
 from marketmix._errors import MarketmixError
@@ -362,7 +362,7 @@ def _shares_from_maker(state: MarketState, request: Request, price: float) -> fl
         shares = pricer.shares_to(request.number, price)
     else:
         resize(book.request, 1.0)
-        shares = shares_to_price(pricer, spread(book.request, book.legs), price)
+        shares = shares_to_price(pricer, expand(book.request, book.legs), price)
     if book.orders.count:
         _quoted_cost(state, request.number, shares)  # which counts the fills
         if book.fill_count > 0:
@@ -393,7 +393,7 @@ def _price_after(state: MarketState, request: Request, shares: float) -> float:
     """The security's price once these shares, and the orders that they fill, have traded."""
     book = state.book
     execute(state, object(), request, shares, 0.0, math.inf, True)
-    net = book.net if book.fill_count else spread(book.request, book.net)
+    net = book.net if book.fill_count else expand(book.request, book.net)
     cost_with_sets(book.pricer, net, book.sets)  # for the prices that it leaves in `after`
     return state.price_at(book.pricer.potential.after, request.outcome, request.given)
 

@@ -18,7 +18,7 @@ from marketmix._books.fill import complete
 from marketmix._contracts.amounts import scale, share_of_one
 from marketmix._contracts.labels import plain_label
 from marketmix._convex.bundle import hold_shares, resize
-from marketmix._convex.pricer import refresh, restart
+from marketmix._convex.pricer import invalidate, refresh
 from marketmix._errors import MarketmixError, unknown
 from marketmix._markets import execution
 from marketmix._markets.accounts import MakerAccount, Stake, with_fees
@@ -155,7 +155,7 @@ def set_shares(state: MarketState, shares: Floats, liquidity: float) -> None:
     pricer.liquidity = liquidity
     pricer.base[:] = shares - pricer.residue - pricer.sold
     pricer.residue[is_live] = shares[is_live] - (pricer.base[is_live] + pricer.sold[is_live])
-    restart(pricer)
+    invalidate(pricer)
     matcher.room_below = matcher.room_above = 0.0
 
 

@@ -12,8 +12,8 @@ from marketmix._contracts.cost_function import CostFunction
 from marketmix._contracts.entropy import Entropy, potential_of
 from marketmix._contracts.plugin import shaped
 from marketmix._contracts.space import Space
-from marketmix._convex.potential import fitting
-from marketmix._convex.pricer import Pricer, refresh, restart
+from marketmix._convex.potential import checked_potential
+from marketmix._convex.pricer import Pricer, invalidate, refresh
 from marketmix._convex.roots import root
 from marketmix._derive import value_or_limit
 from marketmix._errors import MarketmixError
@@ -131,7 +131,7 @@ def pricer_at(maker: Maker, liquidity: float, shares: Vector) -> Pricer:
     potential = (
         potential_of(maker, size)
         if isinstance(maker, Entropy)
-        else fitting(maker.bind(size), size, maker)
+        else checked_potential(maker.bind(size), size, maker)
     )
     pricer: Pricer = (potential.shortcuts or Pricer)(
         shares,
@@ -140,7 +140,7 @@ def pricer_at(maker: Maker, liquidity: float, shares: Vector) -> Pricer:
         never_short=getattr(maker, "never_short", False),
         sums_to_one=is_entropy,
     )
-    restart(pricer)
+    invalidate(pricer)
     refresh(pricer)
     return pricer
 

@@ -12,7 +12,7 @@ from marketmix._books.posting import withdraw
 from marketmix._books.queues import STATED
 from marketmix._contracts.amounts import distribution
 from marketmix._contracts.labels import labels
-from marketmix._convex.pricer import Pricer, bundle_cost, restart
+from marketmix._convex.pricer import Pricer, bundle_cost, invalidate
 from marketmix._errors import MarketmixError
 from marketmix._markets import execution, funding
 from marketmix._markets.opening import entropy_only, pricer_at, require_curved, require_prices
@@ -35,7 +35,7 @@ def retire(state: MarketState, outcome: Any, requires_curvature: bool) -> float:
         reserves_before = np.where(is_retired, 0.0, state.unit_reserves)
         _cancel_orders(state, is_retired)
         state.pricer.base[is_retired] = -math.inf
-        restart(state.pricer)
+        invalidate(state.pricer)
         funding.adjust_stakes(state, reserves_before)
         _fill_crossed_orders(state)
     return change

@@ -23,7 +23,7 @@ from marketmix._books.queues import STATED
 from marketmix._contracts.amounts import distribution, per_outcome, positive, scale
 from marketmix._contracts.labels import pack_label, unpack_label
 from marketmix._contracts.space import LARGEST_VALUE
-from marketmix._convex.pricer import Pricer, restart
+from marketmix._convex.pricer import Pricer, invalidate
 from marketmix._errors import MarketmixError
 from marketmix._markets import settlement
 from marketmix._markets.accounts import Stake
@@ -172,7 +172,7 @@ def _read_pricer(saved: Record, maker: Maker, outcomes: Outcomes) -> Pricer:
     pricer.base[:] = base
     pricer.sold[:] = sold
     pricer.residue[:] = _vector(saved["residue"], "residue", outcomes)
-    restart(pricer)
+    invalidate(pricer)
     return pricer
 
 

@@ -6,7 +6,7 @@ from marketmix._arrays import Ids, Integers, Matrix, Vector
 from marketmix._books.posting import withdraw_all
 from marketmix._compiled import Struct, kernel
 from marketmix._contracts.strategy import OpenMarket, Strategy, scramble, uniform
-from marketmix._convex.pricer import restart
+from marketmix._convex.pricer import invalidate
 from marketmix._convex.vectors import dot, smallest
 from marketmix._simulation.news import News, advance, begin, is_due
 
@@ -110,7 +110,7 @@ def _open(runs: Runs, market: int) -> None:
     for index in range(len(runs.opening)):
         book.pricer.base[index] = runs.opening[index]
         book.pricer.sold[index] = book.pricer.residue[index] = 0.0
-    restart(book.pricer)
+    invalidate(book.pricer)
     world = runs.run * runs.truth_stride + market
     begin(runs.news, runs.truths[world], runs.winners[world], ~runs.market_seed)
     runs.revaluation, runs.recovered_error = 0.0, math.nan

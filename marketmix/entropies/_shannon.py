@@ -8,14 +8,14 @@ import numpy as np
 from marketmix._arrays import Floats, Vector
 from marketmix._compiled import kernel, window
 from marketmix._contracts.entropy import Entropy
-from marketmix._convex.bundle import Bundle, spread
+from marketmix._convex.bundle import Bundle, expand
 from marketmix._convex.potential import Potential
 from marketmix._convex.pricer import (
     Pricer,
     cost_of_one,
-    lead,
-    only,
+    indicator,
     routed_cost,
+    share_difference,
     shares_for_event,
     shares_to_price,
 )
@@ -89,7 +89,7 @@ class _RunningSum(Pricer):
                 return
         top = 0
         for index in range(size):
-            if not lead(self, index, top) <= 0:  # NaN if both are retired
+            if not share_difference(self, index, top) <= 0:  # NaN if both are retired
                 top = index
         self.top_base, self.top_sold = self.base[top], self.sold[top]
         self.top_residue = self.residue[top]
@@ -113,13 +113,13 @@ class _RunningSum(Pricer):
         shares = _shares_at(self, float(self.weights[outcome]), amount)
         if shares:
             return shares
-        return shares_for_event(self, only(self.direction, outcome), amount)
+        return shares_for_event(self, indicator(self.direction, outcome), amount)
 
     @kernel
     def shares_to(self, outcome: int, price: float) -> float:
         now = float(self.weights[outcome]) / self.total
         if not _SMALLEST_PRICE < now < 1 - _SMALLEST_REMAINDER:
-            return shares_to_price(self, only(self.direction, outcome), price)
+            return shares_to_price(self, indicator(self.direction, outcome), price)
         return self.liquidity * math.log(price / now * ((1 - now) / (1 - price)))
 
     @kernel(deferred=True)
@@ -131,7 +131,7 @@ class _RunningSum(Pricer):
                 rise += weight / self.total * math.expm1(bundle.sizes[span] / self.liquidity)
                 least, weight = min(least, weight / self.total), 0.0
         if not _is_accurate(least, rise):
-            return routed_cost(self, spread(bundle, self.direction))
+            return routed_cost(self, expand(bundle, self.direction))
         return self.liquidity * math.log1p(rise)
 
     @kernel(deferred=True)
@@ -142,7 +142,7 @@ class _RunningSum(Pricer):
         shares = _shares_at(self, weight, amount)
         if shares:
             return shares
-        return shares_for_event(self, spread(event, self.direction), amount)
+        return shares_for_event(self, expand(event, self.direction), amount)
 
 
 @kernel(inline=True)
