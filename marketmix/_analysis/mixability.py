@@ -14,6 +14,7 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.plugin import Estimate, Plugin
 from marketmix._errors import MarketmixError
 from marketmix._plugins import REGISTRY, resolve
+from marketmix.losses import Proper
 from marketmix.rules._gaa.recipes import safe_rate
 
 MOST_EXPERTS, MOST_OUTCOMES = 100_000, 1_000
@@ -26,7 +27,10 @@ _SAME_BOUND = 1e-12
 
 
 def mixability(
-    loss: str | Loss, entropy: str | Entropy = "shannon", experts: int = 2, outcomes: int = 2
+    loss: str | Loss,
+    entropy: str | Entropy = "shannon",
+    experts: int | None = None,
+    outcomes: int | None = None,
 ) -> float:
     """The largest learning rate at which the GAA's regret bound holds, or 0 if there is none.
 
@@ -39,7 +43,7 @@ def mixability(
     loss, entropy
         Each is a spec or a plugin.
     experts, outcomes
-        How many there are of each.
+        How many there are of each. The default is an entropy's `fixed_size`, or else 2.
 
     References
     ----------
@@ -55,12 +59,17 @@ def mixability(
     >>> round(mixability("brier", "tsallis(alpha=0.5)", experts=10, outcomes=3), 4)
     0.7071
     """
-    sizes = _sizes(experts, outcomes, MOST_EXPERTS, MOST_OUTCOMES)
-    return safe_rate(resolve(loss, "loss"), resolve(entropy, "entropy"), *sizes)
+    scorer, regulariser = resolve(loss, "loss"), resolve(entropy, "entropy")
+    asked = _or_own_sizes(experts, outcomes, [scorer], [regulariser])
+    return safe_rate(scorer, regulariser, *_sizes(*asked, MOST_EXPERTS, MOST_OUTCOMES))
 
 
 def witness(
-    loss: str | Loss, entropy: str | Entropy, eta: float, experts: int = 2, outcomes: int = 2
+    loss: str | Loss,
+    entropy: str | Entropy,
+    eta: float,
+    experts: int | None = None,
+    outcomes: int | None = None,
 ) -> Witness | None:
     """A round that proves a learning rate too large, as a `Witness`, or None if the rate is safe.
 
@@ -74,7 +83,7 @@ def witness(
     eta
         The learning rate to test.
     experts, outcomes
-        How many there are of each.
+        How many there are of each. The default is an entropy's `fixed_size`, or else 2.
 
     References
     ----------
@@ -89,9 +98,23 @@ def witness(
     if isinstance(eta, bool) or not isinstance(eta, Real) or not 0 < float(eta) < math.inf:
         raise MarketmixError(f"eta must be a finite number above 0, not {eta!r}.")
     scorer, regulariser = resolve(loss, "loss"), resolve(entropy, "entropy")
-    sizes = _sizes(experts, outcomes, MOST_IN_A_WITNESS, MOST_IN_A_WITNESS)
+    asked = _or_own_sizes(experts, outcomes, [scorer], [regulariser])
+    sizes = _sizes(*asked, MOST_IN_A_WITNESS, MOST_IN_A_WITNESS)
     safe = safe_rate(scorer, regulariser, *sizes)
     return None if eta <= safe else find_witness(scorer, regulariser, eta, safe, *sizes)
+
+
+def _or_own_sizes(
+    experts: int | None, outcomes: int | None, losses: list[Loss], entropies: list[Entropy]
+) -> tuple[int, int]:
+    """A size that was not given is the one that an entropy, or its proper loss, is fixed at."""
+
+    def own(each: Iterable[Entropy]) -> int:
+        return next(filter(None, (entropy.fixed_size for entropy in each)), 2)
+
+    scoring = [loss.entropy for loss in losses if isinstance(loss, Proper)]
+    experts = own(entropies) if experts is None else experts
+    return experts, own(scoring) if outcomes is None else outcomes
 
 
 def _sizes(experts: Any, outcomes: Any, *limits: int) -> tuple[int, int]:
@@ -104,8 +127,8 @@ def _sizes(experts: Any, outcomes: Any, *limits: int) -> tuple[int, int]:
 def mixability_table(
     losses: str | Loss | Iterable[str | Loss] | None = None,
     entropies: str | Entropy | Iterable[str | Entropy] | None = None,
-    experts: int = 2,
-    outcomes: int = 2,
+    experts: int | None = None,
+    outcomes: int | None = None,
 ) -> MixabilityTable:
     """Compare entropies by the regret bound that each gives, in a `MixabilityTable`.
 
@@ -119,7 +142,7 @@ def mixability_table(
     entropies
         One or several specs or entropies. The default is all that are installed.
     experts, outcomes
-        How many there are of each.
+        How many there are of each. The default is an entropy's `fixed_size`, or else 2.
 
     References
     ----------
@@ -131,19 +154,17 @@ def mixability_table(
     >>> mixability_table("log", ["tsallis(alpha=0.5)", "shannon"]).best
     {'log': 'shannon'}
     """
-    experts, outcomes = _sizes(experts, outcomes, MOST_EXPERTS, MOST_OUTCOMES)
     chosen, left_out = _resolved(entropies, "entropy"), []
+    scorers = _resolved(losses, "loss") or _resolved(_LOSSES, "loss")
+    asked = _or_own_sizes(experts, outcomes, scorers, chosen)
+    experts, outcomes = _sizes(*asked, MOST_EXPERTS, MOST_OUTCOMES)
     for name in () if chosen else REGISTRY.entries("entropy"):
         try:
             mixability("log", name, experts)
             chosen.append(resolve(name, "entropy"))
         except MarketmixError as error:
             left_out.append(f"{name} is left out. {error}")
-    rows = [
-        row
-        for loss in _resolved(losses, "loss") or _resolved(_LOSSES, "loss")
-        for row in _pairings(loss, chosen, experts, outcomes)
-    ]
+    rows = [row for loss in scorers for row in _pairings(loss, chosen, experts, outcomes)]
     return MixabilityTable(rows, experts, outcomes, left_out)
 
 

@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 @click.option(
     "--entropy", "entropies", multiple=True, metavar="SPEC", help="Repeatable. Default: all."
 )
-@click.option("--experts", default=2, show_default=True, help="How many experts.")
-@click.option("--outcomes", default=2, show_default=True, help="How many outcomes.")
+@click.option(
+    "--experts", type=int, help="How many experts. Default: an entropy's fixed size, or 2."
+)
+@click.option("--outcomes", type=int, help="How many outcomes. Default: 2.")
 @click.option(
     "--eta",
     type=float,
@@ -33,8 +35,8 @@ if TYPE_CHECKING:
 def mixability(
     losses: tuple[str, ...],
     entropies: tuple[str, ...],
-    experts: int,
-    outcomes: int,
+    experts: int | None,
+    outcomes: int | None,
     eta: float | None,
 ) -> "Result":
     """Show the largest safe rate and its regret bound, for losses by entropies."""

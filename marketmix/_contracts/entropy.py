@@ -1,5 +1,6 @@
 """The entropy contract: write `value`, and the rest is derived."""
 
+import itertools
 from typing import ClassVar
 
 import attrs
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel
-from marketmix._contracts.plugin import Estimate, Plugin, shaped
+from marketmix._contracts.plugin import Estimate, Plugin, parameters, shaped
 from marketmix._convex.potential import Potential, checked_potential
 from marketmix._derive import (
     entropy_gradient,
@@ -21,6 +22,7 @@ from marketmix._errors import MarketmixError
 
 # Corners of the simplex are valued this many numbers at a time, to keep memory linear.
 _BLOCK = 1_000_000
+_LARGEST_SIZE_TRIED = 200
 
 
 class Entropy(Plugin):
@@ -55,6 +57,14 @@ class Entropy(Plugin):
     family = "entropy"
     is_pool: ClassVar[bool] = False
 
+    @property
+    def fixed_size(self) -> int | None:
+        """The one number of experts or outcomes that it is for, or None if it takes several.
+
+        It is found by trying `value`, unless a subclass states it.
+        """
+        return _only_size(self)
+
     def term(self, weights: Floats) -> Floats:
         """Each coordinate's part f(μ_i), for an entropy of the form Φ(μ) = Σ f(μ_i).
 
@@ -84,7 +94,9 @@ class Entropy(Plugin):
         weights
             The weights μ.
         """
-        return entropy_gradient(self, np.asarray(weights, float))
+        weights = np.asarray(weights, float)
+        require_size(self, weights.shape[-1])
+        return entropy_gradient(self, weights)
 
     def conjugate(self, dual: ArrayLike) -> Floats:
         """The conjugate Φ*(v): the largest Σ μ_i v_i − Φ(μ) over all weights μ.
@@ -178,6 +190,7 @@ class Entropy(Plugin):
         size
             The number of experts or outcomes.
         """
+        require_size(self, size)
         if self.supplies("term"):
             empty, full = (value_or_limit(self.term, np.full(size, end)) for end in (0.0, 1.0))
             if np.isfinite(empty).all():
@@ -211,6 +224,10 @@ class _ValueOnly(Entropy):
     name = "value_only"
     entropy: Entropy
 
+    @property
+    def fixed_size(self) -> int | None:
+        return self.entropy.fixed_size
+
     def value(self, weights: Floats) -> Floats:
         return self.entropy.value(weights)
 
@@ -221,8 +238,37 @@ def potential_of(entropy: Entropy, size: int) -> Potential:
     return checked_potential(entropy.bind(size), size, entropy)
 
 
+def require_size(entropy: Entropy, size: int) -> None:
+    """Refuse any size but an entropy's own, which NumPy might otherwise broadcast."""
+    if (fixed := entropy.fixed_size) not in (None, size):
+        raise MarketmixError(
+            f"The entropy {entropy} is for exactly {fixed} experts or outcomes, not {size}."
+        )
+
+
+@remembered
+def _only_size(entropy: Entropy) -> int | None:
+    if _takes(entropy, 2) and _takes(entropy, 3):
+        return None
+    given = [getattr(entropy, field.name, None) for field in parameters(type(entropy))]
+    lengths = {len(each) for each in given if isinstance(each, list | tuple | np.ndarray)}
+    sizes = {*range(2, _LARGEST_SIZE_TRIED + 1), *lengths} - {0, 1}
+    taken = list(itertools.islice((size for size in sizes if _takes(entropy, size)), 2))
+    return taken[0] if len(taken) == 1 else None
+
+
+def _takes(entropy: Entropy, size: int) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            entropy.value(np.full(size, 1 / size))
+    except (ValueError, IndexError, AssertionError):
+        return False
+    return True
+
+
 @remembered
 def _require_shapes(entropy: Entropy, size: int) -> None:
+    require_size(entropy, size)
     rows = np.full((2 + (size == 2), size), 1 / size)  # not square, so that a wrong axis shows
     shaped(entropy, "value", entropy.value(rows.copy()), rows.shape[:1])
     for method in ("term", "gradient"):

@@ -32,12 +32,16 @@ class Brier(ProbabilityLoss):
     """
 
     name = "brier"
+    is_convex = True
 
     def bind(self, space: Space) -> BoundLoss:
         return _BrierKernels(plugin=self)
 
     def mixability(self, outcomes: int) -> float:
         return 1.0
+
+    def exp_concavity(self, outcomes: int) -> float:
+        return 0.25  # 1/(2D²), where no forecast is further than D = √2 from an outcome
 
 
 class _BrierScorer(Scorer):

@@ -43,12 +43,16 @@ class Log(ProbabilityLoss):
     """
 
     name = "log"
+    is_convex = True
     floor: float = attrs.field(default=None, validator=number(at_least=0, below=0.5))
 
     def bind(self, space: Space) -> BoundLoss:
         return LogKernels(plugin=self)
 
     def mixability(self, outcomes: int) -> float:
+        return 1.0
+
+    def exp_concavity(self, outcomes: int) -> float:
         return 1.0
 
     def prepare(self, forecasts: Floats) -> Floats:

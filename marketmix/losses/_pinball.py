@@ -24,6 +24,7 @@ class Absolute(PointLoss):
     """
 
     name = "absolute"
+    is_convex = True
 
     def bind(self, space: Space) -> BoundLoss:
         return _AbsoluteKernels(plugin=self, is_relative=False)
@@ -42,6 +43,7 @@ class Percentage(PointLoss):
     """
 
     name = "percentage"
+    is_convex = True
 
     def bind(self, space: Space) -> BoundLoss:
         return _AbsoluteKernels(plugin=self, is_relative=True)
@@ -77,6 +79,7 @@ class Pinball(PointLoss):
     """
 
     name = "pinball"
+    is_convex = True
     tau: float = attrs.field(default=0.5, validator=number(above=0, below=1))
 
     def bind(self, space: Space) -> BoundLoss:
@@ -105,6 +108,7 @@ class WeightedIntervalScore(Loss):
     """
 
     name = "wis"
+    is_convex = True
     kind = "quantiles"
 
     def bind(self, space: Space) -> BoundLoss:

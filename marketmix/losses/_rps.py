@@ -35,6 +35,7 @@ class RPS(ProbabilityLoss):
     """
 
     name = "rps"
+    is_convex = True
 
     def bind(self, space: Space) -> BoundLoss:
         if not space.ordered:
@@ -47,6 +48,9 @@ class RPS(ProbabilityLoss):
 
     def mixability(self, outcomes: int) -> float:
         return 2 / (outcomes - 1)
+
+    def exp_concavity(self, outcomes: int) -> float:
+        return 1 / (2 * (outcomes - 1))  # 1/(2D²), where the loss is at most D²
 
 
 class _RPSScorer(Scorer):

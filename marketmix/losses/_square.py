@@ -34,6 +34,7 @@ class Square(PointLoss):
     """
 
     name = "square"
+    is_convex = True
     low: float = attrs.field(default=None, validator=_LIMIT)
     high: float = attrs.field(default=None, validator=_LIMIT)
 

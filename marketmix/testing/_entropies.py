@@ -34,7 +34,8 @@ from marketmix.testing._samples import Match, duals, sizes, weights
 
 
 def _sizes(entropy: Entropy) -> list[tuple[int, dict[str, Any]]]:
-    taken = sizes(lambda size: entropy.value(np.full(size, 1 / size)))
+    fixed = entropy.fixed_size
+    taken = [fixed] if fixed else sizes(lambda size: entropy.value(np.full(size, 1 / size)))
     return [(size, {"coordinates": size}) for size in taken]
 
 

@@ -24,6 +24,7 @@ from marketmix.testing._claims import (
     require_at_most,
     require_claim,
     require_constant,
+    require_convex,
     require_distributions,
     require_equal,
 )
@@ -196,6 +197,22 @@ def claimed_mixability_holds(loss: Loss, space: Space) -> None:
 
 
 @_in_each_space
+def claimed_convexity_holds(loss: Loss, space: Space) -> None:
+    """The bounds of weighted means rest on `is_convex` and on `exp_concavity`."""
+    eta = loss.exp_concavity(len(space.outcomes))
+    if not (loss.is_convex or eta):
+        raise Inapplicable("it claims neither")
+    forecasts, observed = draw(space, loss, 400)
+    for outcome in np.unique(observed[:10]):
+        score = partial(score_all, loss.bind(space), outcome=outcome)
+        with given(outcome=outcome):
+            require_convex(score, forecasts, "ℓ")
+            require_convex(
+                lambda rows, score=score: -np.exp(-eta * score(rows)), forecasts, "−exp(−ηℓ)"
+            )
+
+
+@_in_each_space
 def replay_equals_live(loss: Loss, space: Space) -> None:
     """A backtest must issue what a live learner would, so a loss may keep no history."""
     rules = [EWA(eta=0.1), AA(eta=0.1)] if len(loss.extremes(space)) else [EWA(eta=0.1)]
@@ -210,5 +227,6 @@ CHECKS: list[Check] = [
     gradient_matches_derived,
     minimax_matches_derived,
     claimed_mixability_holds,
+    claimed_convexity_holds,
     replay_equals_live,
 ]
