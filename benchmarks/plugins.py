@@ -1,4 +1,6 @@
-"""A GAA round, for each way of writing an entropy, beside equation (12) solved by SLSQP."""
+"""A rule in Python, and a GAA round for each way of writing an entropy, beside SLSQP on (12)."""
+
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -76,7 +78,36 @@ def ratio(work, entropy, rounds, target):
     return Ratio(f"GAA round, {work}", "SLSQP on (12)", own / rounds, peer / PEER_ROUNDS, target)
 
 
+class Hedge(mm.PythonRule):
+    def start(self, game):
+        return {"loss": np.zeros(game.experts)}
+
+    def weigh(self, state, round):
+        losses = state["loss"][round.experts]
+        return np.exp(losses.min() - losses)
+
+    def update(self, state, feedback):
+        state["loss"][feedback.experts] += feedback.losses
+
+
+def python_rule(rounds=20_000):
+    """What a replay adds to a rule's own methods, which are timed on a ready-made round."""
+    random, rule, state = np.random.default_rng(0), Hedge(), {"loss": np.zeros(EXPERTS)}
+    forecasts = mm.Forecasts(random.normal(size=(rounds, EXPERTS)), random.normal(size=rounds))
+    round = SimpleNamespace(experts=np.arange(EXPERTS), losses=np.ones(EXPERTS))
+
+    def bare():
+        for _ in range(rounds):
+            rule.weigh(state, round)
+            rule.update(state, round)
+
+    whole, own = (each / rounds for each in race(lambda: mm.replay(forecasts, rule), bare))
+    yield Ratio("a `PythonRule`, a round", "its own NumPy", whole, own, None, at_most=True)
+    yield Ratio("the difference", "an allowance", whole - own, 10e-6, 1, at_most=True)
+
+
 def measure():
+    yield from python_rule()
     yield ratio("built-in entropy", mm.entropies.Tsallis(alpha=0.5), 100_000, 3000)
     yield ratio("per-coordinate term", KaniadakisTerm(), 10_000, 200)
     yield ratio("value only, separable", Kaniadakis(), 10_000, 10)

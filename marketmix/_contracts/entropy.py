@@ -240,30 +240,33 @@ def potential_of(entropy: Entropy, size: int) -> Potential:
 
 def require_size(entropy: Entropy, size: int) -> None:
     """Refuse any size but an entropy's own, which NumPy might otherwise broadcast."""
-    if (fixed := entropy.fixed_size) not in (None, size):
-        raise MarketmixError(
-            f"The entropy {entropy} is for exactly {fixed} experts or outcomes, not {size}."
-        )
+    if (fixed := entropy.fixed_size) in (None, size):
+        return
+    if isinstance(error := _error_at(entropy, size), MarketmixError):  # it has words of its own
+        raise error
+    raise MarketmixError(
+        f"The entropy {entropy} is for exactly {fixed} experts or outcomes, not {size}."
+    )
 
 
 @remembered
 def _only_size(entropy: Entropy) -> int | None:
-    if _takes(entropy, 2) and _takes(entropy, 3):
+    if not (_error_at(entropy, 2) or _error_at(entropy, 3)):
         return None
     given = [getattr(entropy, field.name, None) for field in parameters(type(entropy))]
     lengths = {len(each) for each in given if isinstance(each, list | tuple | np.ndarray)}
     sizes = {*range(2, _LARGEST_SIZE_TRIED + 1), *lengths} - {0, 1}
-    taken = list(itertools.islice((size for size in sizes if _takes(entropy, size)), 2))
+    taken = list(itertools.islice((size for size in sizes if not _error_at(entropy, size)), 2))
     return taken[0] if len(taken) == 1 else None
 
 
-def _takes(entropy: Entropy, size: int) -> bool:
+def _error_at(entropy: Entropy, size: int) -> Exception | None:
     try:
         with np.errstate(all="ignore"):
             entropy.value(np.full(size, 1 / size))
-    except (ValueError, IndexError, AssertionError):
-        return False
-    return True
+    except (ValueError, IndexError, AssertionError) as error:
+        return error
+    return None
 
 
 @remembered

@@ -19,8 +19,7 @@ from marketmix._data.timing import Timing
 from marketmix._engine.bounds import depends_on_state
 from marketmix._engine.game import as_prior, context_of, set_up, with_context
 from marketmix._engine.loop import Playback
-from marketmix._engine.player import Player, Tally
-from marketmix._engine.rewinding import fresh_states
+from marketmix._engine.player import Player, Tally, fresh_states
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread, workers
 from marketmix._read_only import ReadOnly, read_only_property

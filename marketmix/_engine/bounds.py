@@ -11,7 +11,6 @@ from marketmix._engine.player import Tally
 from marketmix._errors import MarketmixError
 from marketmix._report.text import counted
 
-
 # Rounding may carry a regret this far past a bound that it meets exactly.
 _RELATIVE_SLACK, _SLACK_PER_ROUND = 1e-6, 1e-9
 

@@ -1,13 +1,16 @@
 """What happens to a round, in a backtest and live alike: it is issued, and then it ends."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from marketmix._arrays import Vector
 from marketmix._compiled import Struct, kernel, unchecked
+from marketmix._compiled.checkpoint import Checkpoint, everything_in
+from marketmix._compiled.struct import reachable
 from marketmix._contracts.loss import PointLoss
 from marketmix._contracts.round import Round
-from marketmix._contracts.rule import Game, RuleState
+from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Probabilities
 
 
@@ -50,6 +53,22 @@ class Player(Struct):
     @property
     def tally(self) -> Tally:
         return Tally(*unchecked(_get_tally)(self))
+
+
+def fresh_states(rule: Rule, game: Game) -> Iterator[RuleState]:
+    """States before their first round. Taking the next one may reset the last."""
+    yield rule.bind(game)  # most replays have one series, and so need no copy to rewind to
+    state = rule.bind(game)
+    if any(
+        isinstance(part, RuleState) and not part._layout.is_compiled for part in reachable(state)
+    ):
+        while True:  # what Python methods keep may be anywhere
+            yield state
+            state = rule.bind(game)
+    opening = Checkpoint(*everything_in(state))
+    while True:
+        yield state
+        opening.restore()
 
 
 @kernel(inline=True)

@@ -119,7 +119,8 @@ class FedRounds:
 
     @property
     def _columns(self) -> dict[str, Array]:
-        return attrs.asdict(self, recurse=False, filter=attrs.filters.exclude("labels"))
+        names = attrs.fields_dict(FedRounds)
+        return {name: getattr(self, name) for name in names if name != "labels"}
 
     def _require_possible_outcomes(self, shared: Space) -> None:
         """Kernels trust that an outcome is a position in its round's forecasts."""

@@ -15,7 +15,7 @@ from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game
 from marketmix._data.validation import copy_checked, copy_present
 from marketmix._engine.player import Player, give_up, issue, learn
-from marketmix._live.open_round import OpenRound
+from marketmix._live.snapshot import OpenRound
 
 SIZE, _WIDTH, _UNIT, _HORIZON, TOGETHER, _LEARNT_BEFORE, _IS_FULL, _MEMO = range(8)
 

@@ -19,11 +19,10 @@ from marketmix._engine.bounds import depends_on_state, guarantee, held_against
 from marketmix._engine.player import Player
 from marketmix._interrupts import uninterrupted
 from marketmix._live import round_buffer
-from marketmix._live.open_round import OpenRound
 from marketmix._live.regret import counting_regret, regret_in
 from marketmix._live.round_buffer import RoundBuffer, packed, unpacked
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import Snapshot, compacted
+from marketmix._live.snapshot import OpenRound, Snapshot, compacted
 from marketmix._pickling import pickled_by_value
 
 # An open round as one vector, and its outcomes if they are its own.

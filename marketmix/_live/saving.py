@@ -7,7 +7,7 @@ from typing import Any
 
 from marketmix._atomic import FilePath
 from marketmix._contracts.labels import pack_labels, unpack_labels
-from marketmix._engine.rewinding import fresh_states
+from marketmix._engine.player import fresh_states
 from marketmix._errors import MarketmixError
 from marketmix._live.columns import from_columns, to_columns
 from marketmix._live.fed_rounds import StreamRecord

@@ -1,4 +1,4 @@
-"""`Snapshot`: all that one learner has learnt, in proportion to the experts whom it has met."""
+"""`Snapshot`: all that one learner has learnt, and the rounds that it has open."""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -6,15 +6,65 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from marketmix._arrays import Floats, Ids
 from marketmix._contracts.labels import pack_label, unpack_label
-from marketmix._contracts.rule import RuleState, copy_into_corner
+from marketmix._contracts.rule import Game, RuleState, copy_into_corner
+from marketmix._contracts.space import Space
 from marketmix._engine.player import Tally
-from marketmix._live.open_round import OpenRound, whole
 from marketmix._live.setup import Setup
 
 _SPARSE = "sparse array"
 # A shorter array is saved whole, and a longer one is taken for damage.
 _LEAST_SPARSE, _MOST_SPARSE = 16, 10**9
+
+
+class OpenRound(NamedTuple):
+    """What a late outcome will need."""
+
+    experts: Ids
+    forecasts: Floats
+    confidence: Floats
+    prediction: Floats
+    memo: Floats
+    unit: int = 0
+    horizon: int = 0
+    together: int = 1
+    learnt_before: int = 0  # how many outcomes had been learnt when it was predicted
+    outcomes: tuple[Hashable, ...] = ()  # if they are its own
+
+    def with_memo_of(self, size: int) -> "OpenRound":
+        """The round with a memo of this size. A wider game may have made it longer."""
+        if len(self.memo) == size:
+            return self
+        return self._replace(memo=np.pad(self.memo, (0, size - len(self.memo))))
+
+    def to_record(self) -> dict[str, Any]:
+        return self._asdict() | {"outcomes": pack_label(self.outcomes)}
+
+    @classmethod
+    def from_record(cls, saved: dict[str, Any], game: Game) -> "OpenRound":
+        """Kernels trust an open round's shapes and positions, so they are checked."""
+        own = tuple(map(unpack_label, saved["outcomes"]))
+        size, width = len(saved["experts"]), len(own or game.space.parts) or 1
+        shapes = [size, (size, width), size, width, -1]
+        ids, *arrays = (
+            np.array(saved[name], float).reshape(shape)
+            for name, shape in zip(cls._fields, shapes, strict=False)
+        )
+        if not (np.diff([-1, *ids, game.experts]) >= 1).all() or not np.isfinite(arrays[0]).all():
+            raise ValueError("an open round has unknown experts or missing forecasts")
+        unit, horizon, together, before = (_count(saved[name]) for name in cls._fields[5:9])
+        is_known = unit < len(game.units) and horizon < len(game.horizons)
+        if not is_known or (own and Space.of(own).width not in game.space.own_widths):
+            raise ValueError("an open round has an unknown unit, horizon or number of outcomes")
+        return cls(ids.astype(np.uint32), *arrays, unit, horizon, together, before, own)  # type: ignore[call-arg]
+
+
+def _count(saved: Any) -> int:
+    """A count from a file."""
+    if type(saved) is not int or not 0 <= saved < 2**62:
+        raise ValueError(f"{saved!r} is not a count")
+    return saved
 
 
 class Snapshot(NamedTuple):
@@ -61,8 +111,8 @@ class Snapshot(NamedTuple):
         *counts, last_outcome = (record["tally"][name] for name in Tally._fields)
         snapshot = cls(
             record["state"],
-            tuple(map(whole, record["sizes"])),
-            Tally(*map(whole, counts))._replace(last_outcome=float(last_outcome)),
+            tuple(map(_count, record["sizes"])),
+            Tally(*map(_count, counts))._replace(last_outcome=float(last_outcome)),
             {
                 unpack_label(each["key"]): OpenRound.from_record(each, setup.game).with_memo_of(
                     fresh.memo_size
@@ -107,7 +157,7 @@ def expanded(state: Any) -> Any:
         return state
     if (sparse := state.get(_SPARSE)) is None:
         return {name: expanded(each) for name, each in state.items()}
-    if math.prod(map(whole, sparse["shape"])) > _MOST_SPARSE:
+    if math.prod(map(_count, sparse["shape"])) > _MOST_SPARSE:
         raise ValueError("an array is too large")
     array = np.full(sparse["shape"], np.array(sparse["usual"], float))
     array.flat[np.array(sparse["at"], np.int64)] = np.array(sparse["values"], float)

@@ -25,11 +25,11 @@ from marketmix._live.batch import (
     require_same_kind,
     require_same_reading,
 )
-from marketmix._live.catching_up import CatchUp
+from marketmix._live.batch_replay import BatchReplay
 from marketmix._live.combined import Combined, RowWeights, require_weights
 from marketmix._live.fed_rounds import CLOCKS, StreamRecord
-from marketmix._live.feed import Feed
 from marketmix._live.learner import Learner
+from marketmix._live.matching import Matching
 from marketmix._live.saving import StateFiles
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot
@@ -171,13 +171,13 @@ class Stream(Synchronised):
         if batch.has_forecasts:
             record = self._record_for(batch)
         earlier = [snapshots.get(name, Snapshot()) for name in batch.series]
-        feed = Feed(batch, record, earlier)
-        table = CatchUp(feed, setup, keep_weights)
+        matching = Matching(batch, record, earlier)
+        replay = BatchReplay(matching, setup, keep_weights)
         with progress(setup.rule.name, 2 * len(forecasts)) as advance:
-            played, record = table.play(advance)
+            played, record = replay.play(advance)
         learnt = sum(each.tally.learnt for each in played) - sum(x.tally.learnt for x in earlier)
         combined = attrs.evolve(
-            _combined(forecasts, table, learnt, keep_weights),
+            _combined(forecasts, replay, learnt, keep_weights),
             waiting=int((record.rounds.is_open & ~np.isnan(record.rounds.outcome)).sum()),
             joined=list(setup.experts[len(before.experts) :]) if before else [],
         )
@@ -282,35 +282,37 @@ class Stream(Synchronised):
         return attrs.evolve(setup, game=with_context(setup.game, forecasts))
 
 
-def _combined(forecasts: Forecasts, table: CatchUp, learnt: int, keeps_weights: bool) -> Combined:
+def _combined(
+    forecasts: Forecasts, replay: BatchReplay, learnt: int, keeps_weights: bool
+) -> Combined:
     """The rounds that have a prediction, new or repeated, in the batch's own terms."""
-    feed, batch, setup, given = table.feed, table.batch, table.setup, forecasts.space
+    matching, batch, setup, given = replay.matching, replay.batch, replay.setup, forecasts.space
     is_placed = np.zeros(len(forecasts), bool)
-    is_placed[feed.new] = is_placed[feed.repeated] = True
+    is_placed[matching.new] = is_placed[matching.repeated] = True
     rounds, predictions = np.empty(0, np.int64), np.empty((0, *given.shape))
     if batch.has_forecasts:
         columns = (
             np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
         )
         rounds = np.flatnonzero(is_placed)
-        predictions = table.predictions()[rounds][:, columns].reshape(-1, *given.shape)
+        predictions = replay.predictions()[rounds][:, columns].reshape(-1, *given.shape)
     weights = None
     if keeps_weights:
-        of_rows, experts, values = table.weights()
+        of_rows, experts, values = replay.weights()
         weights = RowWeights(np.searchsorted(rounds, of_rows), experts, setup.experts, values)
     has_resolved = forecasts.resolved is not None or not batch.has_forecasts
-    timing = table.timing if has_resolved else attrs.evolve(table.timing, resolved=None)
+    timing = replay.timing if has_resolved else attrs.evolve(replay.timing, resolved=None)
     return Combined(
         forecasts if len(rounds) == len(forecasts) else forecasts.select(rounds),
         predictions,
         repr(setup.rule),
         repr(setup.game.loss),
         str(timing),
-        new=len(feed.new),
+        new=len(matching.new),
         learnt=learnt,
-        repeated=int(is_placed.sum()) - len(feed.new),
+        repeated=int(is_placed.sum()) - len(matching.new),
         skipped=int((~is_placed).sum()),
         first_skipped=None if is_placed.all() else forecasts._locate(int(is_placed.argmin())),
-        revisions=[(forecasts._locate(at), what) for at, what in sorted(feed.revisions)],
+        revisions=[(forecasts._locate(at), what) for at, what in sorted(matching.revisions)],
         weights=weights,
     )

@@ -11,7 +11,7 @@ from marketmix._contracts.amounts import distribution
 from marketmix._contracts.durations import as_delay
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.padding import with_shared_outcomes
+from marketmix._data.shared_outcomes import with_shared_outcomes
 from marketmix._data.timing import Timing
 from marketmix._errors import MarketmixError, unknown
 from marketmix._read_only import ReadOnly

@@ -26,13 +26,13 @@ class Leader(mm.PythonRule):
         return mm.Guarantee(np.full(game.experts, 5.0))
 
 
-class HonestLeader(Leader):
+class ModestLeader(Leader):
     def guarantee_so_far(self, game, state):
         return mm.Guarantee(2 * state["rounds"])
 
 
-def alternating(rounds, **details):
-    return mm.Forecasts(np.tile(np.eye(2), (rounds, 1, 1)), np.arange(rounds) % 2, **details)
+def alternating(count, **details):
+    return mm.Forecasts(np.tile(np.eye(2), (count, 1, 1)), np.arange(count) % 2, **details)
 
 
 def test_a_replay_withdraws_a_bound_once_it_is_broken():
@@ -56,13 +56,16 @@ def test_a_stream_and_a_learner_count_the_regret_across_saves(tmp_path):
     for outcome in (0, 1):
         learner.predict(np.eye(2))
         learner.update(outcome)
-    assert learner.bound is None and "withdrawn" in learner.no_bound_reason
+    assert learner.bound is None
+    assert "withdrawn" in learner.no_bound_reason
 
 
 def test_a_bound_may_depend_on_each_series_game_so_far():
-    run = mm.replay(alternating(30, series=[0] * 10 + [1] * 20), HonestLeader(), "brier")
+    run = mm.replay(alternating(30, series=[0] * 10 + [1] * 20), ModestLeader(), "brier")
     assert_allclose([run.bound, run.by_series[0].bound], [[60, 60], [20, 20]])
-    assert not mm.testing.check(HonestLeader()).failed
+    # On numbers from 0 to 10, one round can cost far more than 2.
+    failed = [each for each in mm.testing.check(ModestLeader()).findings if each.status == "failed"]
+    assert ["above the bound of 2" in each.detail for each in failed] == [True]
 
 
 def test_a_bound_of_the_wrong_size_is_named():
@@ -122,12 +125,3 @@ def test_these_bounds_hold_with_priors_and_absences(seed, loss):
 )
 def test_no_bound_is_claimed_where_none_is_proved(rule, loss, reason):
     assert reason in mm.replay(random_game(0), rule, loss).no_bound_reason
-
-
-def test_check_catches_a_false_claim_of_exp_concavity():
-    class Bold(mm.losses.Brier):
-        def exp_concavity(self, outcomes):
-            return 1.0
-
-    failed = [each for each in mm.testing.check(Bold()).findings if each.status == "failed"]
-    assert ["exp(" in each.detail for each in failed] == [True]

@@ -180,6 +180,12 @@ FAULTS = [
     (Brier, "claimed_mixability_holds", {"mixability": lambda _, outcomes: outcomes - 2}),
     (Brier, "claimed_mixability_holds", {"mixability": lambda _, outcomes: 1.01}),
     (Square, "claimed_mixability_holds", {"mixability": lambda _, outcomes: 0.52}),
+    (Brier, "claimed_convexity_holds", {"exp_concavity": lambda _, outcomes: 1.0}),
+    (
+        Square,
+        "claimed_convexity_holds",
+        {"is_convex": True, "value": lambda _, p, y: np.tanh((p - y) ** 2)},
+    ),
     (Square, "replay_equals_live", {"value": lambda _, p, y: (p - y) ** 2 * (1 + drift())}),
     (Hedge, "predictions_are_valid", {"bind": lambda _, game: Counting(excess=0.01)}),
     (Hedge, "predictions_are_valid", {"weigh": lambda _, state, advice: 1 / state["loss"]}),

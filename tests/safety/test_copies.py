@@ -148,7 +148,7 @@ def public_arrays(thing, depth=0):
 @pytest.mark.parametrize(
     "copier", [lambda thing, path: thing, *map(COPIERS.get, ["deepcopy", "joblib r+"])]
 )
-@pytest.mark.parametrize("name", RESULTS)
+@pytest.mark.parametrize("name", [name for name in RESULTS if name != "ledger"])  # it has no arrays
 def test_writing_to_a_returned_array_changes_no_result(name, copier, tmp_path):
     thing = copier(RESULTS[name](), tmp_path / "copy")
     for array in public_arrays(thing):

@@ -16,8 +16,8 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._data.schedule import Schedule
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, require_forecasts
+from marketmix._engine.parallel import Task, play_all
 from marketmix._engine.run import Run
-from marketmix._engine.together import Task, play_all
 from marketmix._engine.zeros import floored_log, noting_floor
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve

@@ -20,7 +20,7 @@ from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Game
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.padding import with_shared_outcomes
+from marketmix._data.shared_outcomes import with_shared_outcomes
 from marketmix._engine.backtest import Backtest, require_forecasts
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve

@@ -7,7 +7,7 @@ import numpy as np
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import RuleState
 from marketmix._contracts.space import Probabilities
-from marketmix._engine.rewinding import fresh_states
+from marketmix._engine.player import fresh_states
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot, expanded
 from marketmix.rules import Auto

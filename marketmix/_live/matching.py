@@ -1,4 +1,4 @@
-"""`Feed`: a batch's rounds, sorted into those that are new, repeated or too old."""
+"""`Matching`: a batch's rounds, sorted into those that are new, repeated or too old."""
 
 from collections.abc import Sequence
 
@@ -19,14 +19,13 @@ from marketmix._errors import MarketmixError
 from marketmix._live.batch import Batch, merged
 from marketmix._live.digests import RoundRows, digest, digests
 from marketmix._live.fed_rounds import StreamRecord
-from marketmix._live.open_round import OpenRound
-from marketmix._live.snapshot import Snapshot
+from marketmix._live.snapshot import OpenRound, Snapshot
 
 _NAME_THEM = "Name them with --round or --key, or with rounds= in Python."
 _DIGEST = "digest of forecasts"
 
 
-class Feed:
+class Matching:
     """`fed` is a copy of the stream's rounds, which takes in the batch's outcomes.
 
     The batch's `repeated` rounds are at `places` in it. Those that have `changed` are open, and are

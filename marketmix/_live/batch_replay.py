@@ -13,59 +13,55 @@ from marketmix._data.identity import NAME, TIME
 from marketmix._data.rows import spans
 from marketmix._data.timing import Timing, count_together
 from marketmix._engine.loop import Playback
-from marketmix._engine.player import Player
-from marketmix._engine.rewinding import fresh_states
+from marketmix._engine.player import Player, fresh_states
 from marketmix._live.digests import digests
 from marketmix._live.fed_rounds import StreamRecord
-from marketmix._live.feed import Feed
-from marketmix._live.open_round import OpenRound
+from marketmix._live.matching import Matching
 from marketmix._live.regret import counting_regret, regret_in
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import Snapshot, compacted
+from marketmix._live.snapshot import OpenRound, Snapshot, compacted
 
 
-class CatchUp:
+class BatchReplay:
     """One table holds the batch's rounds, then the open ones, then those that changes replace.
 
     `play` takes the steps that one run over all the rounds would, as far as they are settled.
     """
 
-    def __init__(self, feed: Feed, setup: Setup, keeps_weights: bool) -> None:
-        self.feed, self.setup, self.batch, self.count = (
-            feed,
-            setup,
-            feed.batch,
-            len(feed.batch.forecasts),
-        )
+    def __init__(self, matching: Matching, setup: Setup, keeps_weights: bool) -> None:
+        self.matching, self.setup, self.batch = matching, setup, matching.batch
+        self.count = len(self.batch.forecasts)
         self.states = fresh_states(setup.rule, setup.game)
         self.player = Player(setup.game, next(self.states))
-        memo_size, fed = self.player.rule.memo_size, feed.fed
-        held = {at: each.with_memo_of(memo_size) for at, each in feed.open_rounds().items()}
-        self.places = np.array([*held, *feed.changed], np.int64)
-        renewed = {at: OpenRound._make([*rows, *held[at][3:]]) for at, rows in feed.changed.items()}
-        self.earlier = [*(held | renewed).values(), *map(held.__getitem__, feed.changed)]
+        memo_size, fed = self.player.rule.memo_size, matching.fed
+        held = {at: each.with_memo_of(memo_size) for at, each in matching.open_rounds().items()}
+        self.places = np.array([*held, *matching.changed], np.int64)
+        renewed = {
+            at: OpenRound._make([*rows, *held[at][3:]]) for at, rows in matching.changed.items()
+        }
+        self.earlier = [*(held | renewed).values(), *map(held.__getitem__, matching.changed)]
         self.carried = self.count + np.arange(len(held))
         self.replaced = self.count + np.arange(len(held), len(self.places))
         self.is_issued = np.zeros(self.count + len(self.places), bool)  # by this batch
-        self.is_issued[feed.new] = True
+        self.is_issued[matching.new] = True
         self.is_issued[self.carried] = np.isin(self.places[: len(held)], self.places[len(held) :])
 
         self.table = self.batch.as_fed(fed) + fed[self.places]
         self.table.outcome[self.replaced] = np.nan
         self.rows = self.batch.rows.extended([each[:3] for each in self.earlier])
-        time, record = self.table.labels.get(TIME), feed.record
+        time, record = self.table.labels.get(TIME), matching.record
         resolved = None if time is None else self.table.resolved
         self.timing = Timing(time, resolved, record.delay, record.sequential)
         self.playback = self._playback(memo_size, keeps_weights)
 
     def play(self, advance: Callable[[int], None]) -> tuple[list[Snapshot], StreamRecord]:
         """Every series' learner afterwards, and what the stream is to remember."""
-        feed, table, snapshots = self.feed, self.table, list(self.feed.snapshots)
+        matching, table, snapshots = self.matching, self.table, list(self.matching.snapshots)
         ends, sizes = table.has_ended, self.rows.sizes
-        in_play = self._by_series(np.append(self.carried, feed.new))
+        in_play = self._by_series(np.append(self.carried, matching.new))
         replaced, ended = self._by_series(self.replaced), [np.empty(0, np.int64)]
         is_open = np.ones(len(table), bool)
-        affected = np.union1d(table.series[feed.new], feed.fed.series[feed.places])
+        affected = np.union1d(table.series[matching.new], matching.fed.series[matching.places])
         for series, state in zip(affected.tolist(), self._each_state(), strict=False):
             rounds, snapshot = in_play[series], snapshots[series]
             events = self.timing.events(rounds, ends, is_unfinished=True)
@@ -86,19 +82,19 @@ class CatchUp:
                 open=self._still_open(snapshot, rounds, is_open[rounds]),
                 has_grown=snapshot.has_grown_to(self.setup),
             )
-        played = np.append(self.carried, feed.new)
+        played = np.append(self.carried, matching.new)
         return snapshots, self._record(np.concatenate(ended), played[is_open[played]])
 
     def predictions(self) -> Floats:
         """A row for each of the batch's rounds, by the stream's outcomes or by its own."""
-        feed, predictions = self.feed, self.playback.predictions
-        earlier = feed.fed.widened({}, predictions.shape[1]).prediction
+        matching, predictions = self.matching, self.playback.predictions
+        earlier = matching.fed.widened({}, predictions.shape[1]).prediction
         earlier[self.places[: len(self.carried)]] = predictions[self.carried]
         issued = predictions[: self.count].copy()
-        issued[feed.repeated] = earlier[feed.places]
+        issued[matching.repeated] = earlier[matching.places]
         if self.batch.space.own_widths:
             for round, own in zip(
-                feed.repeated.tolist(), feed.fed.outcomes[feed.places], strict=True
+                matching.repeated.tolist(), matching.fed.outcomes[matching.places], strict=True
             ):
                 columns = self.batch.seen_as(round, own)[2]
                 issued[round, : len(columns)] = issued[round, columns]
@@ -106,8 +102,11 @@ class CatchUp:
 
     def weights(self) -> tuple[Integers, Integers, Floats]:
         """For each forecast in a round predicted now: its round in the batch, expert and weight."""
-        issued, in_batch = np.flatnonzero(self.is_issued), np.zeros(len(self.feed.fed), np.int64)
-        in_batch[self.feed.places] = self.feed.repeated
+        issued, in_batch = (
+            np.flatnonzero(self.is_issued),
+            np.zeros(len(self.matching.fed), np.int64),
+        )
+        in_batch[self.matching.places] = self.matching.repeated
         rounds = np.append(np.arange(self.count), in_batch[self.places])[issued]
         issued, rounds = issued[np.argsort(rounds)], np.sort(rounds)
         sizes = self.rows.sizes[issued]
@@ -143,7 +142,7 @@ class CatchUp:
 
     def _by_series(self, rounds: Integers) -> list[Integers]:
         series = self.table.series[rounds]
-        sizes = np.bincount(series, minlength=len(self.feed.snapshots))
+        sizes = np.bincount(series, minlength=len(self.matching.snapshots))
         return np.split(rounds[np.argsort(series, kind="stable")], np.cumsum(sizes)[:-1])
 
     def _still_open(
@@ -178,7 +177,7 @@ class CatchUp:
         )
 
     def _record(self, ended: Integers, still_open: Integers) -> StreamRecord:
-        record, fed, table = self.feed.record, self.feed.fed, self.table
+        record, fed, table = self.matching.record, self.matching.fed, self.table
         learnt_until = record.learnt_until.copy()
         if (time := self.timing.time) is not None:
             learnt = ended[~np.isnan(table.outcome[ended])]
