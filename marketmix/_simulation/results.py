@@ -161,6 +161,7 @@ class Simulation(Result):
             "markets": world.markets,
             "seed": scenario.seed,
             "timing": world.timing or None,
+            "reading": world.reading,
             "target": scenario.target,
             "cheapest": cheapest and {"maker": cheapest.maker, "subsidy": cheapest.subsidy},
             "break_even_fees": self.break_even_fees if len(scenario.fees) > 1 else None,

@@ -193,6 +193,8 @@ class Scenario:
         A table of probabilities, as `Forecasts`, a frame, a path or "demo". Each round is a market.
     delay, sequential
         When that table's outcomes become known, as for `replay`.
+    schema
+        How to read that table, as for `read_forecasts`.
 
     Examples
     --------
@@ -230,6 +232,7 @@ class Scenario:
     forecasts: Any = None
     delay: Any = None
     sequential: bool = _key(False, _of_type, kind=bool)
+    schema: Any = None
 
     def __attrs_post_init__(self) -> None:
         has_table, fields = self.forecasts is not None, attrs.fields_dict(Scenario)
@@ -237,7 +240,7 @@ class Scenario:
         if has_table:
             barred["with forecasts"] = ["outcomes", "truth", "markets", "news", "trades"]
         else:
-            barred["without forecasts"] = ["delay", "sequential"]
+            barred["without forecasts"] = ["delay", "sequential", "schema"]
         if self.trades is not None:
             barred["with trades"] = ["traders", "markets", "news", "target"]
         if self.shocks and not self.news:
@@ -306,6 +309,7 @@ class Scenario:
         forecasts: Any = UNCHANGED,
         delay: Any = UNCHANGED,
         sequential: bool = UNCHANGED,
+        schema: Any = UNCHANGED,
     ) -> Self:
         """The same scenario with some keys changed.
 
@@ -315,6 +319,8 @@ class Scenario:
             New values, as for `Scenario`. A key that is left out keeps its value.
         outcomes, truth, concentration, markets, news, shocks, trades, forecasts, delay, sequential
             Likewise, for the keys that describe the markets.
+        schema
+            Likewise, for how the forecasts are read.
         """
         keys = stated_keys(locals())
         for size, other in itertools.permutations(("subsidy", "liquidity")):
@@ -347,6 +353,8 @@ class Scenario:
             for key in ("forecasts", "trades"):
                 if isinstance(table := keys.get(key), str) and table != DEMO:
                     keys[key] = (file.parent / table).resolve()
+            if str(keys.get("schema")).endswith(".toml"):
+                keys["schema"] = (file.parent / keys["schema"]).resolve()
             scenario: Self = from_keys(cls, keys, "scenario key")
         except OSError as error:
             raise MarketmixError(

@@ -62,6 +62,7 @@ def simulate(
     forecasts: Any = UNCHANGED,
     delay: Any = UNCHANGED,
     sequential: bool = UNCHANGED,
+    schema: Any = UNCHANGED,
 ) -> Simulation:
     """Set market makers against the same seeded traders, and return a `Simulation`.
 
@@ -79,6 +80,8 @@ def simulate(
         Values to use in place of the scenario's own. `Scenario` describes each.
     outcomes, truth, concentration, markets, news, shocks, trades, forecasts, delay, sequential
         Likewise, for the keys that describe the markets.
+    schema
+        Likewise, for how the forecasts are read.
 
     Examples
     --------

@@ -30,7 +30,7 @@ def sections(sweep: Sweep, world: World) -> list[Section]:
         return _log_sections(sweep, world, world.log)
     scenario, chosen = sweep.scenario, sweep.one_for_each_maker()
     is_fee_sweep = len(scenario.fees) > 1
-    found: list[Section] = []
+    found: list[Section] = [world.reading["account"]] if world.reading else []
     if is_fee_sweep:
         found.append(_break_even(sweep))
     if scenario.target or not is_fee_sweep:

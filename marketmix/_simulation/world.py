@@ -1,7 +1,7 @@
 """The markets that a scenario's runs play: their truths, outcomes, forecasts and order."""
 
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any, Any, Self
 
 import attrs
 import numpy as np
@@ -39,6 +39,7 @@ class World(ReadOnly):
     forecasts: Matrix
     expert_names: tuple[Hashable, ...] = ()
     timing: str = ""
+    reading: dict[str, Any] | None = None  # how a table of forecasts was read
     log: TradeLog | None = None
 
     @property
@@ -129,7 +130,7 @@ def _from_log(scenario: Scenario) -> World:
 
 
 def _from_table(scenario: Scenario, seeds: Integers) -> World:
-    table = with_shared_outcomes(_read(scenario.forecasts))
+    table = with_shared_outcomes(_read(scenario))
     if not table.outcomes:
         raise MarketmixError(f"A market needs forecasts of probabilities, not {table.space}.")
     whole(len(table.experts), "The number of experts", MOST_TRADERS)
@@ -160,14 +161,16 @@ def _from_table(scenario: Scenario, seeds: Integers) -> World:
         forecasts=table.values,
         expert_names=table.experts,
         timing=str(timing),
+        reading=table._reading(),
     )
 
 
-def _read(source: object) -> Forecasts:
+def _read(scenario: Scenario) -> Forecasts:
     from marketmix import _io
 
-    if isinstance(source, Forecasts):
+    if isinstance(source := scenario.forecasts, Forecasts):
         return source
     if isinstance(source, str) and source == DEMO:
         return _io.demo_forecasts()
-    return _io.read_forecasts(source)
+    delay = 0 if scenario.sequential else scenario.delay
+    return _io.read_forecasts(source, schema=scenario.schema, delay=delay)

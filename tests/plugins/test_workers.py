@@ -8,7 +8,7 @@ import pytest
 from games import LOSSES, arrays, forecasts_of
 
 import marketmix as mm
-from marketmix._engine import backtest, together
+from marketmix._engine import backtest, parallel
 
 PLUGIN_FILE = """
 from __future__ import annotations
@@ -127,9 +127,9 @@ def test_results_do_not_depend_on_the_workers(python, tmp_path, backend):
 @pytest.fixture
 def threads(monkeypatch):
     """The threads on which rules get bound, with any table taken for a large one."""
-    monkeypatch.setattr(together, "_LEAST_NUMBERS", 0)
-    monkeypatch.setattr(together, "_LEAST_IN_A_SERIES", 0)
-    monkeypatch.setattr(together, "cores", lambda: 4)
+    monkeypatch.setattr(parallel, "_LEAST_NUMBERS", 0)
+    monkeypatch.setattr(parallel, "_LEAST_IN_A_SERIES", 0)
+    monkeypatch.setattr(parallel, "cores", lambda: 4)
     seen, fresh_states = set(), backtest.fresh_states
     monkeypatch.setattr(
         backtest,

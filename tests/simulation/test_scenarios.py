@@ -95,3 +95,14 @@ def test_none_clears_a_key_and_a_key_left_out_stays():
 def test_an_unknown_key_in_a_mapping_is_named():
     with pytest.raises(mm.MarketmixError, match="Did you mean 'subsidy'"):
         mm.simulate({"subsdy": 3})
+
+
+def test_a_scenario_says_how_its_table_is_read(tmp_path):
+    rows = [f"2025-01-01 0{hour}:00,{hour % 2},0.4,0.7" for hour in range(4)]
+    (tmp_path / "games.csv").write_text("\n".join(["time,won,ann,bob", *rows]))
+    (tmp_path / "games.toml").write_text('observed = "won"')
+    keys = 'forecasts = "games.csv"\nschema = "games.toml"\nsequential = true\nruns = 1'
+    (tmp_path / "scenario.toml").write_text(keys)
+    simulation = mm.simulate(tmp_path / "scenario.toml")
+    assert str(simulation).startswith("Read a wide table")
+    assert simulation.to_json()["reading"]["experts"] == ["ann", "bob"]
