@@ -37,6 +37,6 @@ def measure():
             "`marketmix --help`", NUMPY, *race(python("-m", "marketmix", "--help"), numpy), 3, True
         )
         yield Ratio(
-            "the first `compare --demo`", "a later one", *race(first_demo, demo, 3), 12, True
+            "the first `compare --demo`", "a later one", *race(first_demo, demo, 3), 10, True
         )
         yield Ratio("`compare --demo`", NUMPY, *race(demo, numpy), 15, True)

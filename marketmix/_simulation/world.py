@@ -1,7 +1,7 @@
 """The markets that a scenario's runs play: their truths, outcomes, forecasts and order."""
 
 from collections.abc import Hashable
-from typing import Any, Any, Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -137,7 +137,7 @@ def _from_table(scenario: Scenario, seeds: Integers) -> World:
     is_played = ~np.isnan(table.observed) & (np.diff(table.offsets) > 0)
     if not is_played.any():
         raise MarketmixError("No round has both a forecast and an outcome, so none can be traded.")
-    delay = table.delay if scenario.delay is None else as_delay(scenario.delay)
+    delay = (table.delay or None) if scenario.delay is None else as_delay(scenario.delay)
     timing = Timing(table.time, table.resolved, delay, scenario.sequential)
     series = np.zeros(len(table)) if table.series is None else table.series.astype(str)
     order = np.argsort(series, kind="stable")
