@@ -22,6 +22,8 @@ TIMES = ("time", "target_time", "resolved")
 OF_A_ROUND = ("round", "series", "unit", "horizon", "key", *TIMES, "observed", "status")
 OF_A_FORECAST = ("expert", "outcome", "probability", "value", "quantile", "confidence", "withdrawn")
 ROLES = (*OF_A_ROUND, *OF_A_FORECAST)
+# Those of a log of trades, which also has a `time` and an `outcome`.
+OF_A_TRADE = ("market", "trader", "answer", "action", "amount", "shares", "paid", "reached")
 MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed")
 
 CHOICES = {
@@ -161,6 +163,10 @@ class Schema:
     expert, outcome, probability, value, quantile, confidence, withdrawn
         In a long table, the columns that say who forecast, which outcome a probability is of, the
         probability, the number, its level, how much it counts, and when it ceased to stand.
+    market, trader, answer, action, amount, shares, paid, reached
+        In a log of trades, the columns that name the market, the trader and any answer whose yes
+        or no is traded; say whether it is a purchase or a sale; and give the money, the shares,
+        the price paid for each, and the price that the trade left.
     required
         Columns without which a row is skipped.
     outcomes, own_outcomes
@@ -218,6 +224,15 @@ class Schema:
     confidence: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     withdrawn: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     required: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+
+    market: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    trader: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    answer: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    action: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    amount: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    shares: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    paid: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    reached: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
 
     outcomes: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     own_outcomes: bool | None = _flag(None)
