@@ -25,7 +25,8 @@ class Loss(Plugin):
     Attributes
     ----------
     kind
-        The forecasts that it scores: "probabilities", "numbers" or "quantiles".
+        The forecasts that it scores: "probabilities", "numbers", "quantiles" or "samples". A loss
+        on quantiles scores samples too.
     is_convex
         Whether it is convex in the forecast, as `adahedge`'s bound needs. The default is False.
 

@@ -20,14 +20,24 @@ Names = str | Iterable[str] | None  # several may be one string, with commas bet
 # The fields that name columns. Those of a forecast belong to long tables.
 TIMES = ("time", "target_time", "resolved")
 OF_A_ROUND = ("round", "series", "unit", "horizon", "key", *TIMES, "observed", "status")
-OF_A_FORECAST = ("expert", "outcome", "probability", "value", "quantile", "confidence", "withdrawn")
+OF_A_FORECAST = (
+    "expert",
+    "outcome",
+    "probability",
+    "value",
+    "quantile",
+    "sample",
+    "sd",
+    "confidence",
+    "withdrawn",
+)
 ROLES = (*OF_A_ROUND, *OF_A_FORECAST)
 # Those of a log of trades, which also has a `time` and an `outcome`.
 OF_A_TRADE = ("market", "trader", "answer", "action", "amount", "shares", "paid", "reached")
 MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed")
 
 CHOICES = {
-    "kind": ("probabilities", "numbers", "quantiles"),
+    "kind": ("probabilities", "numbers", "quantiles", "samples"),
     "repeats": ("error", "revision", "round"),
     "odds_format": ("decimal", "american", "fractional"),
     "margin": ("scale", "shin", "power"),
@@ -43,6 +53,8 @@ class ForecastColumn(NamedTuple):
     expert: str = ""
     outcome: str | None = None
     level: float | None = None
+    sample: str | None = None
+    statistic: str | None = None  # "mean" or "sd", of a normal distribution
 
 
 @functools.lru_cache(maxsize=4096)
@@ -118,10 +130,12 @@ def _forecast_columns(given: Any) -> tuple[ForecastColumn, ...]:
         columns = []
         for heading, meaning in given.items():
             parts = {"expert": meaning} if isinstance(meaning, str) else meaning
-            _, expert, outcome, level = ForecastColumn(heading, **parts)
-            outcome = None if outcome is None else str(outcome)
+            _, expert, outcome, level, sample, statistic = ForecastColumn(heading, **parts)
+            outcome, sample = (None if each is None else str(each) for each in (outcome, sample))
             level = None if level is None else float(level)
-            columns.append(ForecastColumn(str(heading), str(expert), outcome, level))
+            columns.append(
+                ForecastColumn(str(heading), str(expert), outcome, level, sample, statistic)
+            )
     except (TypeError, ValueError, AttributeError):
         raise MarketmixError(
             'forecasts must give each heading its expert, as in a = "arima", and any outcome or '
@@ -141,7 +155,7 @@ class Schema:
     Parameters
     ----------
     kind
-        "numbers", "probabilities" or "quantiles".
+        "numbers", "probabilities", "quantiles" or "samples".
     observed, status
         The column of what happened, and one that may say that a round was annulled.
     round, series, unit, horizon, key
@@ -163,6 +177,9 @@ class Schema:
     expert, outcome, probability, value, quantile, confidence, withdrawn
         In a long table, the columns that say who forecast, which outcome a probability is of, the
         probability, the number, its level, how much it counts, and when it ceased to stand.
+    sample, sd
+        In a long table, the column that names each draw, or that gives the standard deviation of a
+        normal distribution whose mean is the `value`.
     market, trader, answer, action, amount, shares, paid, reached
         In a log of trades, the columns that name the market, the trader and any answer whose yes
         or no is traded; say whether it is a purchase or a sale; and give the money, the shares,
@@ -183,7 +200,8 @@ class Schema:
     date_order, decimal, encoding, sheet
         How the file was saved.
     forecasts
-        For each column of a wide table's forecasts, its expert and any `outcome` or `level`.
+        For each column of a wide table's forecasts, its expert and any `outcome`, `level`,
+        `sample` or `statistic` ("mean" or "sd").
 
     Examples
     --------
@@ -221,6 +239,8 @@ class Schema:
     probability: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     value: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     quantile: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    sample: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    sd: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     confidence: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     withdrawn: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     required: tuple[str, ...] = attrs.field(default=(), converter=as_names)

@@ -13,16 +13,17 @@ from marketmix._contracts.labels import Labels, labels
 from marketmix._errors import MarketmixError, unknown
 from marketmix._report.text import counted
 
-Kind = Literal["probabilities", "numbers", "quantiles"]
+Kind = Literal["probabilities", "numbers", "quantiles", "samples"]
 
 # Rules square the square of an error, and that must not overflow.
 LARGEST_VALUE = 1e60
 _SUM_TOLERANCE = 1e-9
+_MOST_SAMPLES = 100_000
 
 
 @attrs.frozen(slots=False)
 class Space:
-    """What one forecast looks like: probabilities, quantiles or a single number.
+    """What one forecast looks like: probabilities, quantiles, samples or a single number.
 
     Each kind is a subclass, and `Space(...)` gives the one that its arguments describe.
 
@@ -31,7 +32,7 @@ class Space:
     outcomes
         The labels of the outcomes, for probabilities.
     levels
-        The rising levels, for quantiles.
+        The rising levels, for quantiles and samples.
     ordered
         False when nobody stated the outcomes' order, as when a table merely lists them.
     own_widths
@@ -40,7 +41,7 @@ class Space:
     Attributes
     ----------
     kind
-        "probabilities", "quantiles" or "numbers".
+        "probabilities", "quantiles", "samples" or "numbers".
     width
         How many numbers make one forecast, at most.
 
@@ -67,7 +68,9 @@ class Space:
 
     @staticmethod
     def of(
-        outcomes: int | Labels | None = None, quantiles: Iterable[float] | None = None
+        outcomes: int | Labels | None = None,
+        quantiles: Iterable[float] | None = None,
+        samples: int | None = None,
     ) -> "Space":
         """The space that a user's arguments describe, checked.
 
@@ -76,10 +79,20 @@ class Space:
         outcomes
             Two or more labels, or a count, for probabilities.
         quantiles
-            Levels between 0 and 1, for quantiles. With neither, forecasts are numbers.
+            Levels between 0 and 1, for quantiles.
+        samples
+            The number of draws, for samples. With none of these, forecasts are numbers.
         """
         if outcomes is not None and quantiles is not None:
             raise MarketmixError("Give outcomes or quantiles, not both.")
+        if samples is not None:
+            if outcomes is not None or quantiles is not None:
+                raise MarketmixError("Samples have no outcomes or quantiles to list.")
+            if not isinstance(samples, int | np.integer) or not 1 <= samples <= _MOST_SAMPLES:
+                raise MarketmixError(
+                    f"A forecast may have 1 to {_MOST_SAMPLES:,} samples, not {samples!r}."
+                )
+            return Samples(levels=tuple(((np.arange(samples) + 0.5) / samples).tolist()))
         if outcomes is not None:
             names = labels("outcomes", outcomes)
             if len(names) < 2:
@@ -168,7 +181,7 @@ class Numbers(Space):
 class Quantiles(Space):
     """A forecast is a rising number for each level."""
 
-    kind = "quantiles"
+    kind: ClassVar[Kind] = "quantiles"
     default_losses = ("wis",)
     default_rules = ("auto", "mlpol", "median", "trimmed")
     part = "level"
@@ -184,6 +197,16 @@ class Quantiles(Space):
             f"the quantiles cross: {forecast[at]:g} at level {self.levels[at]} is above "
             f"{forecast[at + 1]:g} at level {self.levels[at + 1]}."
         )
+
+
+class Samples(Quantiles):
+    """A forecast is n draws in order, which are its quantiles at the levels (i − ½)/n."""
+
+    kind = "samples"
+    default_losses = ("crps",)
+
+    def __str__(self) -> str:
+        return counted(self.width, "sample")
 
 
 class Probabilities(Space):

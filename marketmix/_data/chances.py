@@ -129,8 +129,8 @@ def find_chances(table: Floats, observed: Any, space: Space, kind: str | None) -
     is_stated = is_single and kind == Probabilities.kind
     if not is_stated and kind not in (None, space.kind):
         raise MarketmixError(
-            f'kind must be "numbers", "probabilities" or "quantiles" and fit the other arguments, '
-            f"which describe {space}. Got {kind!r}."
+            f'kind must be "numbers", "probabilities", "quantiles" or "samples" and fit the other '
+            f"arguments, which describe {space}. Got {kind!r}."
         )
     if not is_single or kind == Numbers.kind:
         return None

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from marketmix._arrays import Array, Floats, as_floats, has_masks
 from marketmix._contracts.labels import Labels, is_blank
-from marketmix._contracts.space import Space
+from marketmix._contracts.space import Samples, Space
+from marketmix._data.samples import as_draws
 from marketmix._data.timing import as_times
 from marketmix._data.validation import Locator, clean
 from marketmix._errors import MarketmixError
@@ -101,6 +102,8 @@ def encoded(
 def benchmark(name: str, given: ArrayLike, count: int, space: Space, locate: Locator) -> Floats:
     """A checked forecast for each round, with a row of NaN where there is none."""
     rows = as_floats(given, f"benchmark {name!r}")
+    if isinstance(space, Samples) and rows.ndim == 2 and rows.size:
+        rows = as_draws(rows, space.width)
     if rows.shape[:1] != (count,) or rows.size != count * space.width:
         raise MarketmixError(f"The benchmark {name!r} needs one forecast for each round.")
     rows = rows.reshape(count, -1)

@@ -19,6 +19,7 @@ from marketmix._data.chances import find_chances
 from marketmix._data.frames import Predictions, RoundIndex, as_rows
 from marketmix._data.revisions import Revisions
 from marketmix._data.rows import Rows, cells_of
+from marketmix._data.samples import as_draws
 from marketmix._data.source import Source
 from marketmix._data.validation import clean, clean_ragged
 from marketmix._errors import MarketmixError
@@ -48,10 +49,10 @@ class Forecasts(ReadOnly):
     Parameters
     ----------
     predictions
-        Shape (rounds, experts) for numbers, (rounds, experts, outcomes) for probabilities, or
-        (rounds, experts, levels) with `quantiles`. NaN or a mask marks an absent expert. A frame
-        or a dict has an entry for each expert. Here and below, frames and series are matched by
-        name and index.
+        Shape (rounds, experts) for numbers, (rounds, experts, outcomes) for probabilities,
+        (rounds, experts, levels) with `quantiles`, or (rounds, experts, draws) for samples. NaN or
+        a mask marks an absent expert, or pads one with fewer draws. A frame or a dict has an entry
+        for each expert. Here and below, frames and series are matched by name and index.
     observed
         Each round's outcome: a label or an index, or a number. None or NaN leaves the round open.
     experts, outcomes
@@ -59,9 +60,13 @@ class Forecasts(ReadOnly):
         no third axis, each number is the chance of the first, or of the yes if they are no and yes.
     quantiles
         The levels, if the third axis holds quantiles.
+    sd
+        Shape (rounds, experts). Each prediction is then the mean of a normal distribution with
+        this standard deviation, which is held as 100 evenly spaced samples.
     kind
-        "numbers" or "probabilities". By default, numbers from 0 to 1 are chances of a yes if the
-        outcomes so far are yes or no (1 or 0), but for a few fractions, which are not scored.
+        "numbers", "probabilities" or "samples". By default, numbers from 0 to 1 are chances of a
+        yes if the outcomes so far are yes or no (1 or 0), but for a few fractions, which are not
+        scored.
     confidence
         Shape (rounds, experts): how much each forecast counts, from 0 to 1.
     rounds
@@ -128,6 +133,7 @@ class Forecasts(ReadOnly):
         experts: Labels | None = None,
         outcomes: Labels | None = None,
         quantiles: Iterable[float] | None = None,
+        sd: Any = None,
         kind: Kind | None = None,
         confidence: ArrayLike | None = None,
         rounds: ArrayLike | Callable[[], ArrayLike] | None = None,
@@ -143,7 +149,11 @@ class Forecasts(ReadOnly):
         keys: Mapping[str, ArrayLike] | None = None,
         notes: Iterable[str] = (),
     ) -> None:
-        given = Predictions(predictions, experts, outcomes, quantiles)
+        given = Predictions(
+            predictions, experts, outcomes, quantiles, kind == "samples" and sd is None
+        )
+        if sd is not None:
+            given.spread_by(sd)
         table, space, index = given.table, given.space, given.rounds
         scored, trust = given.benchmarks(benchmarks), given.confidence(confidence)
         observed, annulled = index.each(observed=observed, annulled=annulled)
@@ -246,7 +256,7 @@ class Forecasts(ReadOnly):
 
     @property
     def kind(self) -> Kind:
-        """The kind of forecast: "probabilities", "numbers" or "quantiles"."""
+        """The kind of forecast: "probabilities", "numbers", "quantiles" or "samples"."""
         return self.space.kind
 
     @property
@@ -382,6 +392,12 @@ class Forecasts(ReadOnly):
         twin = copy.copy(self)
         twin._set(**fields)
         return twin
+
+    def _with_draws(self, count: int) -> Self:
+        """The same samples, with this many draws each."""
+        rows = attrs.evolve(self._rows, numbers=as_draws(self.values, count).ravel(), width=count)
+        benchmarks = {name: as_draws(each, count) for name, each in self.benchmarks.items()}
+        return self._with(space=Space.of(samples=count), _rows=rows, benchmarks=benchmarks)
 
     def _with_absentees(self, names: Labels) -> Self:
         """The same forecasts, with these experts in the pool even if they never forecast."""

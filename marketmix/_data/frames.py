@@ -8,6 +8,7 @@ import numpy as np
 from marketmix._arrays import Floats, Integers, as_floats
 from marketmix._contracts.labels import labels
 from marketmix._contracts.space import Space
+from marketmix._data.samples import normal_draws, padded
 from marketmix._errors import MarketmixError, unknown
 
 _BY_POSITION = "or call .to_numpy() to go by position"
@@ -52,11 +53,15 @@ class RoundIndex:
 class Predictions:
     """A user's predictions as `table`, with the names of its axes."""
 
-    def __init__(self, given: Any, experts: Any, outcomes: Any, quantiles: Any) -> None:
-        self.space = Space.of(outcomes, quantiles)
+    def __init__(
+        self, given: Any, experts: Any, outcomes: Any, quantiles: Any, are_draws: bool = False
+    ) -> None:
+        self.space, self._are_draws = Space.of(outcomes, quantiles), are_draws
         if isinstance(given, list | tuple) and given and hasattr(given[0], "iloc"):
             given = _by_expert(given)
-        if getattr(getattr(given, "columns", None), "nlevels", 1) == 2 and self.space.parts:
+        if getattr(getattr(given, "columns", None), "nlevels", 1) == 2 and (
+            self.space.parts or are_draws
+        ):
             given = {name: given[name] for name in given.columns.unique(0)}
         entries = list(given.values()) if isinstance(given, Mapping) else [given]
         self.rounds = RoundIndex(next((each for each in entries if hasattr(each, "iloc")), None))
@@ -74,9 +79,41 @@ class Predictions:
                 "The predictions must have shape (rounds, experts) for numbers or (rounds, "
                 f"experts, outcomes) for probabilities, and not be empty. Got {self.table.shape}."
             )
-        if self.table.ndim == 3 and not self.space.parts:
+        if are_draws:
+            if self.table.ndim != 3:
+                raise MarketmixError(
+                    f"Samples must have shape (rounds, experts, draws), not {self.table.shape}."
+                )
+            self.space = Space.of(outcomes, quantiles, self.table.shape[2])
+        elif self.table.ndim == 3 and not self.space.parts:
             self.space = Space.of(self._parts or self.table.shape[2])
         self.experts = stated or labels("experts", self._names or self.table.shape[1])
+
+    def spread_by(self, sd: Any) -> None:
+        """Take the numbers for means, and put draws from normal distributions in their place."""
+        if hasattr(sd, "columns") or isinstance(sd, Mapping):
+            columns = _columns(self.rounds.match(sd, "sd"))
+            names = self._names or self.experts
+            if {*names} != {*columns} and not _merely_count(names):
+                raise MarketmixError(
+                    f"The sd has the columns {list(columns)}, not {list(names)}. Rename them, "
+                    f"{_BY_POSITION}."
+                )
+            sd = self._side_by_side(columns, names if {*names} == {*columns} else [*columns], "sd")
+        sd = as_floats(sd, "sd")
+        if self.space.parts or sd.shape != self.table.shape:
+            raise MarketmixError(
+                "The means and the sd must both have shape (rounds, experts), not "
+                f"{self.table.shape} and {sd.shape}."
+            )
+        if (is_wrong := ~((sd >= 0) & (sd < np.inf)) & ~np.isnan(self.table)).any():
+            round, expert = np.argwhere(is_wrong)[0]
+            raise MarketmixError(
+                f"Round {round}, expert {self.experts[expert]!r}: the sd must be finite and not "
+                f"negative, not {sd[round, expert]:g}."
+            )
+        self.table, self._are_draws = normal_draws(self.table, sd), True
+        self.space = Space.of(samples=self.table.shape[2])
 
     def confidence(self, given: Any) -> Floats | None:
         """The confidence in each cell of the table, flattened."""
@@ -104,6 +141,8 @@ class Predictions:
         self, columns: Mapping[Any, Any], names: Sequence[Hashable], what: str
     ) -> Floats:
         arrays = [self._column(columns[name], f"{what} of {name!r}") for name in names]
+        if self._are_draws and all(each.ndim == 2 for each in arrays):
+            arrays = padded(arrays)
         for name, array in zip(names, arrays, strict=True):
             if not array.ndim or array.shape != arrays[0].shape:
                 raise MarketmixError(
@@ -115,7 +154,7 @@ class Predictions:
     def _column(self, given: Any, what: str) -> Floats:
         """One forecaster's numbers. In a frame, the columns are outcomes or levels."""
         values = as_floats(self.rounds.match(given, f"the {what}"), what)
-        if not hasattr(given, "columns") or values.shape[1] == 1:
+        if not hasattr(given, "columns") or values.shape[1] == 1 or self._are_draws:
             return values
         found = list(given.columns)
         spelt = {str(name): name for name in found}  # Polars has only text for names

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats, as_floats
-from marketmix._contracts.space import Space
+from marketmix._contracts.space import Samples, Space
+from marketmix._data.samples import as_draws
 from marketmix._data.validation import clean
 from marketmix._errors import MarketmixError, unknown
 from marketmix._report.text import counted
@@ -86,7 +87,11 @@ def _as_rows(given: dict[Hashable, Any], space: Space, place: str) -> Floats:
 
 
 def _as_row(forecast: Any, space: Space, shape: tuple[int, ...]) -> Floats:
-    if hasattr(forecast, "items") and (parts := space.parts):
+    if isinstance(space, Samples):
+        draws = as_floats(forecast, "forecast")
+        if draws.ndim == 1 and len(draws):
+            return as_draws(draws[None], space.width)[0]  # type: ignore[no-any-return]
+    elif hasattr(forecast, "items") and (parts := space.parts):
         named = dict(forecast.items())
         if strangers := [part for part in named if part not in parts]:
             raise unknown(space.part, strangers[0], parts)

@@ -7,8 +7,9 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers, Matrix, Vector
 from marketmix._compiled import as_vector, kernel, unchecked, window
-from marketmix._contracts.space import LARGEST_VALUE, Probabilities, Space
+from marketmix._contracts.space import LARGEST_VALUE, Probabilities, Samples, Space
 from marketmix._data.rows import by_width
+from marketmix._data.samples import as_draws
 from marketmix._errors import MarketmixError
 
 Locator = Callable[[int], str]
@@ -83,6 +84,8 @@ def clean(
 
     A row of NaN, or one at confidence 0, is absent. `locate` names a row's round and expert.
     """
+    if isinstance(space, Samples):
+        rows = as_draws(rows, space.width)
     return _clean(rows, confidence, lambda row: space, locate)
 
 

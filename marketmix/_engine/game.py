@@ -22,7 +22,7 @@ DEFAULT_RULE = "auto"
 def set_up(space: Space, experts: Sequence[Hashable], loss: object, prior: Any) -> Game:
     """The game that these arguments describe."""
     chosen: Loss = resolve(space.default_losses[0] if loss is None else loss, "loss")
-    if chosen.kind != space.kind:
+    if chosen.kind != space.kind and (chosen.kind, space.kind) != ("quantiles", "samples"):
         raise MarketmixError(
             f"The loss {chosen} scores {chosen.kind}, but these forecasts are {space.kind}. "
             f"Try {space.default_losses[0]}."

@@ -31,8 +31,8 @@ def replay(
     rule
         How to combine the experts: a spec such as "mlpol", or a rule.
     loss
-        What the rule learns from and is scored by. The default is `log`, `square` or `wis`, by the
-        kind of forecast.
+        What the rule learns from and is scored by. The default is `log`, `square`, `wis` or
+        `crps`, by the kind of forecast.
     prior
         Starting weights, as a list or a mapping by expert. The default is equal weights.
     sequential

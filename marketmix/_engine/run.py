@@ -213,11 +213,12 @@ class Run(Result, Guaranteed, ReadOnly):
         trust = [Chart(self.plot_weights, captions.WEIGHTS)] if self.rule.weights_by else []
         if not self.resolved_rounds:
             return trust
+        kind = "quantiles" if self.forecasts.space.levels else self.forecasts.kind
         return [
             Chart(self.plot_loss, captions.LOSS),
             Chart(self.plot_regret, captions.REGRET),
             *trust,
-            Chart(self.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
+            Chart(self.plot_calibration, captions.CALIBRATION[kind]),
         ]
 
     def _columns(self) -> dict[str, Array]:
@@ -277,7 +278,8 @@ class Run(Result, Guaranteed, ReadOnly):
 def prediction_columns(forecasts: Forecasts, predictions: Floats) -> dict[str, Array]:
     """A frame's columns for a prediction in each round."""
     space, observed = forecasts.space, forecasts.observed
-    names = [f"prediction_{part}" for part in space.parts] or ["prediction"]
+    parts = range(1, space.width + 1) if space.kind == "samples" else space.parts
+    names = [f"prediction_{part}" for part in parts] or ["prediction"]
     columns = dict(zip(names, predictions.reshape(-1, space.width).T, strict=False))
     if (own := forecasts.round_outcomes) is not None:
         rows = (row[: len(each)].tolist() for row, each in zip(predictions, own, strict=True))

@@ -106,7 +106,10 @@ def require_same_kind(forecasts: Forecasts, held: Space) -> None:
     given = forecasts.space
     is_alike = type(given) is type(held) and given.levels == held.levels
     if not is_alike and (len(forecasts._rows) or bool(given.outcomes) != bool(held.outcomes)):
-        theirs, ours = (f"{each.kind} {list(each.levels) or ''}".strip() for each in (given, held))
+        theirs, ours = (
+            f"quantiles {list(each.levels)}" if each.kind == "quantiles" else each.kind
+            for each in (given, held)
+        )
         raise MarketmixError(
             f"These forecasts are {theirs}, but the state is for {ours}. Read them in the same "
             "way, or start a new state."

@@ -38,11 +38,15 @@ class Learner(Guaranteed, Synchronised):
     outcomes
         The outcomes' labels, or their count, for forecasts of probabilities.
     quantiles
-        The levels, for forecasts of quantiles. With neither, forecasts are numbers.
+        The levels, for forecasts of quantiles.
+    samples
+        How many draws to predict, for forecasts of samples. An expert may give any number. With
+        none of these three, forecasts are numbers.
     rule
         How to combine them: a spec such as "mlpol", or a rule.
     loss
-        What the rule learns from. The default is `log`, `square` or `wis`, by the kind of forecast.
+        What the rule learns from. The default is `log`, `square`, `wis` or `crps`, by the kind of
+        forecast.
     prior
         Starting weights, as a list or a mapping by name. The default is equal weights.
 
@@ -62,12 +66,13 @@ class Learner(Guaranteed, Synchronised):
         outcomes: int | Labels | None = None,
         *,
         quantiles: Iterable[float] | None = None,
+        samples: int | None = None,
         rule: str | Rule = DEFAULT_RULE,
         loss: str | Loss | None = None,
         prior: Any = None,
     ) -> None:
         names, chosen = labels("experts", experts), resolve(rule, "rule")
-        game = set_up(Space.of(outcomes, quantiles), names, loss, prior)
+        game = set_up(Space.of(outcomes, quantiles, samples), names, loss, prior)
         self._play, self._files = RoundsInPlay(Setup(names, chosen, game), Snapshot()), StateFiles()
 
     @synchronised

@@ -10,7 +10,7 @@ import numpy as np
 from marketmix._contracts.labels import Labels, labels, numbered, pack_label, unpack_label
 from marketmix._contracts.plugin import is_built_in
 from marketmix._contracts.rule import Game, Rule
-from marketmix._contracts.space import Space, widened
+from marketmix._contracts.space import Samples, Space, widened
 from marketmix._engine.bounds import has_theorem
 from marketmix._engine.game import set_up
 from marketmix._errors import MarketmixError
@@ -87,13 +87,15 @@ class Setup:
 
     def to_record(self) -> dict[str, Any]:
         game = self.game
+        samples = game.space.width if isinstance(game.space, Samples) else None
         return {
             "rule": repr(self.rule),
             "loss": repr(game.loss),
             "experts": pack_label(self.experts),
             "outcomes": pack_label(game.space.outcomes),
             "own_widths": game.space.own_widths,
-            "quantiles": game.space.levels,
+            "quantiles": () if samples else game.space.levels,
+            "samples": samples,
             "prior": game.prior,
             "units": pack_label(game.units),
             "horizons": pack_label(game.horizons),
@@ -107,7 +109,7 @@ class Setup:
             for name in ("experts", "units", "horizons")
         )
         outcomes = [unpack_label(name) for name in record["outcomes"]]
-        space = Space.of(outcomes or None, record["quantiles"] or None)
+        space = Space.of(outcomes or None, record["quantiles"] or None, record.get("samples"))
         space = widened(space, (Space.of(width).width for width in record["own_widths"]))
         game = set_up(space, experts, record["loss"], record["prior"])
         saved = np.array(record["prior"], float)  # exactly as it was: normalising again would round

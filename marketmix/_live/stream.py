@@ -161,6 +161,8 @@ class Stream(Synchronised):
         """
         require_forecasts(forecasts)
         record, before, snapshots = self._fed
+        if before and forecasts.kind == before.game.space.kind == "samples":
+            forecasts = forecasts._with_draws(before.game.space.width)
         self._check(forecasts)
         if keep_weights:
             require_weights(self._rule)

@@ -2,6 +2,7 @@
 
 from marketmix._plugins import hookimpl
 from marketmix.losses._brier import Brier
+from marketmix.losses._crps import CRPS
 from marketmix.losses._log import Log
 from marketmix.losses._pinball import Absolute, Percentage, Pinball, WeightedIntervalScore
 from marketmix.losses._proper import Proper
@@ -10,6 +11,7 @@ from marketmix.losses._spherical import Spherical
 from marketmix.losses._square import Square
 
 __all__ = [
+    "CRPS",
     "RPS",
     "Absolute",
     "Brier",
@@ -36,4 +38,5 @@ def marketmix_losses() -> list[type]:
         Percentage,
         Pinball,
         WeightedIntervalScore,
+        CRPS,
     ]

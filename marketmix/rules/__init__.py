@@ -3,11 +3,10 @@
 from marketmix._plugins import hookimpl
 from marketmix.rules._adahedge import AdaHedge
 from marketmix.rules._auto import Auto
-from marketmix.rules._average import Average
+from marketmix.rules._average import Average, LinearPool
 from marketmix.rules._boa import BOA
 from marketmix.rules._ewa import EWA, FixedShare
 from marketmix.rules._gaa.recipes import AA, GAA, Bayes
-from marketmix.rules._linear_pool import LinearPool
 from marketmix.rules._log_pool import LogPool
 from marketmix.rules._mlewa import MLEWA
 from marketmix.rules._mlpol import MLPol

@@ -38,6 +38,8 @@ def _spaces(loss: Loss) -> list[tuple[Space, dict[str, Any]]]:
     if loss.kind == Probabilities.kind:
         taken = sizes(partial(_score_uniform, loss))
         return [(Space.of(size), {"outcomes": size}) for size in taken]
+    if loss.kind == "samples":
+        return [(Space.of(samples=4), {"samples": 4})]
     return [
         (QUANTILES, {"levels": QUANTILES.levels}) if loss.kind == QUANTILES.kind else (Space(), {})
     ]

@@ -103,7 +103,8 @@ class Match:
         )
 
     def replayed(self, delay: int = 0) -> Run:
-        forecasts = Forecasts(self.forecasts, self.outcomes, kind=self.space.kind, **self._labels())
+        labels = {} if self.space.kind == "samples" else self._labels()
+        forecasts = Forecasts(self.forecasts, self.outcomes, kind=self.space.kind, **labels)
         return replay(forecasts, self.rule, self.loss, prior=self.prior, delay=delay or None)
 
     def live(
@@ -129,4 +130,6 @@ class Match:
             self.require_same(live, replayed, "Live it predicted {}, but in a replay {}.")
 
     def _labels(self) -> dict[str, Any]:
+        if self.space.kind == "samples":
+            return {"samples": self.space.width}
         return {"outcomes": self.space.outcomes or None, "quantiles": self.space.levels or None}

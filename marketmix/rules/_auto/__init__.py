@@ -15,7 +15,7 @@ from marketmix.rules._auto.scale import Rescaled, Smoothed
 from marketmix.rules._auto.screen import Screened
 from marketmix.rules._auto.ties import SnappedStacking
 from marketmix.rules._gaa.guard import Guarded, can_guard, guards_guarantee
-from marketmix.rules._linear_pool import Mixture
+from marketmix.rules._mixture import Mixture
 from marketmix.rules._mlpol import Polynomial
 from marketmix.rules._stacking import game_among
 from marketmix.rules._trimmed import Trimming

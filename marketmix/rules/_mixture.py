@@ -1,4 +1,4 @@
-"""The linear pool: a mixture of the experts' distributions.
+"""The quantiles of a mixture of the experts' distributions.
 
 Quantiles give a distribution that is uniform between neighbours. Each tail is uniform too, with
 the mean of the exponential tail that passes through the two outermost quantiles.
@@ -6,45 +6,18 @@ the mean of the exponential tail that passes through the two outermost quantiles
 
 import math
 
-import attrs
 import numpy as np
 
 from marketmix._arrays import Ids, Matrix, Vector
 from marketmix._compiled import kernel
 from marketmix._compiled.intrinsics import larger
 from marketmix._contracts.round import Round
-from marketmix._contracts.rule import Game, Rule, RuleState
-from marketmix._contracts.space import Quantiles
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.selection import MASS_ROUNDING
-from marketmix.rules._average import Average
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # Stands for infinity, which times a density of 0 would be NaN.
 _FAR = 1e300
-
-
-@attrs.frozen
-class LinearPool(Rule):
-    """The quantiles of the mixture of the experts' distributions. It learns nothing.
-
-    `average` takes the mean of each quantile, and so has the experts' mean width. The mixture is
-    wider where they disagree. It is weighted by the prior if there is one. For probabilities and
-    numbers the two rules are the same.
-
-    Examples
-    --------
-    >>> import marketmix as mm
-    >>> forecasts = mm.Forecasts([[[0, 1, 2], [1, 2, 3]]], [2], quantiles=[0.25, 0.5, 0.75])
-    >>> mm.replay(forecasts, LinearPool()).predictions.round(2)
-    array([[0.26, 1.5 , 2.74]])
-    """
-
-    name = "linear_pool"
-    learns = False
-
-    def bind(self, game: Game) -> RuleState:
-        mean = Average().bind(game)
-        return Mixture(game, mean) if isinstance(game.space, Quantiles) else mean
 
 
 class Mixture(Wrapper):
@@ -85,6 +58,8 @@ class Mixture(Wrapper):
     @kernel
     def predict(self, round: Round) -> None:
         self.inner.predict(pass_inward(self, round))
+        if len(round.weights) == 1:
+            return
         _lay_out(self, round.forecasts, round.weights)
         weights, prediction, levels = round.weights, round.prediction, self.levels
         guess, floor = prediction[0], -math.inf
