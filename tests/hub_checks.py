@@ -7,7 +7,7 @@ import csv
 import itertools
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pyarrow as pa
 from pyarrow import feather, parquet
@@ -71,6 +71,8 @@ def failures(hub, path):
     for task, share in zip(tasks, shares, strict=True):
         for name, is_sound in value_checks(task, share, free):
             passed[name] = passed.get(name, True) and is_sound
+    for name, is_sound in sample_checks(tasks, shares, free):
+        passed[name] = passed.get(name, True) and is_sound
     return {name for name, is_passed in passed.items() if not is_passed}
 
 
@@ -130,6 +132,38 @@ def value_checks(task, rows, free):
         if output_type == "quantile":
             values = [value for _, value in sorted(pairs, key=lambda pair: float(pair[0]))]
             yield "value_col_non_desc", values == sorted(values)
+        if output_type == "cdf":
+            order = listed(task["output_type"]["cdf"]["output_type_id"])
+            order = order if type_of(order) == "character" else sorted(order)
+            values = [dict(pairs)[part] for part in map(text, order) if part in dict(pairs)]
+            yield "value_col_non_desc", values == sorted(values)
+
+
+def sample_checks(tasks, shares, free):
+    counts, uses = set(), Counter()
+    for task, rows in zip(tasks, shares, strict=True):
+        limits = task["output_type"].get("sample", {}).get("output_type_id_params")
+        samples = defaultdict(list)
+        for row in rows:
+            if limits and row["output_type"] == "sample":
+                samples[row["output_type_id"]].append(row)
+        if not samples:
+            continue
+        compound = [name for name in free if name in limits.get("compound_taskid_set", free)]
+        others = [name for name in free if name not in compound]
+        for name, own in samples.items():
+            yield "spl_compound_tid", len({key(row, compound) for row in own}) == 1
+            yield "col_types", limits["type"] != "integer" or name.isdigit()
+            yield "valid_vals", len(name) <= limits.get("max_length", len(name)) and name != "NA"
+        spans = {frozenset(key(row, others) for row in own) for own in samples.values()}
+        yield "spl_non_compound_tid", len(spans) == 1
+        for count in Counter(key(own[0], compound) for own in samples.values()).values():
+            counts.add(count)
+            yield "spl_n", limits.get("min_samples_per_task", 1) <= count
+            yield "spl_n", count <= limits.get("max_samples_per_task", count)
+        uses.update(list(samples))
+    yield "spl_n", len(counts) <= 1
+    yield "spl_mt_unique", set(uses.values()) <= {1}
 
 
 def type_of(values):
@@ -146,7 +180,7 @@ def has_types(config, schema):
     wanted = {
         "output_type": "character",
         "output_type_id": config.get("output_type_id_datatype")
-        or type_of(parts + ["text"] * ("character" in samples)),
+        or type_of(parts + ["text"] * ("character" in samples) + [1] * ("integer" in samples)),
         "value": "integer" if are_whole else "double",
     }
     for name in {*schema.names} - {*STANDARD}:

@@ -118,12 +118,16 @@ def _submit(
     import numpy as np
 
     from marketmix._cli.hub_job import HubJob, learnt_from
+    from marketmix._io.writing import row_weights
 
     def combine(forecasts: "Forecasts") -> "Combined":
         known = learnt_from(forecasts, given.get("sequential", False))
+        is_drawn = forecasts.kind == "samples"
+        options = given | {"keep_weights": is_drawn}
         # Only the weights of earlier rounds need the figures as they stood then.
-        run, combined = _replay(forecasts if weights else known, declared, jobs, given)
+        run, combined = _replay(forecasts if weights else known, declared, jobs, options)
         runs.append(run)
+        combined = attrs.evolve(combined, weights=row_weights(run) if is_drawn else None)
         return attrs.evolve(combined, learnt=int(np.isfinite(known.observed).sum()))
 
     runs: list[Run] = []
@@ -157,7 +161,7 @@ def _submit_from_state(
 
     def combine(forecasts: "Forecasts") -> "Combined":
         batch = _noting_floor(learnt_from(forecasts, stream.sequential), stream)
-        return stream.feed(batch, keep_weights=weights is not None)
+        return stream.feed(batch, keep_weights=weights is not None or batch.kind == "samples")
 
     prepared = job.prepare(output, combine)
     _save_new_weights(prepared.targets[0][1], weights)

@@ -5,7 +5,6 @@ from typing import Any
 
 import attrs
 import click
-import polars as pl
 
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.known import as_last_known
@@ -15,8 +14,9 @@ from marketmix._io.cells.options import Options
 from marketmix._io.hub.metadata import DEFAULT_MODEL, check_model_id
 from marketmix._io.hub.reading import HubReader, TargetForecasts
 from marketmix._io.hub.rounds import NoForecastsError
-from marketmix._io.hub.targets import OUTPUT_TYPES
-from marketmix._io.hub.writing import Submission, latest_rows
+from marketmix._io.hub.targets import USUAL_TYPES
+from marketmix._io.hub.trajectories import cannot_draw
+from marketmix._io.hub.writing import Submission
 from marketmix._io.tables.account import gaps_in
 from marketmix._live.combined import Combined
 from marketmix._plugins import resolve
@@ -86,21 +86,26 @@ class HubJob:
     """`reads` are the targets that the latest round has, and that the rule can learn from."""
 
     def __init__(self, folder: str, options: dict[str, Any], rule: Any, is_single: bool) -> None:
-        self.reader = reader = HubReader(folder, Options.of(options))
+        self.reader = reader = HubReader(folder, Options.of(options), is_single)
         self.model_id, self.skipped = options.get("model_id", DEFAULT_MODEL), list[str]()
         check_model_id(reader.hub, self.model_id)
-        reads = []
-        for target in [reader.only_target()] if is_single else reader.targets:
+        chosen, reads = resolve(rule or DEFAULT_RULE, "rule"), []
+        if not chosen.weights_by and any(x.output_type == "sample" for x in reader.targets):
+            raise cannot_draw(chosen, "no weights")
+        for target in reader.targets:
             try:
                 reads.append(reader.read(target))
             except NoForecastsError as error:
                 self.skipped.append(str(error))
+        extras = listed(reader.extras) if reader.extras else ""
+        hints = [f"The hub also takes {extras}, which --output-type chooses."] if extras else []
         if not reads:
-            raise MarketmixError(self.skipped[0])
+            raise MarketmixError(" ".join([self.skipped[0], *hints]))
+        self.skipped += hints
         last = max(reads, key=lambda read: read.date)
         latest = last.round_id
         self.warnings = [] if reader.options.reference_date else _later_round_warnings(reader, last)
-        self.learns = resolve(rule or DEFAULT_RULE, "rule").learns
+        self.learns = chosen.learns
         self.skipped += [
             f"No model in the pool has forecast {read.target} for {latest}."
             for read in reads
@@ -110,7 +115,8 @@ class HubJob:
         self.reads, self.without_outcomes = list[TargetForecasts](), list[str]()
         for read in reads:
             if self.learns and read.why_no_outcomes:
-                remedy = "To combine it without learning, give --rule median or --rule average."
+                median = "" if read.target.output_type == "sample" else "--rule median or "
+                remedy = f"To combine it without learning, give {median}--rule average."
                 self.without_outcomes.append(f"{read.why_no_outcomes} {remedy}")
             else:
                 self.reads.append(read)
@@ -121,15 +127,22 @@ class HubJob:
     def prepare(self, output: str, combine: Callable[[Forecasts], Combined]) -> Submitted:
         """Combine each target, and say what the hub would still miss. Nothing is written yet."""
         targets = [(read, self._combine(read, combine)) for read in self.reads]
-        hub = self.reader.hub
-        rows = pl.concat(latest_rows(hub, each.forecasts, each.predictions) for _, each in targets)
-        submission = Submission.of(hub, self.model_id, output, rows)
+        combinations = [(each.forecasts, each) for _, each in targets]
+        submission = Submission.of(self.reader.hub, self.model_id, output, combinations)
         left_out = [f"A target was left out. {reason}" for reason in self.without_outcomes]
         warnings = [*self.warnings, *left_out, *submission.warnings]
         submission = attrs.evolve(submission, warnings=warnings)
         for warning in submission.warnings:
             click.echo(printable(f"Warning: {warning}"), err=True)
-        return Submitted(submission, output, targets, self.skipped, self.learns)
+        drawn = [each.rule for _, each in targets if each.forecasts.kind == "samples"]
+        notes = [
+            f"The samples are the models' own trajectories, mixed by the weights of {rule}. If a "
+            "rule also averages, shifts or calibrates quantiles, this mixture is not exactly what "
+            "its backtest scored."
+            for rule in drawn[:1]
+            if "sample" in submission.rows["output_type"]
+        ]
+        return Submitted(submission, output, targets, notes + self.skipped, self.learns)
 
     def _combine(self, read: TargetForecasts, combine: Callable[[Forecasts], Combined]) -> Combined:
         """Combine one target. If there are several, an error says which it is about."""
@@ -149,10 +162,10 @@ def _later_round_warnings(reader: HubReader, last: TargetForecasts) -> list[str]
     if not (later := reader.rounds_after(last.date)):
         return []
     asked = sorted({task.output_type for task in reader.hub.tasks_of(later[-1])})
-    if not {*asked} & {*OUTPUT_TYPES}:
+    if not {*asked} & {*USUAL_TYPES, *(each.output_type for each in reader.targets)}:
         raise MarketmixError(
             f"Nothing was written. The latest round, {later[-1]}, takes only {listed(asked)} "
-            f"output, which marketmix cannot make. For an earlier round, give --reference-date "
+            "output. Choose it with --output-type, or for an earlier round give --reference-date "
             f"{last.round_id}."
         )
     return [

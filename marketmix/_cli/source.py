@@ -105,7 +105,10 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     },
     "Forecast hubs": {
         "target": ({"metavar": "NAME"}, "The target."),
-        "output-type": (_choice("pmf", "quantile", "mean", "median"), "The output type."),
+        "output-type": (
+            _choice("pmf", "quantile", "mean", "median", "cdf", "sample"),
+            "The output type.",
+        ),
         "reference-date": ({"metavar": "DATE"}, "The last round to read. Default: the latest."),
         "model-id": ({"metavar": "TEAM-MODEL"}, "The output model, which is never pooled."),
         "designated": (_FLAG, "Pool only the models that teams have designated."),

@@ -213,8 +213,8 @@ class Probabilities(Space):
     """A forecast is a probability for each outcome."""
 
     kind = "probabilities"
-    default_losses = ("log", "brier")
-    default_rules = ("bayes", "aa", "gaa", "auto", "median", "trimmed")
+    default_losses: ClassVar[tuple[str, ...]] = ("log", "brier")
+    default_rules: ClassVar[tuple[str, ...]] = ("bayes", "aa", "gaa", "auto", "median", "trimmed")
     part = "outcome"
 
     def __str__(self) -> str:
@@ -254,6 +254,16 @@ class Probabilities(Space):
             return None
         hint = " If they are percentages, divide by 100." if 90 < forecast.sum() < 110 else ""
         return f"the probabilities sum to {forecast.sum():.6g}, not 1.{hint}"
+
+
+class Intervals(Probabilities):
+    """A forecast is a probability for each interval between the thresholds of a cdf.
+
+    Its tails are often exactly 0, where log loss is infinite.
+    """
+
+    default_losses = ("rps",)
+    default_rules = Quantiles.default_rules
 
 
 def widened(space: Space, widths: Iterable[int]) -> Space:

@@ -20,7 +20,7 @@ def floored_log(space: Space) -> Log:
 
 def near_zeros(forecasts: Forecasts) -> int:
     """How many of the experts' and benchmarks' probabilities are below that floor."""
-    if not forecasts.space.outcomes:
+    if "log" not in forecasts.space.default_losses:
         return 0
     floor, widths = floored_log(forecasts.space).floor, forecasts._widths
     exists = True if widths is None else widths[:, None] > range(forecasts.space.width)
@@ -42,5 +42,5 @@ def noting_floor(forecasts: Forecasts) -> Forecasts:
 
 def loss_against_zeros(rule: str | Rule, space: Space) -> Log | None:
     """The floored log loss, if a zero would ruin this rule."""
-    is_at_risk = space.outcomes and resolve(rule, "rule").is_ruined_by_zeros
+    is_at_risk = "log" in space.default_losses and resolve(rule, "rule").is_ruined_by_zeros
     return floored_log(space) if is_at_risk else None

@@ -110,11 +110,16 @@ def weights_frame(run: Run | Combined) -> pl.DataFrame:
     >>> weights_frame(run).rows()
     [(0, 'a', 0.5), (0, 'b', 0.5)]
     """
-    forecasts = run.forecasts
+    return tidy_weights(run.forecasts, row_weights(run))
+
+
+def row_weights(run: Run | Combined) -> RowWeights:
+    """The weight on each forecast. It is an error if there are none."""
     if isinstance(run, Combined):
         if run._weights is None:
             raise MarketmixError("Feed the stream with keep_weights=True to have its weights.")
-        return tidy_weights(forecasts, run._weights)
+        return run._weights
     require_weights(run.rule)
+    forecasts = run.forecasts
     rows = forecasts.round_ids, forecasts.expert_ids.astype(int)
-    return tidy_weights(forecasts, RowWeights(*rows, forecasts.experts, run._row_weights))
+    return RowWeights(*rows, forecasts.experts, run._row_weights)

@@ -104,7 +104,7 @@ def merged(given: RoundRows, earlier: RoundRows) -> RoundRows:
 def require_same_kind(forecasts: Forecasts, held: Space) -> None:
     """Refuse forecasts of another kind. Outcomes alone need only be labels, or else numbers."""
     given = forecasts.space
-    is_alike = type(given) is type(held) and given.levels == held.levels
+    is_alike = given.kind == held.kind and given.levels == held.levels
     if not is_alike and (len(forecasts._rows) or bool(given.outcomes) != bool(held.outcomes)):
         theirs, ours = (
             f"quantiles {list(each.levels)}" if each.kind == "quantiles" else each.kind

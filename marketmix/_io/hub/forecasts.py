@@ -1,4 +1,4 @@
-"""The models' rows for one target, collected into valid forecasts at one set of levels."""
+"""The models' rows for one target, collected into valid forecasts of one width."""
 
 import itertools
 from collections.abc import Callable
@@ -9,22 +9,31 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.space import Space
+from marketmix._contracts.space import Intervals, Space
+from marketmix._data.samples import as_draws
 from marketmix._data.validation import unsound_rows
 from marketmix._io.cells.table import some
 from marketmix._io.hub.config import Hub
-from marketmix._io.hub.model_output import ModelOutput
+from marketmix._io.hub.model_output import ModelOutput, Runs
 from marketmix._io.hub.rounds import LABELS, TASK, NoForecastsError
 from marketmix._io.hub.targets import POINT_TYPES, Target
-from marketmix._io.hub.tasks import Task, normalised
+from marketmix._io.hub.tasks import USUAL_MOST_SAMPLES, Task, normalised
 from marketmix._io.tables.faults import Faults
 from marketmix._report.text import counted
 
+_Batches = list[tuple[Runs, Integers]]  # runs, and the forecast that each is part of
+_BLOCK = 4096
+_ROUNDING = 1e-6  # by which a cdf that was worked out in single precision may fall
+
 
 class ModelForecasts(NamedTuple):
-    """A row of `values` for each forecast, in order of round and then of model."""
+    """A row of `values` for each forecast, in order of round and then of model.
+
+    `parts` are the levels, categories or thresholds that were read, as tasks.json spells them.
+    """
 
     space: Space
+    parts: list[str]
     rounds: Integers
     models: Integers
     values: Floats
@@ -35,7 +44,7 @@ class ModelForecasts(NamedTuple):
             return self
         rows = is_kept[self.rounds]
         rounds = (np.cumsum(is_kept) - 1)[self.rounds[rows]]
-        return ModelForecasts(self.space, rounds, self.models[rows], self.values[rows])
+        return self._replace(rounds=rounds, models=self.models[rows], values=self.values[rows])
 
 
 def collect_forecasts(
@@ -55,12 +64,19 @@ def collect_forecasts(
         model = models[forecast_models[forecast]]
         return f"Round {name_of(forecast_rounds[forecast])!r}, expert {model!r}"
 
-    space, labels = _space(hub, output, target, rounds, run_forecasts < len(cells))
-    other_levels = _other_levels(target, rounds, labels)
-    labels = list(dict.fromkeys([*labels, *itertools.chain(*other_levels.values())]))
-    shape = len(cells), max(space.width, len(labels))
+    batches = list(zip(output.batches, run_forecasts, strict=True))
+    task = target.tasks[rounds[TASK][-1]]
+    parts = _parts(hub, target, task, batches, len(cells))
+    other_levels = _other_levels(target, rounds, parts)
+    labels = list(dict.fromkeys([*parts, *itertools.chain(*other_levels.values())]))
+    columns: Callable[[Runs], Array]
+    if target.output_type == "sample":
+        width, columns = _most_draws(target, batches, len(cells), notes), _draw_columns
+    else:
+        width, columns = max(len(labels), 1), _part_columns(hub, target, labels)
+    space = _space(target, parts, width)
     values, conflicting = _tabulate(
-        output, run_forecasts, _columns(hub, target, labels), shape, target.output_type == "pmf"
+        batches, columns, (len(cells), width), target.output_type == "pmf"
     )
     if len(conflicting):
         values[conflicting] = np.nan
@@ -71,19 +87,25 @@ def collect_forecasts(
     if other_levels:
         tasks = rounds[TASK].to_numpy()[forecast_rounds]
         _interpolate_levels(values, labels, space.width, other_levels, target, tasks, notes)
+    if target.output_type == "cdf":
+        values = _between_thresholds(values)
+    elif target.output_type == "sample":
+        for start in range(0, len(values), _BLOCK):  # in place, since draws may fill the memory
+            values[start : start + _BLOCK] = as_draws(values[start : start + _BLOCK])
     values = np.ascontiguousarray(values[:, : space.width])
+    found = ModelForecasts(space, parts, forecast_rounds, forecast_models, values)
     if not unsound_rows(values, space):
-        return ModelForecasts(space, forecast_rounds, forecast_models, values)
+        return found
     values = Faults(locate, lambda _: space, notes, may_be_misread=False).mended(values, None)
     is_given = ~np.isnan(values[:, 0])
     return ModelForecasts(
-        space, forecast_rounds[is_given], forecast_models[is_given], values[is_given]
+        space, parts, forecast_rounds[is_given], forecast_models[is_given], values[is_given]
     )
 
 
 def _forecasts_of_runs(
     output: ModelOutput, rounds: pl.DataFrame, models: list[str]
-) -> tuple[Integers, Integers]:
+) -> tuple[Integers, list[Integers]]:
     """Each forecast's cell in a rounds-by-models table, and the forecast that each run is part of.
 
     A run of another round or model is given the position after the last forecast.
@@ -92,71 +114,113 @@ def _forecasts_of_runs(
     spellings = rounds[LABELS].list.len().to_numpy().astype(int)
     label_rounds[rounds[LABELS].explode().to_numpy()] = np.repeat(np.arange(len(rounds)), spellings)
     positions = np.array([models.index(name) if name in models else -1 for name in output.models])
-    run_rounds, run_models = label_rounds[output.run_labels], positions[output.run_models]
-    spare_cell = len(rounds) * len(models)
-    is_wanted = (run_rounds >= 0) & (run_models >= 0)
-    run_cells = np.where(is_wanted, run_rounds * len(models) + run_models, spare_cell)
+    spare_cell, run_cells = len(rounds) * len(models), []
     is_filled = np.zeros(spare_cell + 1, bool)
-    is_filled[run_cells] = is_filled[spare_cell] = True
-    return np.flatnonzero(is_filled[:-1]), (np.cumsum(is_filled) - 1)[run_cells]
+    for runs in output.batches:
+        run_rounds, run_models = label_rounds[runs.labels], positions[runs.models]
+        is_wanted = (run_rounds >= 0) & (run_models >= 0)
+        run_cells.append(np.where(is_wanted, run_rounds * len(models) + run_models, spare_cell))
+        is_filled[run_cells[-1]] = True
+    is_filled[spare_cell] = True
+    forecasts = np.cumsum(is_filled) - 1
+    return np.flatnonzero(is_filled[:-1]), [forecasts[each] for each in run_cells]
 
 
 def _tabulate(
-    output: ModelOutput,
-    run_forecasts: Integers,
-    columns: Array,
-    shape: tuple[int, int],
-    is_pmf: bool,
+    batches: _Batches, columns: Callable[[Runs], Array], shape: tuple[int, int], is_pmf: bool
 ) -> tuple[Floats, Integers]:
     """The values with a row for each forecast, and the forecasts that give two for one column."""
-    # Values that are not wanted go to a spare row or a spare column, which saves filtering.
     count, width = shape
-    table = np.full((count + 1, width + 1), np.nan)
-    places = np.repeat(run_forecasts * (width + 1), output.run_sizes)
-    places += columns[output.parts]
-    table.reshape(-1)[places] = output.values
-    values = table[:count, :width]
-    times_given = np.bincount(places, minlength=table.size).reshape(table.shape)[:count, :width]
+    table, conflicting = np.full(count * width, np.nan), [np.empty(0, np.int64)]
+    is_given = np.zeros(table.size if is_pmf else 0, bool)
+    for runs, forecasts in batches:
+        own, places = columns(runs), np.repeat(forecasts * width, runs.sizes)
+        is_wanted = (own < width) & (places < table.size)
+        places, values = (places + own)[is_wanted], runs.values[is_wanted]
+        before, table[places] = table[places], values
+        with np.errstate(invalid="ignore"):  # an infinite value is a fault of another kind
+            differs = (np.abs(before - values) > 0) | (np.abs(table[places] - values) > 0)
+        conflicting.append(places[differs] // width)
+        if is_pmf:
+            is_given[places] = True
+    table = table.reshape(shape)
     if is_pmf:  # as in tables, a category without a row has no chance
-        values[(times_given == 0) & times_given.any(axis=1, keepdims=True)] = 0
-    if times_given.max(initial=0) <= 1:
-        return values, np.empty(0, np.int64)
-    was_overwritten = np.abs(table.reshape(-1)[places] - output.values) > 0
-    forecasts, parts = np.divmod(places[was_overwritten], width + 1)
-    return values, np.unique(forecasts[(forecasts < count) & (parts < width)])
+        is_given = is_given.reshape(shape)
+        table[~is_given & is_given.any(axis=1, keepdims=True)] = 0
+    return table, np.unique(np.concatenate(conflicting))
 
 
-def _space(
-    hub: Hub, output: ModelOutput, target: Target, rounds: pl.DataFrame, is_wanted: Array
-) -> tuple[Space, list[str]]:
-    """The kind of forecast, and the `output_type_id` of each of its columns."""
-    if target.output_type in POINT_TYPES:
-        return Space(), []
+def _parts(hub: Hub, target: Target, task: Task, batches: _Batches, count: int) -> list[str]:
+    """The `output_type_id` of each column that is read. `task` is the last round's."""
+    if target.output_type in (*POINT_TYPES, "sample"):
+        return []
     if target.output_type == "pmf":
         if len(target.outcomes) < 2:
             raise NoForecastsError(f"In tasks.json, {target} has fewer than two categories.")
-        return Space.of(target.outcomes), target.outcomes
-    task = target.tasks[rounds[TASK][-1]]
-    if not (labels := task.levels):
+        return target.outcomes
+    if target.output_type == "cdf":
+        if not (labels := task.parts.required or task.parts.allowed):
+            raise NoForecastsError(f"In tasks.json, {target} does not list its thresholds.")
+    elif not (labels := task.levels):
         raise NoForecastsError(f"In tasks.json, {target} does not list its quantile levels.")
-    if not all(0 < float(each) < 1 for each in labels):
+    elif not all(0 < float(each) < 1 for each in labels):
         raise NoForecastsError(f"{target} requires the level 0 or 1, which cannot be combined.")
-    if not task.parts.required:  # if a level that few give were needed, the rest would be absent
-        given = output.parts[np.repeat(is_wanted, output.run_sizes)]
-        uses = np.bincount(given, minlength=len(hub.parts))[list(map(hub.parts.index, labels))]
-        usual = [each for each, used in zip(labels, uses, strict=True) if used > uses.max() / 2]
-        labels = usual or labels
-    return Space.of(quantiles=map(float, labels)), labels
+    if task.parts.required:
+        return labels
+    # If a level that few give were needed, the rest would be absent.
+    uses = np.zeros(len(hub.parts) + 1, np.int64)
+    for runs, forecasts in batches:
+        uses += np.bincount(runs.parts[np.repeat(forecasts < count, runs.sizes)], None, len(uses))
+    uses = uses[list(map(hub.parts.index, labels))]
+    return [
+        each for each, used in zip(labels, uses, strict=True) if used > uses.max() / 2
+    ] or labels
 
 
-def _columns(hub: Hub, target: Target, labels: list[str]) -> Array:
-    """The column for each of `hub.parts`, and then for a row whose id is not among them."""
+def _space(target: Target, parts: list[str], width: int) -> Space:
+    if target.output_type == "cdf":
+        inner = [f"({low}, {high}]" for low, high in itertools.pairwise(parts)]
+        return Intervals((f"up to {parts[0]}", *inner, f"above {parts[-1]}"))
+    if target.output_type == "sample":
+        return Space.of(samples=width)
+    if target.output_type == "quantile":
+        return Space.of(quantiles=map(float, parts))
+    return Space.of(parts or None)
+
+
+def _part_columns(hub: Hub, target: Target, labels: list[str]) -> Callable[[Runs], Array]:
+    """A function that gives each row's column, which is past the end if its id is not a label."""
     if target.output_type in POINT_TYPES:
-        return np.zeros(len(hub.parts) + 1, np.int32)
+        return lambda runs: np.zeros(len(runs.parts), np.int32)
     spelling = str if target.output_type == "pmf" else normalised
     columns = {spelling(label): column for column, label in enumerate(labels)}
     found = [columns.get(spelling(part), len(labels)) for part in hub.parts]
-    return np.array([*found, len(labels)], np.int32)
+    by_part = np.array([*found, len(labels)], np.int32)
+    return lambda runs: by_part.take(runs.parts, mode="clip")  # samples have other parts
+
+
+def _draw_columns(runs: Runs) -> Array:
+    """Each sample's rank by id within its run, so that an id given twice has one column."""
+    ranks = np.zeros(len(runs.parts), np.int32)
+    np.cumsum(runs.parts[1:] != runs.parts[:-1], out=ranks[1:])
+    return np.asarray(ranks - np.repeat(ranks[np.cumsum(runs.sizes) - runs.sizes], runs.sizes))
+
+
+def _most_draws(target: Target, batches: _Batches, count: int, notes: list[str]) -> int:
+    """The most draws that a forecast has, unless one has so many that the rest would not fit."""
+    limit = max(USUAL_MOST_SAMPLES, *(task.sample_counts[1] for task in target.tasks))
+    lasts = (_draw_columns(runs)[np.cumsum(runs.sizes) - 1][at < count] for runs, at in batches)
+    most = 1 + max(int(each.max(initial=0)) for each in lasts)
+    if most > limit:
+        notes.append(f"Scored only {limit:,} draws of a forecast, though some have up to {most:,}.")
+    return min(most, limit)
+
+
+def _between_thresholds(cumulative: Floats) -> Floats:
+    """The probabilities of the intervals, of which the first and the last are unbounded."""
+    with np.errstate(invalid="ignore"):  # a faulty forecast is dropped later
+        chances = np.diff(cumulative, prepend=0, append=1)
+    return np.where((chances < 0) & (chances > -_ROUNDING), 0, chances)
 
 
 def _other_levels(target: Target, rounds: pl.DataFrame, wanted: list[str]) -> dict[int, list[str]]:
@@ -214,5 +278,4 @@ def _interpolated(values: Floats, given: list[float], wanted: list[float], task:
     with np.errstate(invalid="ignore", over="ignore"):  # a faulty forecast is dropped later
         found = rising[:, left] + along * (rising[:, left + 1] - rising[:, left])
     found[np.isnan(values).any(axis=1)] = np.nan
-    low, high = task.limits.get("minimum", -np.inf), task.limits.get("maximum", np.inf)
-    return np.asarray(found.clip(low, high))
+    return np.asarray(found.clip(*task.bounds))

@@ -21,7 +21,8 @@ from marketmix._io.cells.options import Options
 from marketmix._io.cells.table import LINE, as_labels, some
 from marketmix._io.hub.config import Hub, data_files
 from marketmix._io.hub.metadata import DEFAULT_MODEL
-from marketmix._io.hub.tasks import DATE, NOT_APPLICABLE, ROUND, spelt_as
+from marketmix._io.hub.rounds import ROWS
+from marketmix._io.hub.tasks import DATE, IS_SAMPLE, NOT_APPLICABLE, ROUND, Task, spelt_as
 from marketmix._report.progress import progress
 from marketmix._report.text import counted
 
@@ -33,29 +34,29 @@ _LONGEST_HEADER = 4096
 _END_OF_FILE = "\x03"
 
 
-@attrs.frozen(eq=False)
-class ModelOutput:
-    """The rows of all the files, in runs: neighbouring rows of a file with the same task ids.
+class Runs(NamedTuple):
+    """The rows of some files, in runs: the rows of one file that have the same task ids.
 
-    For each run there is its row of `labels`, its position in `models` and its size. For each row
-    there is its position in the hub's `parts`, which is past the end if it has none, and its value.
+    For each run there is its position in the labels, its position in the models and its size. For
+    each row there is its value, and its position in the hub's `parts`, which is past the end if it
+    has none. A sample's part numbers its id among those of its file, and rises along its run.
     """
 
-    models: list[str]
-    labels: pl.DataFrame
-    run_labels: Array
-    run_models: Array
-    run_sizes: Array
-    parts: Array
-    values: Floats
-    notes: list[str]
-
-
-class _Runs(NamedTuple):
-    labels: pl.DataFrame
+    labels: Array
+    models: Array
     sizes: Array
     parts: Array
     values: Floats
+
+
+@attrs.frozen(eq=False)
+class ModelOutput:
+    """The rows of all the files. Each of the `labels` has a count of its `ROWS`."""
+
+    models: list[str]
+    labels: pl.DataFrame
+    batches: list[Runs]
+    notes: list[str]
 
 
 def model_files(hub: Hub, options: Options) -> dict[str, list[Path]]:
@@ -78,59 +79,97 @@ def model_files(hub: Hub, options: Options) -> dict[str, list[Path]]:
     return models
 
 
-def read_output(hub: Hub, files: dict[str, list[Path]], encoding: str | None) -> ModelOutput:
-    """The rows of these models' files, other than samples."""
+def files_of_round(hub: Hub, model: str, round_id: str) -> list[Path]:
+    """The model's files that may have rows of this round: all but those named for another."""
+    paths = data_files(hub.model_folder / model, "*")
+    rounds = _named_rounds(hub, paths)
+    return [
+        x for x, at in zip(paths, rounds, strict=True) if at == round_id or at not in hub.round_ids
+    ]
+
+
+def read_output(
+    hub: Hub, files: dict[str, list[Path]], tasks: list[Task], encoding: str | None
+) -> ModelOutput:
+    """The rows of these models' files that have the target and output type of one of the tasks."""
     paths, faults = [path for each in files.values() for path in each], list[str]()
-    batches = [_runs(hub, rows) for rows in _read_files(paths, encoding, faults)]
-    if not batches:
+    file_models = np.repeat(np.arange(len(files)), list(map(len, files.values())))
+    file_rounds = _named_rounds(hub, paths)
+    found = [
+        _runs(hub, rows, tasks, file_rounds, file_models)
+        for rows in _read_files(paths, encoding, faults)
+    ]
+    if not found:
         raise MarketmixError(faults[0] if faults else "No model has a file for these rounds.")
     notes = [f"Skipped {counted(len(faults), 'file')}. {faults[0]}"] if faults else []
-    runs = pl.concat(each.labels for each in batches)
-    run_files = runs[_FILE].to_numpy()
-    named = spelt_as(pl.Series(list(map(_round_id, paths)), dtype=pl.String), hub.round_ids)
-    runs = runs.drop(_FILE).with_columns(named.gather(run_files).alias(ROUND))
-    # The runs that have the same labels all point to those of the first of them.
-    firsts = runs.lazy().with_row_index(_ROW).select(pl.first(_ROW).over(runs.columns))
+    labels, positions = _distinct(pl.concat(labels for labels, _ in found))
+    batches = [runs for _, runs in found]
+    counts = np.bincount(positions, np.concatenate([each.sizes for each in batches]), len(labels))
+    shares = np.split(positions, np.cumsum([len(each.sizes) for each in batches])[:-1])
+    batches = [each._replace(labels=share) for each, share in zip(batches, shares, strict=True)]
+    return ModelOutput(list(files), labels.with_columns(pl.Series(ROWS, counts)), batches, notes)
+
+
+def _named_rounds(hub: Hub, paths: list[Path]) -> pl.Series:
+    """The round that each file's name gives."""
+    names = [
+        date[0] if (date := DATE.match(x.name)) else x.name.partition(f"-{x.parent.name}.")[0]
+        for x in paths
+    ]
+    return spelt_as(pl.Series(ROUND, names, dtype=pl.String), hub.round_ids)
+
+
+def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The distinct rows in order of appearance, and each row's position among them."""
+    firsts = rows.lazy().with_row_index(_ROW).select(pl.first(_ROW).over(rows.columns))
     first_alike = firsts.collect().to_series().to_numpy()
-    is_first = first_alike == np.arange(len(runs))
-    file_models = np.repeat(np.arange(len(files)), list(map(len, files.values())))
-    return ModelOutput(
-        models=list(files),
-        labels=_as_in_tasks(hub, runs.filter(is_first)),
-        run_labels=(np.cumsum(is_first) - 1)[first_alike],
-        run_models=file_models[run_files],
-        run_sizes=np.concatenate([each.sizes for each in batches]),
-        parts=np.concatenate([each.parts for each in batches]),
-        values=np.concatenate([each.values for each in batches]),
-        notes=notes,
-    )
+    is_first = first_alike == np.arange(len(rows))
+    return rows.filter(is_first), (np.cumsum(is_first, dtype=np.int32) - 1)[first_alike]
 
 
-def _round_id(path: Path) -> str:
-    date = DATE.match(path.name)
-    return date[0] if date else path.name.partition(f"-{path.parent.name}.")[0]
-
-
-def _runs(hub: Hub, rows: pl.DataFrame) -> _Runs:
-    """Split rows into runs, wherever the file, a task id or the output type changes."""
-    if rows["output_type"].dtype == pl.String and (rows["output_type"] == "sample").any():
-        rows = rows.filter(pl.col("output_type").ne_missing("sample"))
+def _runs(
+    hub: Hub, rows: pl.DataFrame, tasks: list[Task], file_rounds: pl.Series, file_models: Array
+) -> tuple[pl.DataFrame, Runs]:
+    """The runs that the tasks ask for, and a row of labels for each."""
     columns = [*hub.labels, "output_type"]
-    given = [name for name in columns if name in rows.columns]
-    differs = (pl.col(name).ne_missing(pl.col(name).shift()) for name in given)
-    is_start = rows.select(given).select(pl.any_horizontal(differs)).to_series().to_numpy()
-    files = rows[_FILE].to_numpy()
-    starts = np.flatnonzero(is_start | (np.diff(files, prepend=-1) != 0))
-    heads = rows.select(given)[starts]
+    given = rows.select(_FILE, *(name for name in columns if name in rows.columns))
+    # Neighbouring rows usually have the same labels, so only the first of them is looked at.
+    differs = (pl.col(name).ne_missing(pl.col(name).shift()) for name in given.columns)
+    starts = np.flatnonzero(given.select(pl.any_horizontal(differs)).to_series().to_numpy())
+    heads, head_runs = _distinct(given[starts])
+    row_runs = np.repeat(head_runs, np.diff(starts, append=len(rows)))
+
+    files = heads[_FILE].to_numpy()
     blank = pl.repeat(None, len(heads), dtype=pl.String, eager=True)
     texts = {name: _as_text(heads.get_column(name, default=blank)) for name in columns}
-    values = rows["value"] if rows["value"].dtype.is_numeric() else as_labels(rows["value"])
-    return _Runs(
-        pl.DataFrame(texts | {_FILE: files[starts]}),
-        np.diff(starts, append=len(rows)),
-        _positions(rows["output_type_id"], hub.parts),
-        values.cast(pl.Float64, strict=False).to_numpy(),
+    labels = _as_in_tasks(hub, pl.DataFrame(texts | {ROUND: file_rounds.gather(files)}))
+    is_asked = pl.any_horizontal(task.is_of_target() for task in tasks)
+    is_wanted = labels.select(is_asked).to_series().to_numpy()
+    cells = rows.select("output_type_id", "value")
+    if not is_wanted.all():
+        is_kept = is_wanted[row_runs]
+        cells, row_runs = cells.filter(is_kept), row_runs[is_kept]
+
+    is_sample = labels.select(IS_SAMPLE).to_series().to_numpy()[row_runs]
+    parts = np.zeros(len(cells), np.int64)
+    parts[is_sample] = _numbered(cells["output_type_id"].filter(is_sample))
+    order = np.argsort(row_runs * (parts.max(initial=0) + 1) + parts, kind="stable")
+    parts[~is_sample] = _positions(cells["output_type_id"].filter(~is_sample), hub.parts)
+    values = cells["value"] if cells["value"].dtype.is_numeric() else as_labels(cells["value"])
+    return labels.filter(is_wanted), Runs(
+        labels=np.arange(is_wanted.sum()),
+        models=file_models[files[is_wanted]],
+        sizes=np.bincount(row_runs, minlength=len(labels))[is_wanted],
+        parts=parts.astype(np.min_scalar_type(parts.max(initial=0)))[order],
+        values=values.cast(pl.Float64, strict=False).to_numpy()[order],
     )
+
+
+def _numbered(ids: pl.Series) -> Array:
+    """A number for each of the samples' ids, whatever the order and the type of the cells."""
+    distinct = ids.unique()
+    ranks = as_labels(distinct).fill_null("").rank("dense")
+    return ids.replace_strict(distinct, ranks, default=0, return_dtype=pl.UInt32).to_numpy()
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -5,9 +5,9 @@ rounds by their task ids and dates.
 """
 
 import calendar
-import math
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from marketmix._contracts.space import LARGEST_VALUE
@@ -16,7 +16,7 @@ from marketmix._io.cells.table import some
 from marketmix._io.hub.rounds import TARGET_DATE, TIME, describe
 from marketmix._io.hub.target_data import AS_OF, VALUE, Figures, TargetData
 from marketmix._io.hub.targets import POINT_TYPES, Target, targets_of
-from marketmix._io.hub.tasks import ROUND, normalised, spelt_as
+from marketmix._io.hub.tasks import ROUND, as_rising_numbers, normalised, spelt_as
 from marketmix._report.text import counted
 
 INDEX = " index"  # a round's position
@@ -61,18 +61,26 @@ def figures_of(target_data: TargetData, target: Target, notes: list[str]) -> lis
 
 
 def find_outcomes(
-    target_data: TargetData, target: Target, rounds: pl.DataFrame, notes: list[str]
+    target_data: TargetData,
+    target: Target,
+    rounds: pl.DataFrame,
+    parts: list[str],
+    notes: list[str],
 ) -> Outcomes:
-    """The outcomes in the first source that matches any round, with gaps filled by the rest."""
+    """The outcomes in the first source that matches any round, with gaps filled by the rest.
+
+    `parts` are the thresholds of a cdf, between which its figures are placed.
+    """
     problems = list[str]()
     none = pl.DataFrame(schema={INDEX: pl.UInt32, AS_OF: pl.Date, VALUE: pl.Float64})
-    found = Outcomes("", none, none, has_releases=False, are_whole=target.tasks[-1].is_count)
+    is_count = target.tasks[-1].is_count and target.output_type in _NUMBER_TYPES
+    found = Outcomes("", none, none, has_releases=False, are_whole=is_count)
     sources = figures_of(target_data, target, problems)
     notes += target_data.faults
     for source in sources:
         has_releases, own_notes = source.releases > 0, [*source.notes]
         try:
-            versions = _match_versions(source, target, rounds, has_releases, own_notes)
+            versions = _match_versions(source, target, rounds, parts, own_notes)
         except MarketmixError as error:
             # No submission depends on the outcomes of a target that has no date.
             if source is sources[-1] and not found.source and rounds[TARGET_DATE].count():
@@ -83,7 +91,7 @@ def find_outcomes(
             problems += own_notes
         elif not found.source:
             notes += own_notes
-            are_whole = target.output_type != "pmf" and _are_whole(source.rows[VALUE])
+            are_whole = target.output_type in _NUMBER_TYPES and _are_whole(source.rows[VALUE])
             is_backdated = has_releases and _is_backdated(source.rows)
             found = Outcomes(source.name, versions, none, has_releases, are_whole, is_backdated)
         elif len(others := _only_in_other(found.versions, versions)):
@@ -116,12 +124,12 @@ def _rows_about(
     source: Figures, target_data: TargetData, target: Target, notes: list[str]
 ) -> pl.DataFrame:
     """The rows of a source that give usable figures for this target."""
-    rows, is_pmf = source.rows, target.output_type == "pmf"
+    rows, is_pmf, is_cdf = source.rows, target.output_type == "pmf", target.output_type == "cdf"
     if is_pmf and "output_type_id" not in rows.columns:
         return rows.clear()
     if "output_type" in rows.columns:
-        kinds = pl.col("output_type").is_in(["pmf"] if is_pmf else _NUMBER_TYPES)
-        rows = rows.filter(kinds.fill_null(True))
+        kinds = ["pmf"] if is_pmf else [*_NUMBER_TYPES, *["cdf"] * is_cdf]
+        rows = rows.filter(pl.col("output_type").is_in(kinds).fill_null(True))
     keys = target.keys or {"target": [target.name]}
     keys = {name: keys[name] for name in keys if name in rows.columns and rows[name].count()}
     if not keys and len(rows) and not _is_only_possible_target(target_data, target):
@@ -136,7 +144,7 @@ def _rows_about(
     if is_pmf:
         return rows.filter(pl.col(VALUE) == 1)
     rows = rows.with_columns(pl.when(pl.col(VALUE).abs() <= LARGEST_VALUE).then(VALUE).alias(VALUE))
-    return _on_forecast_scale(rows, source.name, target, notes)
+    return rows if is_cdf else _on_forecast_scale(rows, source.name, target, notes)
 
 
 def _without_partial_weeks(rows: pl.DataFrame, source: str, notes: list[str]) -> pl.DataFrame:
@@ -166,8 +174,8 @@ def _on_forecast_scale(
             rows = rows.unique(maintain_order=True).with_columns(value / total)
         # Where nothing was counted, the shares are unknown.
         return rows.with_columns(pl.when(total > 0).then(value.fill_nan(None)).alias(VALUE))
-    low = min(task.limits.get("minimum", -math.inf) for task in target.tasks)
-    high = max(task.limits.get("maximum", math.inf) for task in target.tasks)
+    low = min(task.bounds[0] for task in target.tasks)
+    high = max(task.bounds[1] for task in target.tasks)
     outlying = rows.filter((value < low) | (value > high))[VALUE]
     if len(outlying) > _MOST_OUTLYING_SHARE * rows[VALUE].count():
         notes.append(
@@ -219,10 +227,10 @@ def _are_whole(values: pl.Series) -> bool:
 
 
 def _match_versions(
-    source: Figures, target: Target, rounds: pl.DataFrame, has_releases: bool, notes: list[str]
+    source: Figures, target: Target, rounds: pl.DataFrame, parts: list[str], notes: list[str]
 ) -> pl.DataFrame:
     """The versions of each round's outcome in one source, as `Outcomes` holds them."""
-    rows = source.rows
+    rows = _as_intervals(source.rows, parts, notes) if target.output_type == "cdf" else source.rows
     if AS_OF not in rows.columns:
         rows = rows.with_columns(pl.lit(None, pl.Date).alias(AS_OF))
     shared = [name for name in (*target.columns, TARGET_DATE) if name in rows.columns]
@@ -244,7 +252,7 @@ def _match_versions(
     # `identity.numbered_alike` would do this join, but takes ten times as long on many releases.
     figures = wanted.group_by(keys, maintain_order=True).agg(INDEX).with_row_index(_FIGURE)
     rows = rows.join(figures.drop(INDEX), on=keys, nulls_equal=True)
-    rows = _changes(rows, figures, source.name, has_releases, notes)
+    rows = _changes(rows, figures, source.name, source.releases > 0, notes)
     rows = rows.join(figures.select(_FIGURE, INDEX).explode(INDEX), on=_FIGURE)
     return rows.select(INDEX, AS_OF, VALUE).sort(INDEX, AS_OF)
 
@@ -330,6 +338,30 @@ def _as_categories(
         notes.append(f"{source} has the outcome {some(sorted(unlisted))}, unlike tasks.json.")
     position = pl.col("output_type_id").cast(pl.Enum(outcomes), strict=False).to_physical()
     return rows.with_columns(position.cast(pl.Float64).alias(VALUE))
+
+
+def _as_intervals(rows: pl.DataFrame, thresholds: list[str], notes: list[str]) -> pl.DataFrame:
+    """With the position of the interval that holds each figure as its value.
+
+    An oracle output says whether the figure was at most each threshold, and others give the figure.
+    """
+    value, steps = pl.col(VALUE), rows.clear()
+    if "output_type_id" in rows.columns:
+        is_cdf = pl.col("output_type") == "cdf" if "output_type" in rows.columns else pl.lit(True)
+        steps = rows.filter(is_cdf.fill_null(True), pl.col("output_type_id").is_not_null())
+    if len(steps):
+        ids = spelt_as(steps["output_type_id"], thresholds)
+        steps = steps.with_columns(ids.cast(pl.Enum(thresholds), strict=False).to_physical())
+        position = pl.col("output_type_id").cast(pl.Float64)
+        lowest = (position.filter(value == 0).max() + 1).fill_null(0)
+        highest = position.filter(value == 1).min().fill_null(len(thresholds))
+        figures = steps.group_by(pl.exclude("output_type_id", VALUE))
+        return figures.agg(pl.when(lowest == highest).then(lowest).alias(VALUE))
+    if not (numbers := as_rising_numbers(thresholds)):
+        notes.append("Its thresholds are labels, so only an oracle output can place its outcomes.")
+        return rows.clear()
+    places = pl.Series(np.searchsorted(numbers, rows[VALUE].to_numpy()), dtype=pl.Float64)
+    return rows.with_columns(pl.when(value.is_not_null()).then(places).alias(VALUE))
 
 
 def _changes(

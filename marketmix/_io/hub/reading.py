@@ -31,9 +31,9 @@ from marketmix._io.hub.forecasts import ModelForecasts, collect_forecasts
 from marketmix._io.hub.model_output import ModelOutput, model_files, read_output
 from marketmix._io.hub.models import Models
 from marketmix._io.hub.outcomes import figures_of, find_outcomes
-from marketmix._io.hub.rounds import ROWS, TARGET_DATE, TIME, NoForecastsError, find_rounds
+from marketmix._io.hub.rounds import TARGET_DATE, TIME, NoForecastsError, find_rounds
 from marketmix._io.hub.target_data import TargetData
-from marketmix._io.hub.targets import POINT_TYPES, Target, chosen_targets
+from marketmix._io.hub.targets import POINT_TYPES, USUAL_TYPES, Target, chosen_targets
 from marketmix._io.hub.tasks import NOT_APPLICABLE, ROUND
 from marketmix._io.tables.account import gaps_in
 from marketmix._io.tables.pool import Pool
@@ -74,8 +74,9 @@ def read_hub(
     folder
         The hub, which holds hub-config and model-output.
     target, output_type
-        Which target to read, and "pmf", "quantile", "mean" or "median". The default is the only
-        one that fits.
+        Which target to read, and "pmf", "quantile", "mean", "median", "cdf" or "sample". The
+        default is the only one that fits. A cdf is read as the probabilities of the intervals
+        between its thresholds.
     horizon
         The horizons to read. The default is all from 0 up, and any that the hub requires.
     reference_date
@@ -120,17 +121,22 @@ def read_hub(
 
 def read_folder(folder: FilePath, options: Options) -> Forecasts:
     """`read_hub`, with its options already checked."""
-    reader = HubReader(folder, options)
-    return reader.read(reader.only_target()).forecasts
+    reader = HubReader(folder, options, is_single=True)
+    return reader.read(reader.targets[0]).forecasts
 
 
 @attrs.frozen(eq=False)
 class HubSource(Source):
-    """The target and output type that were read, under which a combination is submitted."""
+    """The target and output type that were read, under which a combination is submitted.
+
+    `parts` are the levels, categories or thresholds, as tasks.json spells them.
+    """
 
     target: str
     output_type: str
+    parts: list[str]
     has_whole_outcomes: bool
+    encoding: str | None
 
     @staticmethod
     def of(forecasts: Forecasts) -> "HubSource":
@@ -157,22 +163,28 @@ class TargetForecasts(NamedTuple):
 
 
 class HubReader:
-    """A hub whose files are read once. `targets` are those that the options select."""
+    """A hub whose files are read once.
 
-    def __init__(self, folder: FilePath, options: Options) -> None:
+    `targets` are those that the options select, but for the `extras`: samples and cdfs, which are
+    read only if nothing else fits.
+    """
+
+    def __init__(self, folder: FilePath, options: Options, is_single: bool) -> None:
         options.refuse(_TABLE_OPTIONS, "a hub, which describes itself")
         self.hub, self.options = Hub.at(folder), options
-        self.targets, self._target_data = (
+        targets, self._target_data = (
             chosen_targets(self.hub, options),
             TargetData(self.hub, options),
         )
         self._files = model_files(self.hub, options)
         self._models = Models(self.hub, sorted(self._files, key=natural_key), options)
+        usual = [each for each in targets if each.output_type in USUAL_TYPES] or targets
+        self.targets = [self._only(usual)] if is_single else usual
+        self.extras = [each for each in targets if each not in usual]
 
-    def only_target(self) -> Target:
+    def _only(self, targets: list[Target]) -> Target:
         """The one target that fits. Distributions are preferred, and then targets with outcomes."""
-        likely = [each for each in self.targets if each.output_type not in POINT_TYPES]
-        likely = likely or self.targets
+        likely = [each for each in targets if each.output_type not in POINT_TYPES] or targets
         if len(likely) > 1:
             likely = [each for each in likely if figures_of(self._target_data, each, [])] or likely
         if len(likely) > 1:
@@ -192,7 +204,7 @@ class HubReader:
         notes, outcome_notes = [*self._models.notes], list[str]()
         pool = self._models.pool(target, notes)
         rounds, found = self._forecasts(target, pool, notes)
-        outcomes = find_outcomes(self._target_data, target, rounds, outcome_notes)
+        outcomes = find_outcomes(self._target_data, target, rounds, found.parts, outcome_notes)
         delay = as_delay(self.options.delay)
         timed = time_outcomes(rounds, target, outcomes, delay)
         if outcomes.source:
@@ -208,7 +220,12 @@ class HubReader:
             f"Read the hub's {target.output_type} target {target.name}: {forecasts.summary()}."
         )
         source = HubSource(
-            target.name, target.output_type, outcomes.are_whole, fixed_delay=delay or 0
+            target.name,
+            target.output_type,
+            found.parts,
+            outcomes.are_whole,
+            self.options.encoding,
+            fixed_delay=delay or 0,
         )
         forecasts = forecasts._with(
             notes=(summary, *gaps_in(forecasts), *notes, *outcome_notes),
@@ -234,7 +251,8 @@ class HubReader:
         pools = [self._models.pool(target, []) for target in self.targets]
         names = {name for pool in pools for name in pool.names}
         files = {name: paths for name, paths in self._files.items() if name in names}
-        return read_output(self.hub, files, self.options.encoding)
+        tasks = [task for target in self.targets for task in target.tasks]
+        return read_output(self.hub, files, tasks, self.options.encoding)
 
     def _forecasts(
         self, target: Target, pool: Pool, notes: list[str]
@@ -247,9 +265,7 @@ class HubReader:
             message = f"No model in the pool has a valid forecast of {target}."
             return NoForecastsError(" ".join([message, *faults]))
 
-        row_counts = np.bincount(output.run_labels, output.run_sizes, len(output.labels))
-        labels = output.labels.with_columns(pl.Series(ROWS, row_counts))
-        rounds = find_rounds(labels, target, self.options, faults)
+        rounds = find_rounds(output.labels, target, self.options, faults)
         if last is not None and last in rounds[ROUND]:
             until = pl.col(TIME).filter(pl.col(ROUND) == last).max()
             rounds = rounds.filter((pl.col(TIME) < until) | (pl.col(ROUND) == last))

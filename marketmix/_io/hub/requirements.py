@@ -3,7 +3,7 @@
 import polars as pl
 
 from marketmix._io.cells.table import some
-from marketmix._io.hub.targets import OUTPUT_TYPES
+from marketmix._io.hub.targets import USUAL_TYPES
 from marketmix._io.hub.tasks import ROUND, Task
 from marketmix._report.text import counted, listed
 
@@ -39,17 +39,25 @@ def missing_target_warnings(rows: pl.DataFrame, tasks: list[Task]) -> list[str]:
         and task not in given
         and (task.is_target_required or (task.group, task.target) in started)
     ]
-    warnings = []
-    for can_be_made, remedy in {True: "this file lacks", False: "marketmix cannot make"}.items():
-        names = [
-            _name(each) for each in lacking if (each.output_type in OUTPUT_TYPES) == can_be_made
-        ]
-        if names:
-            warnings.append(
-                f"The hub also requires {listed(dict.fromkeys(names))}, which {remedy}. Its checks "
-                "will refuse the file until those rows are added."
-            )
-    return warnings
+    if not lacking:
+        return []
+    extras = sorted({each.output_type for each in lacking} - {*USUAL_TYPES})
+    runs = "".join(f" A run with --output-type {each} adds that type." for each in extras)
+    return [
+        f"The hub also requires {listed(dict.fromkeys(map(_name, lacking)))}, which this file "
+        f"lacks. Its checks will refuse the file until those rows are added.{runs}"
+    ]
+
+
+def incomplete_row_warnings(old: pl.DataFrame, new: pl.DataFrame, tasks: list[Task]) -> list[str]:
+    """A warning for earlier rows that the hub takes only beside others which the file lacks."""
+    if not (count := len(old) - len(complete_rows(old, new, tasks, []))):
+        return []
+    return [
+        f"The hub will refuse {counted(count, 'row')} that the file already had, for lack of "
+        "others that it requires beside them. To leave them out, start a new file with this output "
+        "type, and then add the others."
+    ]
 
 
 def _requirements(
@@ -61,9 +69,7 @@ def _requirements(
     """
     if not len(own := rows.filter(task.admits())):
         return []
-    fixed = {task.round_column, *task.keys, *task.derived}
-    fixed |= {task.target_column} if "horizon" in task.ids else set()
-    free = [ROUND, *(name for name in task.ids if name not in fixed)]
+    free = [ROUND, *(name for name in task.free_columns if name not in task.keys)]
     needs = []
     for name in free[1:]:
         if required := task.ids[name].required:
@@ -77,6 +83,10 @@ def _requirements(
         is_beside = other.group == task.group and other is not task and other.is_type_required
         if is_needed and is_beside and len(beside := rows.filter(other.admits())):
             needs.append((free, beside, _name(other)))
+    if task.output_type == "sample":  # no trajectory may be left shorter than the others
+        compound = [ROUND, *task.compound_columns]
+        length = pl.len().over(*compound, "output_type_id")
+        needs.append((compound, own.filter(length == length.max()), "the rest of its trajectory"))
     return needs
 
 

@@ -10,7 +10,8 @@ from marketmix._io.hub.tasks import Task
 from marketmix._report.text import listed
 
 POINT_TYPES = ("mean", "median")
-OUTPUT_TYPES = ("pmf", "quantile", *POINT_TYPES)
+USUAL_TYPES = ("pmf", "quantile", *POINT_TYPES)
+OUTPUT_TYPES = (*USUAL_TYPES, "cdf", "sample")
 
 
 @attrs.frozen(eq=False)

@@ -1,6 +1,7 @@
 """What a hub's tasks.json asks for, in any schema from version 2 to 6, and how it spells labels."""
 
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,8 @@ from marketmix._io.cells.table import as_labels
 ROUND = " round"
 NOT_APPLICABLE = "NA"
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
+IS_SAMPLE = pl.col("output_type").eq_missing("sample")
+USUAL_MOST_SAMPLES = 1000  # a limit for where the hub sets none, or a model ignores it
 _ORIGINS = ("origin_date", "reference_date", "forecast_date")
 _TARGET_DATES = ("target_end_date", "target_date")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -56,7 +59,7 @@ class Task:
 
     Tasks of one entry share their `group`. `keys` are the cells that name the target, `ids` are
     the values of each task id, and `parts` those of `output_type_id`. `round_column` is None if
-    the round has a fixed id.
+    the round has a fixed id. `sampling` holds the `output_type_id_params` of samples.
     """
 
     target: str
@@ -65,6 +68,7 @@ class Task:
     keys: dict[str, list[str]]
     ids: dict[str, Values]
     parts: Values
+    sampling: dict[str, Any]
     limits: dict[str, Any]
     time_unit: str | None
     is_type_required: bool
@@ -106,6 +110,36 @@ class Task:
         return names[0] if len(names) == 1 and self.limits.get("maximum") == 1 else None
 
     @property
+    def free_columns(self) -> list[str]:
+        """The task ids that follow neither from the round nor from other task ids."""
+        fixed = {self.round_column, *self.derived}
+        fixed |= {self.target_column} if "horizon" in self.ids else set()
+        return [name for name in self.ids if name not in fixed]
+
+    @property
+    def compound_columns(self) -> list[str]:
+        """The task ids that stay the same along a sample's trajectory.
+
+        By default all do. Version 2 lists the samples' ids, which every task then shares.
+        """
+        stated = self.sampling.get("compound_taskid_set")
+        if stated is None:
+            return [] if self.parts.allowed else self.free_columns
+        return [name for name in self.free_columns if name in _as_list(stated)]
+
+    @property
+    def sample_counts(self) -> tuple[int, int]:
+        """The fewest samples that a task may have, and the most."""
+        fewest = self.sampling.get("min_samples_per_task") or len(self.parts.required) or 1
+        most = self.sampling.get("max_samples_per_task") or len(self.parts.allowed)
+        return int(fewest), int(most or max(fewest, USUAL_MOST_SAMPLES))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least value allowed, and the greatest."""
+        return self.limits.get("minimum", -math.inf), self.limits.get("maximum", math.inf)
+
+    @property
     def levels(self) -> list[str]:
         """The quantile levels that are required, or else all that are allowed but 0 and 1.
 
@@ -144,14 +178,16 @@ def tasks_in(config: Any, submitted: Callable[[], list[str]]) -> Iterator[Task]:
             for target, (output_type, output) in itertools.product(
                 group["target_metadata"], group["output_type"].items()
             ):
-                parts = Values.of("output_type_id", output.get("output_type_id") or {})
+                listed = output.get("output_type_id") or {}
+                listed = _as_thresholds(listed) if output_type == "cdf" else listed
                 yield Task(
                     target=str(target["target_id"]),
                     output_type=output_type,
                     group=number,
                     keys=_keys(target, ids),
                     ids=ids,
-                    parts=parts,
+                    parts=Values.of("output_type_id", listed),
+                    sampling=dict(output.get("output_type_id_params") or {}),
                     limits=dict(output["value"]),
                     time_unit=target.get("time_unit"),
                     is_type_required=_is_required(output),
@@ -163,6 +199,15 @@ def tasks_in(config: Any, submitted: Callable[[], list[str]]) -> Iterator[Task]:
                     is_compositional=target.get("target_type") == "compositional",
                     is_count=target.get("target_units") in ("count", "counts"),
                 )
+
+
+def _as_thresholds(entry: dict[str, Any]) -> dict[str, Any]:
+    """With numbers in rising order. Labels, such as epiweeks, rise in the order of their list."""
+    lists = {key: _as_list(entry.get(key)) for key in ("required", "optional")}
+    return {
+        key: sorted(each) if all(isinstance(x, int | float) for x in each) else each
+        for key, each in lists.items()
+    }
 
 
 def _keys(target: Any, ids: dict[str, Values]) -> dict[str, list[str]]:
@@ -232,6 +277,12 @@ def spelt_as(cells: pl.Series, labels: Sequence[str]) -> pl.Series:
     if not len(given) or (cells.dtype == pl.String and wanted.equals(given)):
         return cells.cast(pl.String)
     return cells.replace_strict(given, wanted, default=None, return_dtype=pl.String)
+
+
+def as_rising_numbers(labels: list[str]) -> list[float]:
+    """The labels as numbers if they are numbers that rise, and else nothing."""
+    numbers = [float(each) for each in labels] if all(map(_NUMBER.fullmatch, labels)) else []
+    return numbers if numbers == sorted(numbers) else []
 
 
 def as_dates(column: str) -> pl.Expr:

@@ -1,11 +1,11 @@
 """`write_hub`: a combined forecast as one model's submission to a hubverse hub.
 
-`latest_rows` turns predictions into rows of text. A `Submission` adds them to the rows that the
-file already has, and checks the whole before anything is written.
+A `Submission` turns the latest predictions into rows of text, draws any samples (`trajectories`),
+adds them to the rows that the file already has, and checks the whole before anything is written.
 """
 
-import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from marketmix._arrays import Floats
 from marketmix._atomic import FilePath, is_stream, replacing
 from marketmix._data.forecasts import Forecasts
+from marketmix._engine.run import Run
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import some
 from marketmix._io.hub import metadata
@@ -24,9 +25,15 @@ from marketmix._io.hub.formats import FORMATS, allowed_formats, read_text, write
 from marketmix._io.hub.metadata import DEFAULT_MODEL
 from marketmix._io.hub.model_output import OUTPUT_COLUMNS
 from marketmix._io.hub.reading import ROUND_ID, HubSource
-from marketmix._io.hub.requirements import complete_rows, missing_target_warnings
-from marketmix._io.hub.tasks import DATE, ROUND, Task, spelt_as
+from marketmix._io.hub.requirements import (
+    complete_rows,
+    incomplete_row_warnings,
+    missing_target_warnings,
+)
+from marketmix._io.hub.tasks import DATE, IS_SAMPLE, ROUND, Task, spelt_as
+from marketmix._io.hub.trajectories import draw_samples, weighted_tasks
 from marketmix._io.tables.tidy import by_round
+from marketmix._live.combined import Combined
 from marketmix._report.text import counted, printable
 
 _FILE_SUFFIXES = (*FORMATS, "gz", "tsv", "txt", "xlsx")
@@ -35,7 +42,7 @@ _FILE_SUFFIXES = (*FORMATS, "gz", "tsv", "txt", "xlsx")
 def write_hub(
     path: FilePath,
     forecasts: Forecasts,
-    predictions: ArrayLike,
+    predictions: ArrayLike | Run | Combined,
     *,
     hub: FilePath,
     model_id: str | None = None,
@@ -53,7 +60,9 @@ def write_hub(
     forecasts
         What `read_hub(hub)` returned.
     predictions
-        A row for each of their rounds, such as a run's `predictions`.
+        What `replay` or `Stream.feed` returned for them, or a row for each of their rounds. Samples
+        need the former: what is written is then the models' own trajectories, mixed by the rule's
+        weights, and not the rule's predictions.
     hub
         The hub's folder, whose hub-config says what a submission must hold.
     model_id
@@ -78,19 +87,31 @@ def write_hub(
     ...     Path(path).name, len(Path(path).read_text().splitlines())
     ('2026-02-14-my-mix.csv', 91)
     """
-    opened = Hub.at(hub)
-    rows = latest_rows(opened, forecasts, predictions)
-    submission = Submission.of(opened, model_id or DEFAULT_MODEL, path, rows)
+    combinations = [(forecasts, predictions)]
+    submission = Submission.of(Hub.at(hub), model_id or DEFAULT_MODEL, path, combinations)
     for warning in submission.warnings:
         warnings.warn(printable(warning), stacklevel=2)
     return submission.write()[0]
 
 
-def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.DataFrame:
-    """The predictions for the latest of the hub's rounds, with a column for every task id."""
+def _latest_rows(
+    hub: Hub, forecasts: Forecasts, result: ArrayLike | Run | Combined
+) -> pl.DataFrame:
+    """The predictions for the latest of the hub's rounds, with a column for every task id.
+
+    Samples have a row for each task and model instead, with its weight.
+    """
     source = HubSource.of(forecasts)
     assert forecasts.time is not None
-    values = by_round(forecasts, predictions)
+    run = result if isinstance(result, Run | Combined) else None
+    if source.output_type == "sample" and run is None:
+        raise MarketmixError(
+            "A hub's samples are whole trajectories, which are drawn from the models by the rule's "
+            "weights. Give the run itself, and not its predictions."
+        )
+    values = by_round(
+        forecasts, result.predictions if isinstance(result, Run | Combined) else result
+    )
     tasks = [
         each
         for each in hub.tasks
@@ -104,6 +125,8 @@ def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.Da
         pl.coalesce(list(columns)).alias(ROUND),
         *hub.labels,
         output_type=pl.lit(source.output_type),
+        output_type_id=pl.lit(None, pl.String),
+        value=pl.lit(None, pl.String),
     )
     round_id = labels[ROUND][int(np.argsort(forecasts.time, kind="stable")[-1])]
     is_pending = (labels[ROUND] == round_id).fill_null(False).to_numpy() & np.isfinite(values).all(
@@ -114,7 +137,9 @@ def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.Da
     parts = []
     for task in tasks:
         chosen = is_pending & labels.select(task.admits()).to_series().to_numpy()
-        if chosen.any():
+        if chosen.any() and run is not None and task.output_type == "sample":
+            parts.append(weighted_tasks(labels, chosen, run))
+        elif chosen.any():
             parts.append(_rows_of_task(labels.filter(chosen), values[chosen], forecasts, task))
         is_pending = is_pending & ~chosen
     if not parts:
@@ -125,16 +150,19 @@ def latest_rows(hub: Hub, forecasts: Forecasts, predictions: ArrayLike) -> pl.Da
 def _rows_of_task(
     labels: pl.DataFrame, values: Floats, forecasts: Forecasts, task: Task
 ) -> pl.DataFrame:
-    parts = pl.Series([None], dtype=pl.String)
-    if forecasts.space.parts:
-        parts = spelt_as(pl.Series(forecasts.space.parts), task.parts.allowed)
+    source = HubSource.of(forecasts)
+    parts = spelt_as(pl.Series(source.parts or [None], dtype=pl.String), task.parts.allowed)
+    if task.output_type == "cdf":
+        values = values.clip(0).cumsum(axis=1)
+        values = values[:, :-1] / np.where(values[:, -1:] > 0, values[:, -1:], 1)
+    if source.parts:
         is_allowed = parts.is_in(task.parts.allowed)  # the categories may differ by round
         parts, values = parts.filter(is_allowed), values[:, is_allowed.to_numpy()]
     if task.share_column and task.output_type == "mean":
-        values = _summing_to_one(labels.drop(task.share_column), values)
+        values = _summing_to_one(labels.drop(task.share_column, "value"), values)
     return labels[np.repeat(np.arange(len(labels)), len(parts))].with_columns(
         output_type_id=pl.concat([parts] * len(labels)),
-        value=_within_limits(values, task, HubSource.of(forecasts).has_whole_outcomes),
+        value=_within_limits(values, task, source.has_whole_outcomes),
     )
 
 
@@ -148,7 +176,7 @@ def _summing_to_one(wholes: pl.DataFrame, values: Floats) -> Floats:
 
 def _within_limits(values: Floats, task: Task, are_whole: bool) -> pl.Series:
     """Values as text, in order and within the hub's limits, which negative weights may break."""
-    low, high = task.limits.get("minimum", -math.inf), task.limits.get("maximum", math.inf)
+    low, high = task.bounds
     if task.output_type == "pmf":
         values = values.clip(max(low, 0), high)
         values[~values.any(axis=1)] = 1
@@ -175,19 +203,40 @@ class Submission:
     warnings: list[str]
 
     @classmethod
-    def of(cls, hub: Hub, model_id: str, out: FilePath, new: pl.DataFrame) -> "Submission":
+    def of(
+        cls,
+        hub: Hub,
+        model_id: str,
+        out: FilePath,
+        combinations: Sequence[tuple[Forecasts, ArrayLike | Run | Combined]],
+    ) -> "Submission":
         """The new rows, beside those of other targets and horizons that the file already has."""
+        latest = pl.concat((_latest_rows(hub, *each) for each in combinations), how="diagonal")
         metadata.check_model_id(hub, model_id)
-        round_id = new[ROUND][0]
+        round_id = latest[ROUND][0]
         tasks, warnings = hub.tasks_of(round_id), list[str]()
         path = None if out == "-" else _destination(Path(out), hub, round_id, model_id)
+        new = latest.select(ROUND, *hub.labels, *OUTPUT_COLUMNS)
         earlier = _earlier_rows(hub, path, new, tasks)
-        new = complete_rows(new, _not_replaced(earlier, new, tasks), tasks, warnings)
+        # New samples replace the old even in a task for which no trajectory turns out to be whole.
+        weighted = latest.filter(IS_SAMPLE)
+        others = _not_replaced(earlier, weighted, tasks)
+        if len(weighted):
+            encoding = HubSource.of(combinations[0][0]).encoding
+            drawn = draw_samples(hub, weighted, others, encoding, warnings)
+            new = pl.concat([new.filter(~IS_SAMPLE), drawn])
+
+        def kept_beside(rows: pl.DataFrame) -> pl.DataFrame:
+            return _not_replaced(
+                others if "sample" in rows["output_type"] else earlier, rows, tasks
+            )
+
+        new = complete_rows(new, kept_beside(new), tasks, warnings)
         if not len(new):
             raise MarketmixError(warnings[-1])
-        old = _not_replaced(earlier, new, tasks)
+        old = kept_beside(new)
         rows = pl.concat([old, new])
-        warnings += missing_target_warnings(rows, tasks)
+        warnings += missing_target_warnings(rows, tasks) + incomplete_row_warnings(old, new, tasks)
         columns = dict.fromkeys(name for task in tasks for name in task.ids)
         rows = rows.select(*columns, *OUTPUT_COLUMNS)
         return cls(hub, model_id, round_id, path, rows, len(old), warnings)

@@ -99,17 +99,17 @@ def test_values_are_whole_where_the_outcomes_show_counts(hub, outcome, written):
     assert {row["value"] for row in rows_of(OUT)} == {written}
 
 
-def test_what_cannot_be_made_is_said_first_and_is_kept_once_added(hub, cli):
+def test_what_no_model_gives_is_said_first_and_is_kept_once_added(hub, cli):
     required = {"sample": SAMPLES | {"is_required": True}}
     configure(hub, lambda round: round["model_tasks"][1]["output_type"].update(required))
     forecasts = mm.read_hub(hub, target="cases")
     with pytest.raises(UserWarning), warnings.catch_warnings(action="error"):
         mm.write_hub("out", forecasts, forecasts.to_array()[:, 0], hub=hub)
     assert not OUT.exists()
-    assert "'cases' (sample), which marketmix cannot" in cli("combine", hub, "-o", "out").stderr
+    assert "'cases' (sample), which this file lacks" in cli("combine", hub, "-o", "out").stderr
     assert failures(hub, OUT) == {"req_vals"}
     medians = [line for line in OUT.read_text().split() if ",quantile,0.25," in line]
-    samples = [line.replace("quantile,0.25", "sample,007") for line in medians]
+    samples = [x.replace("quantile,0.25", f"sample,00{at}") for at, x in enumerate(medians)]
     write(OUT, OUT.read_text() + "\n".join(samples))
     assert "Warning" not in cli("combine", hub, "-o", "out").stderr
     assert set(samples) < set(OUT.read_text().split())
@@ -240,7 +240,17 @@ def test_real_hubs_take_the_file_unless_they_need_samples(
     (path,) = tmp_path.glob(f"out/*.{form}")
     assert {row["output_type"] for row in rows_of(path)} == types
     assert failures(hub, path) == failed
-    assert ("(sample), which marketmix cannot make" in done.stderr) == bool(failed)
+    assert ("--output-type sample adds" in done.stderr) == bool(failed)
+    if failed:
+        drawing = ["combine", hub, "-o", path.parent, "--output-type=sample", "--rule=average"]
+        # The models of target_file_v6 give samples for only one of their tasks.
+        is_warned = "will refuse 60 rows" in cli(*drawing).stderr
+        assert is_warned == bool(failures(hub, path)) == ("v6" in name)
+        path.unlink()
+        cli(*drawing)
+        cli("combine", hub, "-o", path.parent, *words)
+        assert {row["output_type"] for row in rows_of(path)} == {*types, "sample"}
+        assert not failures(hub, path)
 
 
 @pytest.mark.parametrize("reason", ["takes only sample output", "the pool has no forecast"])
