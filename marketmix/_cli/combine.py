@@ -95,7 +95,7 @@ def combine(
         if source.is_hub:
             return _submit_from_state(source, output, weights, state, declared, window, given)
         if not os.path.exists(state):  # a later batch may have zeros, even if this one has none
-            given = _floored(given, source.forecasts)
+            given = _floored(given, source.first_batch())
         stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
         combined = _feed(stream, source, state, keep_weights=weights is not None)

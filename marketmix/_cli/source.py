@@ -112,6 +112,7 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
         "hub-team": (_NAMES | {"metavar": "TEAM"}, "The team whose models are the hub's own."),
     },
 }
+_OF_OUTCOMES = re.compile(r"Unknown (observed )?outcome |--outcomes")
 _HUB_FILE = re.compile(r"((\d{4}-\d\d-\d\d)|\w+)-([^-.]+-[^-.]+)(\.\w+)+")
 
 
@@ -142,6 +143,16 @@ class Source:
             _io.read_forecasts(self.files, **self.options) if self.files else _io.demo_forecasts()
         )
 
+    def first_batch(self) -> "Forecasts":
+        """Read the batch that starts a state. A stop offers only what a stream can take."""
+        from marketmix._io.inference.draft import UnclearTableError
+
+        try:
+            return self.forecasts
+        except UnclearTableError as error:
+            doubts = [each.for_a_stream() for each in error.doubts]
+            raise UnclearTableError.of(doubts, error.draft) from None
+
     def read_like(self, schema: "Schema", state: str) -> "Forecasts":
         """Read a batch by a state's schema, since a few rows alone may look otherwise."""
         from marketmix import _io
@@ -152,7 +163,8 @@ class Source:
         try:
             return _io.read_forecasts(self.files, **options)
         except MarketmixError as error:
-            if not (schema.outcomes and "outcome" in str(error)) or "outcomes" in self.options:
+            is_of_outcomes = schema.outcomes and _OF_OUTCOMES.search(str(error))
+            if not is_of_outcomes or "outcomes" in self.options:
                 raise
             raise MarketmixError(
                 f"{error} The outcomes were fixed when {state} was started; to change them, start "

@@ -175,6 +175,8 @@ class Schema:
         As for `read_forecasts`.
     experts, exclude, benchmark
         Who alone is pooled, who is left out, and who is scored but not pooled: names or patterns.
+    pooled
+        Experts whom a stream already has. A heading that is one's name is that expert's column.
     keep, ignore
         Columns to carry into the output, and columns that play no part: names or patterns.
     level_pattern
@@ -244,6 +246,7 @@ class Schema:
     experts: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     exclude: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     benchmark: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    pooled: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     keep: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     ignore: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     level_pattern: str | None = _text()

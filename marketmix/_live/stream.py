@@ -134,6 +134,9 @@ class Stream(Synchronised):
         if space.outcomes:
             own = bool(space.own_widths)
             fixed |= {"own_outcomes": own or None, "outcomes": () if own else space.outcomes}
+        if not (schema._is_long or space.levels):  # states of released formats list no columns
+            listed_experts = {each.expert for each in schema.forecasts}
+            fixed["pooled"] = [name for name in setup.experts if name not in listed_experts]
         if record.schema is None and len(record.rounds):  # new rules must not give it what it lacks
             fixed |= {
                 "time": None if record.clock else (),

@@ -223,3 +223,40 @@ def test_a_respelt_label_or_a_wild_newcomer_is_refused(feed, batch, cause):
     feed("date,store,y,a,b 2024-01-01,01,4,3.5,4.5")
     with pytest.raises(AssertionError, match=cause):
         feed(batch)
+
+
+@pytest.mark.parametrize(
+    "names", [["ses_0.1", "ses_0.5", "ses_0.9"], ["m", "m_x", "n", "n_x"], ["a", "bias", "lead"]]
+)
+def test_a_state_without_a_schema_knows_its_experts_headings(read, names):
+    """Like a state of a released format, one that was fed arrays has saved no schema."""
+    stream, values = mm.Stream("average"), [3 + at for at in range(len(names))]
+    stream.feed(mm.Forecasts([values], [4.5], experts=names, rounds=["p"]))
+    for round, count in (("q", 2), ("r", len(names))):
+        header, cells = ",".join(names[:count]), ",".join(map(str, values[:count]))
+        batch = read(
+            f"question,y,{header}\n{round},4.5,{cells}", schema=stream.schema, partial=True
+        )
+        combined = stream.feed(batch)
+        assert (batch.experts, combined.joined) == (tuple(names[:count]), [])
+
+
+def test_only_a_fault_in_the_outcomes_says_that_they_were_fixed(feed, refused):
+    feed("round,y,a 1,1,.5")
+    rows = " ".join(f"{at + 2},{at % 2},.5,{at % 2}" for at in range(6))
+    assert "were fixed" not in refused(f"round,y,a,won {rows}")
+    assert "were fixed" in refused("round,y,a 2,maybe,.5")
+
+
+@pytest.mark.parametrize(
+    ("text", "option"),
+    [
+        ("date,y,a 2024-01-01,4,3.5 2024-01-01,5,4.5", "--repeats round"),
+        ("sku,Woche,y,a p,1,4,3.5 p,2,4,3.5 q,1,4,3.5 q,2,4,3.5", "--time ''"),
+    ],
+)
+def test_a_first_batch_is_offered_only_what_a_stream_can_take(cli, tmp_path, text, option):
+    (path := tmp_path / "in.csv").write_text(text.replace(" ", "\n"))
+    assert option in cli("combine", path, "-o", "-").stderr
+    stop = cli("combine", path, "-o", "-", "--state", tmp_path / "state.json").stderr
+    assert (option in stop, "--key" in stop) == (False, True)

@@ -223,3 +223,82 @@ def test_the_start_and_end_of_an_hour_do_not_say_when_it_was_forecast():
     with pytest.raises(mm.MarketmixError, match="--day-ahead"):
         mm.read_forecasts(frame)
     assert len(np.unique(mm.read_forecasts(frame, day_ahead="12:00").time)) == 2
+
+
+@pytest.mark.parametrize("suffix", ["tuned", "v2", "large", "tuned_v2"])
+@pytest.mark.parametrize("rows", [2, 40])
+def test_versions_of_models_are_models(suffix, rows):
+    more = {f"arima_{suffix}": lambda t: t.arima + 1, f"ets_{suffix}": lambda t: t.ets - 1}
+    assert len(mm.read_forecasts(sales(rows, **more)).experts) == 4
+
+
+@pytest.mark.parametrize("suffix", ["scale", "spread", "90", "v2_width", "top"])
+def test_other_suffixes_stop_however_well_they_forecast(suffix):
+    more = {f"arima_{suffix}": lambda t: t.arima + 1, f"ets_{suffix}": lambda t: t.ets - 1}
+    with pytest.raises(mm.MarketmixError, match="unknown suffix"):
+        mm.read_forecasts(sales(**more))
+
+
+def answers(count, **columns):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"y": rng.permutation(count) % 2, "elo": rng.random(count)}).assign(
+        **columns
+    )
+
+
+@pytest.mark.parametrize("name", ["persistence", "Naive", "svm_rbf", "model2"])
+def test_a_method_may_give_only_0_and_1_and_be_right_for_a_while(name):
+    assert name in mm.read_forecasts(answers(40, **{name: lambda t: t.y.shift()})).experts
+    assert name in mm.read_forecasts(answers(20, **{name: lambda t: t.y})).experts
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "cells"),
+    [
+        ("svm", 40, lambda t: t.y),
+        ("svm", 8, lambda t: 1 - t.y),
+        ("won", 8, lambda t: t.y),
+        ("svm_correct", 40, lambda t: t.y.shift()),
+    ],
+)
+def test_a_copy_of_the_answers_or_a_flag_still_stops(name, rows, cells):
+    with pytest.raises(mm.MarketmixError, match=f"--ignore {name}"):
+        mm.read_forecasts(answers(rows, **{name: cells}))
+
+
+def test_a_poor_baseline_is_pooled_but_its_price_is_not():
+    assert (
+        len(
+            mm.read_forecasts(
+                sales(baseline_mean=50.5, naive=lambda t: t.y[::-1].values + 40)
+            ).experts
+        )
+        == 4
+    )
+    with pytest.raises(mm.MarketmixError, match="--ignore baseline_price"):
+        mm.read_forecasts(sales(baseline_price=50.5))
+
+
+GAMES = ["A,B,1,.6", "C,D,0,.5", "A,C,0,.7", "B,D,1,.2", "A,B,0,.6", "C,A,1,.4"]
+
+
+@pytest.mark.parametrize(
+    "sides", ["fighter_a,fighter_b", "White,Black", "favorite,underdog", "R_fighter,B_fighter"]
+)
+@pytest.mark.parametrize("rows", [1, 6])
+def test_the_two_sides_tell_apart_a_days_contests(read, sides, rows):
+    lines = [f"2025-01-0{1 + at // 2},{game}" for at, game in enumerate(GAMES[:rows])]
+    forecasts = read("\n".join([f"date,{sides},y,elo", *lines]))
+    assert (len(forecasts), ",".join(forecasts.schema.key)) == (rows, sides)
+
+
+def test_sides_that_hold_numbers_are_experts(read):
+    assert read("date,y,team_a,team_b\n2025-01-01,5,4,7").experts == ("team_a", "team_b")
+
+
+def test_undated_contests_are_in_order_unless_their_seasons_go_back(read, refusal):
+    lines = [f"{2020 + at // 4},{game}" for at, game in enumerate(GAMES)]
+    forecasts = read("\n".join(["season,home,away,y,elo", *lines]))
+    assert (len(forecasts), forecasts.time) == (6, None)
+    by_team = "\n".join(["season,home,away,y,elo", *sorted(lines, key=lambda x: x[5])])
+    assert "--time season --key home,away" in refusal(by_team)

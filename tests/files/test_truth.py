@@ -134,3 +134,22 @@ def test_outcomes_are_not_joined_to_the_day_on_which_a_forecast_was_made(more):
 def test_outcomes_on_another_grid_or_clock_are_refused(targets, times, cause):
     with pytest.raises(mm.MarketmixError, match=cause):
         mm.read_forecasts(table(ds=targets, a=1.5, b=2.5), truth=table(date=times, actual=7))
+
+
+@pytest.mark.parametrize("options", [{}, {"key": "home,away"}])
+def test_without_dates_outcomes_are_joined_by_the_labels_that_both_tables_have(options):
+    frame = table(home=[*"ABA"], away=[*"BAC"], elo=[0.6, 0.3, 0.5])
+    truth = table(home=[*"BA"], away=[*"AB"], result=[0, 1])
+    forecasts = mm.read_forecasts(frame, truth=truth, **options)
+    assert_array_equal(forecasts.observed, [0, 1, np.nan])
+    with pytest.raises(mm.MarketmixError, match="same 'home' and 'away'"):
+        mm.read_forecasts(pd.concat([frame, frame], ignore_index=True), truth=truth, **options)
+
+
+def test_outcomes_that_lack_the_dates_name_the_option_that_joins_them():
+    frame = table(date=DAYS[:2], home=[*"AB"], away=[*"BA"], elo=[0.6, 0.3])
+    truth = table(home=[*"BA"], away=[*"AB"], result=[0, 1])
+    with pytest.raises(mm.MarketmixError, match="--round home,away --repeats error"):
+        mm.read_forecasts(frame, truth=truth)
+    joined = mm.read_forecasts(frame, truth=truth, round="home,away", repeats="error")
+    assert_array_equal(joined.observed, [0, 1])

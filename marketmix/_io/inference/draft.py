@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 
@@ -16,11 +16,20 @@ SAMPLE_ROWS = 20_000
 
 
 class Doubt(NamedTuple):
-    """What is unclear about some columns, and the option for each reading that remains."""
+    """What is unclear about some columns, and the option for each reading that remains.
+
+    The `keyless` options leave rounds with nothing to be known by.
+    """
 
     columns: Sequence[str]
     question: str
     readings: dict[str, str]
+    keyless: Sequence[str] = ()
+
+    def for_a_stream(self) -> "Doubt":
+        """Without those options, since a stream must know a round when it comes again."""
+        readings = {x: reading for x, reading in self.readings.items() if x not in self.keyless}
+        return self._replace(readings=readings or {"--round COLUMNS": "they name each round"})
 
     def __str__(self) -> str:
         options = [f"{option} if {reading}" for option, reading in self.readings.items()]
@@ -33,6 +42,12 @@ class UnclearTableError(MarketmixError):
 
     doubts: Sequence[Doubt]
     draft: Schema
+
+    @classmethod
+    def of(cls, doubts: Sequence[Doubt], draft: Schema) -> Self:
+        error = cls("\n".join(map(str, doubts)))
+        error.doubts, error.draft = doubts, draft
+        return error
 
     @property
     def lines(self) -> list[str]:
@@ -59,18 +74,19 @@ class Draft:
         self.schema = attrs.evolve(self.table.options, **fields)
         self.table = attrs.evolve(self.table, options=self.schema)
 
-    def doubt(self, columns: Sequence[str], question: str, readings: dict[str, str]) -> None:
+    def doubt(
+        self, columns: Sequence[str], question: str, readings: dict[str, str], *keyless: str
+    ) -> None:
         """Note a doubt and go on, so that the user hears of them all at once."""
-        self.doubts.append(Doubt(columns, question, readings))
+        doubt = Doubt(columns, question, readings, keyless)
+        self.doubts.append(doubt.for_a_stream() if self.schema.partial else doubt)
         self._set_aside.update(columns)
 
     def require_no_doubts(self) -> None:
         """Stop if there are any."""
         if self.doubts:
-            error = UnclearTableError("\n".join(map(str, self.doubts)))
             unclear = [name for each in self.doubts for name in each.columns]
-            error.doubts, error.draft = self.doubts, without(self.schema, unclear)
-            raise error
+            raise UnclearTableError.of(self.doubts, without(self.schema, unclear))
 
     @property
     def unused(self) -> list[str]:

@@ -7,10 +7,11 @@ from collections.abc import Container, Sequence
 import attrs
 import numpy as np
 
-from marketmix._contracts.schema import ForecastColumn
+from marketmix._contracts.schema import ROLES, ForecastColumn, folded
 from marketmix._data.chances import answer, are_chances, plain
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
+from marketmix._io.cells.options import matching
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates
 from marketmix._io.inference.draft import Draft, option, quoted
@@ -26,6 +27,23 @@ _SUM_SLACK = 0.05  # the most that a forecast's rounded probabilities may be off
 # Quantiles that are fitted one level at a time cross often, but not as often as models do.
 _MOST_CROSSED_SHARE, _ALWAYS_FEW = 0.25, 2
 _FIRST_ROWS = 1000
+
+
+def with_pooled(table: Table) -> Table:
+    """The table, with each heading that names one of a stream's experts said to be its column."""
+    schema = attrs.evolve(table.options, pooled=())
+    # A long table without a column of experts calls its one expert after its column of numbers.
+    taken = {*map(folded, schema._columns(*ROLES)), *schema.headings("value", "probability")}
+    taken |= set(map(folded, matching("column", schema.ignore, table.columns, partial=True)))
+    pooled = set(table.options.pooled)
+    names = [name for name in table.columns if name in pooled and folded(name) not in taken]
+    others = [name for name in table.columns if name not in pooled]
+    has_parts = _grouped(others, schema.outcomes) or any(x.outcome for x in schema.forecasts)
+    if names and not has_parts:
+        columns = (*schema.forecasts, *(ForecastColumn(name, name) for name in names))
+        quantile = () if levels_by_model(table, names) else schema.quantile
+        schema = attrs.evolve(schema, forecasts=columns, quantile=quantile)
+    return attrs.evolve(table, options=schema)
 
 
 def find_level_columns(draft: Draft) -> None:

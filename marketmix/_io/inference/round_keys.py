@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from marketmix._contracts.labels import natural_key
 from marketmix._contracts.schema import TIMES, folded
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
 from marketmix._io.cells.table import Table
@@ -86,7 +87,8 @@ def _check_name(draft: Draft, name: str) -> None:
         else:
             readings["--round ''"] = "each row is another round"
         question = f"Rows with the same {name!r} may revise one forecast or be different rounds."
-        draft.doubt([name], question, readings | _readings_of(draft, _telling(draft, table)))
+        readings |= _readings_of(draft, _telling(draft, table))
+        draft.doubt([name], question, readings, *() if is_timed else ["--round ''"])
 
 
 def _beside_the_last(draft: Draft) -> pl.DataFrame:
@@ -131,10 +133,12 @@ def find_subjects(draft: Draft) -> None:
 
 def _subjects(draft: Draft) -> list[str]:
     rows, expert = draft.rows(), draft.schema._columns("expert")
+    sides = _sides(draft)
     names = [
         name
         for name in draft.free
-        if headings.says_subject(name) and rows.sample(name) and not has_fractions(rows, name)
+        if headings.says_subject(name) or name in sides
+        if rows.sample(name) and not has_fractions(rows, name)
     ]
     if not expert or expert[0] not in rows.columns:
         return names
@@ -143,6 +147,29 @@ def _subjects(draft: Draft) -> list[str]:
     return [
         name for name in names if not 1 < count([name]) <= count([name, *expert]) == count(expert)
     ]
+
+
+def _sides(draft: Draft) -> list[str]:
+    """The columns that name who meets whom. With numbers, `team_a` may be an expert instead."""
+    table = draft.table
+    paired = [name for name in headings.sides(draft.free) if table.sample(name)]
+    return headings.sides([name for name in paired if not holds_numbers(table, name)])
+
+
+def name_by_shared_labels(draft: Draft, truth: Table) -> None:
+    """With no name and no time, a round is named by the labels that its outcome has too."""
+    schema = draft.schema
+    if schema.round is not None or schema._columns(*TIMES) or draft.in_doubt:
+        return
+    subjects, rows = _subjects(draft), draft.rows()
+    labels = [
+        name
+        for name in draft.free
+        if name in subjects or headings.says_id(name) or headings.says_period(name)
+        if not has_fractions(rows, name)
+    ]
+    if shared := [name for name in (*schema._columns("key"), *labels) if truth.find(name)]:
+        draft.say(round=shared, key=[x for x in schema._columns("key") if x not in shared] or None)
 
 
 def find_shared_count(draft: Draft) -> None:
@@ -199,8 +226,13 @@ def _doubt_questions(draft: Draft, rows: Table, labels: list[str]) -> None:
 def _doubt_panel(draft: Draft, rows: Table, labels: list[str]) -> None:
     """In the rows' order, one product's later outcomes would inform another's earlier forecasts."""
     count = rows.frame.n_unique
+    if _sides(draft) and all(_rises(draft.table, x) for x in map(rows.find, _YEARS) if x):
+        return  # contests are no panel: each has its own time, and a season only labels it
     repeated = [name for name in labels[:_MOST_LABELS_TRIED] if 1 < count([name]) < len(rows)]
-    subjects = [x for x in repeated if headings.says_subject(x) or headings.says_id(x)]
+    named = _subjects(draft)
+    subjects = [
+        x for x in repeated if x in named or headings.says_subject(x) or headings.says_id(x)
+    ]
     others = [name for name in repeated if name not in subjects]
     for subject in subjects[:1]:
         is_grid = (
@@ -208,14 +240,21 @@ def _doubt_panel(draft: Draft, rows: Table, labels: list[str]) -> None:
         )
         if periods := [*filter(headings.says_period, others)] or [*is_grid][:1]:
             question = f"No column gives a time, but {quoted(periods)} may, for each {subject!r}."
+            key = option("key", *_sides(draft) or [subject])
             readings = {
-                f"{option('time', *periods)} {option('key', subject)}": "a higher number is later",
+                f"{option('time', *periods)} {key}": "a higher number is later",
                 option("series", subject): "each one's rows are in order, and it learns alone",
                 "--time ''": "all the rows are in order of time",
             }
+            by_time, *by_order = readings
             if any(np.isnan(counts_in(rows, name)).any() for name in periods):
-                del readings[next(iter(readings))]
-            draft.doubt([*periods, subject], question, readings)
+                del readings[by_time]
+            draft.doubt([*periods, subject], question, readings, *by_order)
+
+
+def _rises(table: Table, name: str) -> bool:
+    runs = table.labels(name).drop_nulls().rle().struct.field("value").to_list()
+    return runs == sorted(runs, key=natural_key)
 
 
 def require_distinct_rounds(draft: Draft) -> None:
@@ -266,11 +305,11 @@ def _doubt_shared_key(draft: Draft, rows: Table, cell: list[str], telling: list[
         f"earlier row, and {f'differs in {quoted(telling)}' if telling else 'no other label'}."
     )
     readings = _readings_of(draft, telling)
-    if not (schema._is_long or schema.partial):
+    if not schema._is_long:
         readings["--repeats round"] = "each row is simply another round"
     if not telling:
         readings["--key COLUMN"] = "a new column tells them apart, and else remove one of them"
-    draft.doubt(telling, question, readings)
+    draft.doubt(telling, question, readings, "--repeats round")
     draft.say(repeats=None)
 
 

@@ -24,7 +24,7 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
 
     If the table holds outcomes alone, its schema has no forecasts, and it may lack columns.
     """
-    draft = Draft(table)
+    draft = Draft(forecast_columns.with_pooled(table))
     _claim_usual_headings(draft)
     release = _set_release_aside(draft, truth)
     is_later_batch = draft.schema.partial and (draft.had_forecasts or draft.given._is_long)
@@ -45,6 +45,8 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
     round_keys.find_subjects(draft)
     round_keys.find_shared_count(draft)
     round_keys.doubt_unnamed_rounds(draft)
+    if truth is not None:
+        round_keys.name_by_shared_labels(draft, truth)
     round_keys.require_distinct_rounds(draft)
     timing.check_unnamed_target(draft)
     timing.relate_horizon(draft)

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -25,6 +26,8 @@ _ROWS = 2000
 # thousands of times. A few rows can show only a gap that is larger still.
 _TIMES_THE_ERROR, _TIMES_IN_ONE_ROW = 5, 60
 _ROWS_THAT_SHOW_A_COUNT, _ROWS_THAT_SHOW_A_COPY = 12, 5
+# A classifier that is right nine times in ten is perfect over 30 rows once in 24 tables.
+_ROWS_THAT_SHOW_A_COPY_OF_ANSWERS = 30
 _LONGEST_HORIZON = 24
 _MOST_COMPARED_IN_PAIRS = 50
 _MOST_LISTED = 8
@@ -72,15 +75,17 @@ def _reasons(draft: Draft, names: list[str]) -> dict[str, str]:
     cells = np.column_stack([numbers(spread, name) for name in names])
     cells = np.where(abs(cells) <= LARGEST_VALUE, cells, np.nan)
     observed, is_chance = _observed(spread), draft.schema.kind == "probabilities"
-    found = {
-        "never anything but 0 or 1": _flags(cells, observed, is_chance),
-        "much further from the outcomes than the other columns": (
-            [] if is_chance else _far_off(cells, observed, bool(draft.given.forecasts))
-        ),
+    # Under a method's name, a column is a forecast however blunt or poor it is.
+    methods = {at for at, name in enumerate(names) if headings.says_method(name)}
+    far = [] if is_chance else _far_off(cells, observed, bool(draft.given.forecasts))
+    lucky = {at for at in methods if _may_be_all_right(cells[:, at], observed)}
+    found: dict[str, Iterable[int]] = {
+        "never anything but 0 or 1": {*_flags(cells, observed, is_chance)} - methods,
+        "much further from the outcomes than the other columns": {*far} - methods,
         "the chance of the other outcome, by another column": (
             _complements(cells / (100 if draft.schema.percent else 1)) if is_chance else []
         ),
-        "the outcome itself in another form": _copies(cells, observed),
+        "the outcome itself in another form": {*_copies(cells, observed)} - lucky,
         "named as other columns are, with an unknown suffix": _suffixed(names),
         "named for a horizon": _by_horizon(names) if has_lone_time(draft) else [],
         "named for a time": [at for at, x in enumerate(names) if re.search(r"\d{4}-\d\d\b", x)],
@@ -128,6 +133,13 @@ def _copies(cells: Floats, observed: Floats) -> list[int]:
     return found
 
 
+def _may_be_all_right(column: Floats, observed: Floats) -> bool:
+    """Whether a column gives the outcomes' own 0 or 1, in so few rows that a classifier might."""
+    both = np.isfinite(column + observed)
+    is_right = (column[both] == observed[both]) & np.isin(column[both], (0, 1))
+    return len(is_right) < _ROWS_THAT_SHOW_A_COPY_OF_ANSWERS and bool(is_right.all())
+
+
 def _complements(chances: Floats) -> list[int]:
     found = []
     for at in range(1, min(chances.shape[1], _MOST_COMPARED_IN_PAIRS)):
@@ -154,11 +166,11 @@ def _by_horizon(names: list[str]) -> list[int]:
 
 
 def _suffixed(names: list[str]) -> list[int]:
-    """Columns such as a_scale and b_scale, beside a and b."""
+    """Columns such as a_scale and b_scale, beside a and b. A version, as in a_v2, is a model."""
     known, by_suffix = set(names), defaultdict(list)
     for at, name in enumerate(names):
         for gap in re.finditer(headings.GAP, name):
-            if name[: gap.start()] in known:
+            if name[: gap.start()] in known and not headings.says_version(name[gap.end() :]):
                 by_suffix[name[gap.end() :]].append(at)
     return [at for each in by_suffix.values() if len(each) > 1 for at in each]
 

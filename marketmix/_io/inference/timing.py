@@ -357,7 +357,8 @@ def require_known_timing(draft: Draft) -> None:
         for name in draft.free:
             if holds_clock_times(draft.table, name):
                 question = f"The column {name!r} holds times of day, and none holds their dates."
-                draft.doubt([name], question, {"--time ''": "the rows are in order of time"})
+                readings = {"--time ''": "the rows are in order of time"}
+                draft.doubt([name], question, readings, *readings if not schema.round else ())
     if has_lone_time(draft):
         (clock, *parts) = schema._columns("time", "target_time")
         if not parts and clock not in draft.in_doubt:

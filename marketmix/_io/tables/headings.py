@@ -1,6 +1,7 @@
 """What a column's heading says of it, beyond the usual names of the roles."""
 
 import re
+from collections.abc import Sequence
 
 from marketmix._contracts.schema import folded
 from marketmix._io.cells.options import USUAL_NAMES
@@ -35,6 +36,33 @@ _SUBJECT = re.compile(
     r"|station|location|place|fips|zip|node|meter|sensor|route|ticker|symbol|asset|hour|minute)"
     r"(id|name|code|key|no|nr|nbr|number)?[12]?"
 )
+_OPPOSITES = {
+    "home": "away visitor visiting road guest",
+    "host": "guest visitor",
+    "white": "black",
+    "red": "blue",
+    "favorite": "underdog",
+    "favourite": "underdog outsider",
+    "fav": "dog",
+    "team": "opponent opp",
+    "player": "opponent opp",
+    "fighter": "opponent opp",
+    "champion": "challenger",
+    "incumbent": "challenger",
+}
+_CONTESTANT = "(?:team|club|side|player|fighter|boxer|wrestler|competitor|contestant|candidate)"
+_SIDE = re.compile(rf"({_CONTESTANT}?)({'|'.join(_OPPOSITES)})({_CONTESTANT}?(?:name)?)")
+_FIRST_SIDE = re.compile(rf"({_CONTESTANT})([1a])((?:name)?)|()([1ar])({_CONTESTANT}(?:name)?)")
+_VERSION = (
+    r"v(er(sion)?)?\d+|(un|fine|re)?(tuned|trained|calibrated)|opt(imi[sz]ed|una)?|default|new|old"
+    r"|alt|tiny|mini|small|medium|base|large|big|x+l"
+)
+_METHOD = (
+    r"s?na[iï]ve|persistence|baseline|benchmark|climatology|drift|dummy|majority"
+    r"|svm|svc|knn|tree|forest|rf|xgb(oost)?|lgbm|lightgbm|catboost|gbm|mlp|logit|logistic|logreg"
+    r"|bayes|perceptron|lda|clf|classifier|model|pred(icted|iction)?|forecast"
+)
+_QUALIFIER = rf"{_VERSION}|mean|median|average|last|seasonal|random|decision|linear|rbf|\d+|[a-z]"
 _COUNTER = re.compile(r"#|idx|index|row|unnamed.*")
 _ID = re.compile(r"(?i:(.*[\W_])?(id|key|code|index|number|no|nr)|id[\W_].*)|.*[a-z](Id|ID)")
 _OF_TIME = re.compile(rf"(fiscal|calendar|iso|epi|target)?{_WHEN}|weekday|dayofweek|season|fold")
@@ -93,6 +121,42 @@ def says_horizon(name: str) -> bool:
 def says_subject(name: str) -> bool:
     """Whether it is named for what a round is about, as `store_id` and `HomeTeam` are."""
     return bool(_SUBJECT.fullmatch(folded(name)))
+
+
+def sides(names: Sequence[str]) -> list[str]:
+    """Those of the headings that are named, in pairs, for the two sides of a contest.
+
+    >>> sides(["white", "black", "red", "Fighter A", "Fighter B", "note1", "note2"])
+    ['white', 'black', 'Fighter A', 'Fighter B']
+    """
+    spelt, paired = {folded(name): name for name in names}, set()
+    others = _OPPOSITES | {"1": "2", "a": "b", "r": "b"}
+    for short, name in spelt.items():
+        if match := _SIDE.fullmatch(short) or _FIRST_SIDE.fullmatch(short):
+            before, side, after = (part for part in match.groups() if part is not None)
+            for other in filter(
+                None, (spelt.get(before + x + after) for x in others[side].split())
+            ):
+                paired |= {name, other}
+    return [name for name in names if name in paired]
+
+
+def says_version(suffix: str) -> bool:
+    """Whether the end of a heading is named for a version of a model, as `tuned_v2` is."""
+    return all(re.fullmatch(_VERSION, word) for word in re.split(GAP, suffix.casefold()))
+
+
+def says_method(name: str) -> bool:
+    """Whether it is named for a way of forecasting, and for nothing else.
+
+    >>> [says_method(name) for name in ("SeasonalNaive", "baseline_mean", "svm_correct", "mean")]
+    [True, True, False, False]
+    """
+    words = re.findall(
+        r"(?:v(?=\d))?\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    )
+    others = [word for word in words if not re.fullmatch(_METHOD, word)]
+    return len(others) < len(words) and all(re.fullmatch(_QUALIFIER, word) for word in others)
 
 
 def says_id(name: str) -> bool:

@@ -346,9 +346,13 @@ def _times(
         targets = named or own["time"] or plain or targets
     if len(targets) > 1 or not (origins or targets):
         wanted = schema._columns("round") or schema._columns("target_time", "time")[:1]
+        keys = [name for name in schema._columns("key") if table.find(name)]
+        by_name = f"--round {shlex.quote(','.join(keys) or 'COLUMNS')}"
+        by_name += " --repeats error" * bool(schema.time)  # or a rematch would be a revision
         raise MarketmixError(
             f"{table.name} needs one column that says what each outcome is of"
-            f"{f', such as {some(wanted)}' if wanted else ', and so do the forecasts'}."
+            f"{f', such as {some(wanted)}' if wanted else ', and so do the forecasts'}. "
+            f"If other columns that both tables have name each round, give {by_name}."
         )
     return {"time": origins, "target_time": targets}
 
