@@ -22,6 +22,8 @@ _TAYLOR = tuple(1 / math.factorial(order) for order in range(2, 14))
 _ATANH = tuple(2 / order for order in range(3, 23, 2))
 _ROOT_HALF_BITS, _ROUNDER_BITS = 0x3FE6A09E667F3BCD, 0x4338000000000000
 _SMALLEST_NORMAL = 2.0**-1022
+# A prediction this close to the outcome, relative to its size, missed only by rounding.
+_ROUNDING = 1e-13
 
 
 @kernel(inline=True, reorder=True)
@@ -140,3 +142,9 @@ def log_one_plus(number: float) -> float:
     # What the sum lost counts only near 1, where 2 − rounded is as good as 1/rounded.
     lost = (number - (rounded - 1)) * (2 - rounded) if rounded < 2 else 0.0
     return logarithm(rounded) + lost
+
+
+@kernel(inline=True)
+def snapped(prediction: float, outcome: float) -> float:
+    """The outcome, if the prediction is that but for rounding."""
+    return outcome if abs(prediction - outcome) <= _ROUNDING * abs(outcome) else prediction

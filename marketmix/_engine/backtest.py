@@ -18,6 +18,7 @@ from marketmix._data.schedule import Schedule
 from marketmix._data.timing import Timing
 from marketmix._engine.bounds import depends_on_state
 from marketmix._engine.game import as_prior, context_of, set_up, with_context
+from marketmix._engine.intervals import Coverages, as_coverages, ends_in, without_intervals
 from marketmix._engine.loop import Playback
 from marketmix._engine.player import Player, Tally, fresh_states
 from marketmix._errors import MarketmixError
@@ -31,11 +32,13 @@ class Issued(ReadOnly):
     """A row of predictions per round, a tally per series and perhaps a weight per forecast.
 
     `states` has what each series learnt if the rule's bound depends on that, and else None.
+    `ends` has a row for each round, with the ends of any intervals in rising order.
     """
 
     predictions: Floats
     tallies: list[Tally]
     states: list[Any]
+    ends: Floats
     weights: Floats | None = None
 
 
@@ -46,6 +49,7 @@ class Backtest(ReadOnly):
     forecasts: Forecasts
     game: Game
     schedule: Schedule
+    coverages: Coverages = ()  # of the intervals to give
 
     @classmethod
     def of(
@@ -90,10 +94,15 @@ class Backtest(ReadOnly):
         equal = as_prior(None, self.forecasts.experts)
         return attrs.evolve(self, game=attrs.evolve(self.game, prior=equal))
 
+    def with_intervals(self, intervals: Any) -> "Backtest":
+        """The same backtest, with these intervals around each prediction."""
+        coverages = as_coverages(intervals, self.game.space)
+        return self if coverages == self.coverages else attrs.evolve(self, coverages=coverages)
+
     def select(self, rounds: Integers) -> "Backtest":
         """The same backtest on some of its rounds."""
         schedule = attrs.evolve(self.schedule, forecasts=self.forecasts).select(rounds)
-        return Backtest(schedule.forecasts, self.game, schedule)
+        return Backtest(schedule.forecasts, self.game, schedule, self.coverages)
 
     def play(self, rule: Rule, keep_weights: bool = False, n_jobs: int | None = None) -> Issued:
         """Play every series with a learner of its own."""
@@ -114,7 +123,7 @@ class Backtest(ReadOnly):
     ) -> Issued:
         forecasts, schedule, tallies = self.forecasts, self.schedule, list[Tally]()
         (together, packs), shape = schedule.packs, weight_shape(rule, self.game.space)
-        states = fresh_states(rule, self.game)
+        states = fresh_states(rule, self.game, self.coverages)
         player = Player(self.game, next(states))
         observed = forecasts.observed if self.revisions is None else forecasts.observed.copy()
         playback = Playback(
@@ -123,7 +132,7 @@ class Backtest(ReadOnly):
             player.rule.memo_size,
             math.prod(shape),
             {**self.context, "together": together},
-            overlaps=not self.timing.follows_rows,
+            keeps_memos=bool(self.coverages) or not self.timing.follows_rows,
             keeps_weights=keep_weights,
             holds_gil=holds_gil,
         )
@@ -134,10 +143,15 @@ class Backtest(ReadOnly):
             player.rule.make_room(packs)
             playback.run(player, events, advance)
             tallies.append(player.tally)
-            learnt.append(player.rule.snapshot() if keeps_states else None)
+            learnt.append(without_intervals(player.rule).snapshot() if keeps_states else None)
         weights = playback.weights.reshape(-1, *shape) if keep_weights else None
         count = len(schedule.series)
-        return Issued(playback.predictions, tallies[:count], learnt[:count], weights)
+        ends = (
+            ends_in(playback.memos, self.coverages)
+            if self.coverages
+            else np.empty((len(observed), 0))
+        )
+        return Issued(playback.predictions, tallies[:count], learnt[:count], ends, weights)
 
     def _passes(self, observed: Floats) -> Iterator[Integers | None]:
         """Each series' events, and then ever fewer of them as `observed` is stepped back.
@@ -167,15 +181,15 @@ class Backtest(ReadOnly):
         shares = [np.sort(np.concatenate(groups[part::parts])) for part in range(parts)]
         tasks = [(self.select(rounds), rule, keep_weights) for rounds in shares]
         predictions, tallies = np.empty((len(self.forecasts), space.width)), [Tally()] * len(groups)
-        states = [None] * len(groups)
+        states, ends = [None] * len(groups), np.empty((len(predictions), 2 * len(self.coverages)))
         shape = (len(self.forecasts._rows), *weight_shape(rule, space))
         weights = np.empty(shape) if keep_weights else None
         for part, issued in enumerate(spread(Backtest.play, tasks, n_jobs)):
             predictions[shares[part]], tallies[part::parts] = issued.predictions, issued.tallies
-            states[part::parts] = issued.states
+            states[part::parts], ends[shares[part]] = issued.states, issued.ends
             if weights is not None:
                 weights[np.isin(self.forecasts.round_ids, shares[part])] = issued.weights
-        return Issued(predictions, tallies, states, weights)
+        return Issued(predictions, tallies, states, ends, weights)
 
 
 def require_forecasts(given: object) -> None:

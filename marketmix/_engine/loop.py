@@ -26,7 +26,7 @@ class Playback(Struct):
     weights: Vector  # for every forecast, or else only for the round in hand
     keeps_weights: bool
     weights_each: int
-    # An entry for each round, or just one if no two rounds are ever open together.
+    # An entry for each round, or just one if each is done with before the next round.
     memos: Matrix
     learnt_before: Integers
 
@@ -38,7 +38,7 @@ class Playback(Struct):
         weights_each: int,
         context: Mapping[str, Integers],
         *,
-        overlaps: bool,
+        keeps_memos: bool,
         keeps_weights: bool = False,
         holds_gil: bool = True,
     ) -> None:
@@ -48,7 +48,7 @@ class Playback(Struct):
         self.predictions = np.zeros((len(observed), rows.width))
         self.keeps_weights, self.weights_each = keeps_weights, weights_each
         self.weights = aligned_zeros(weights_each * (len(rows) if keeps_weights else rows.pool))
-        self.memos = np.zeros((len(observed) if overlaps else 1, memo_size))
+        self.memos = np.zeros((len(observed) if keeps_memos else 1, memo_size))
         self.learnt_before = np.zeros(len(self.memos), np.int64)
 
     def run(self, player: Player, events: Integers | None, advance: Callable[[int], None]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from marketmix._arrays import Vector
@@ -12,6 +13,7 @@ from marketmix._contracts.loss import PointLoss
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Probabilities
+from marketmix._engine.intervals import Coverages, bound_with_intervals
 
 
 class Tally(NamedTuple):
@@ -55,16 +57,17 @@ class Player(Struct):
         return Tally(*unchecked(_get_tally)(self))
 
 
-def fresh_states(rule: Rule, game: Game) -> Iterator[RuleState]:
+def fresh_states(rule: Rule, game: Game, coverages: Coverages = ()) -> Iterator[RuleState]:
     """States before their first round. Taking the next one may reset the last."""
-    yield rule.bind(game)  # most replays have one series, and so need no copy to rewind to
-    state = rule.bind(game)
+    bind = partial(bound_with_intervals, rule, game, coverages)
+    yield bind()  # most replays have one series, and so need no copy to rewind to
+    state = bind()
     if any(
         isinstance(part, RuleState) and not part._layout.is_compiled for part in reachable(state)
     ):
         while True:  # what Python methods keep may be anywhere
             yield state
-            state = rule.bind(game)
+            state = bind()
     opening = Checkpoint(*everything_in(state))
     while True:
         yield state

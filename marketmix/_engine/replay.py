@@ -1,5 +1,6 @@
 """`replay`: backtest one rule."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from marketmix._contracts.loss import Loss
@@ -19,6 +20,7 @@ def replay(
     prior: Any = None,
     sequential: bool = False,
     delay: Any = None,
+    intervals: Iterable[float] | float | None = None,
     keep_weights: bool = False,
     n_jobs: int | None = None,
 ) -> Run:
@@ -40,6 +42,9 @@ def replay(
     delay
         How late an outcome comes where the table does not say: a number of rounds, or a duration
         such as "3d".
+    intervals
+        For numbers, the percentages that intervals are to cover, such as [80, 90]. They are learnt
+        from the rule's own past errors.
     keep_weights
         Record the weights now, which spares the second pass that reading them would take.
     n_jobs
@@ -53,5 +58,5 @@ def replay(
            [0.667, 0.333]])
     """
     chosen: Rule = resolve(rule, "rule")
-    backtest = Backtest.of(forecasts, loss, prior, sequential, delay)
+    backtest = Backtest.of(forecasts, loss, prior, sequential, delay).with_intervals(intervals)
     return Run(backtest, chosen, backtest.play(chosen, keep_weights, n_jobs))

@@ -13,6 +13,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
 from marketmix._engine.bounds import Guaranteed, guarantee, held_against, why_larger
+from marketmix._engine.intervals import by_coverage, coverage_note
 from marketmix._engine.standings import Standings, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -64,6 +65,21 @@ class Run(Result, Guaranteed, ReadOnly):
         A round that has outcomes of its own lists them first, and is padded with zeros.
         """
         return self._issued.predictions.reshape(-1, *self.forecasts.space.shape)
+
+    @read_only_property
+    def intervals(self) -> Mapping[float, Floats]:
+        """By coverage, (rounds, 2): each interval that was asked for, NaN until errors are known.
+
+        Examples
+        --------
+        >>> import marketmix as mm
+        >>> forecasts = mm.Forecasts([[9.0, 11.0]] * 12, [9, 11] * 6)
+        >>> mm.replay(forecasts, "average", intervals=[80]).intervals[80][-3:].round()
+        array([[nan, nan],
+               [ 9., 11.],
+               [ 9., 11.]])
+        """
+        return by_coverage(self._issued.ends, self._backtest.coverages)
 
     @read_only_property
     def weights(self) -> Floats | None:
@@ -131,7 +147,7 @@ class Run(Result, Guaranteed, ReadOnly):
             name: Run(
                 backtest.select(rounds),
                 self.rule,
-                Issued(issued.predictions[rounds], [tally], [state]),
+                Issued(issued.predictions[rounds], [tally], [state], issued.ends[rounds]),
             )
             for (name, rounds), tally, state in zip(
                 backtest.schedule.series.items(), issued.tallies, issued.states, strict=True
@@ -222,7 +238,8 @@ class Run(Result, Guaranteed, ReadOnly):
         ]
 
     def _columns(self) -> dict[str, Array]:
-        return prediction_columns(self.forecasts, self.predictions) | {"loss": self.losses}
+        columns = prediction_columns(self.forecasts, self.predictions, self.intervals)
+        return columns | {"loss": self.losses}
 
     def _json_fields(self) -> dict[str, Any]:
         return {
@@ -256,6 +273,8 @@ class Run(Result, Guaranteed, ReadOnly):
         notes = [f"Timing: {self.timing}."]
         if len(present) > len(shown):
             notes.append(f"Shown: the {len(shown)} largest regrets of {len(present):,}.")
+        if self.intervals:
+            notes.append(coverage_note(self.intervals, self.forecasts.observed))
         if self.infinite_losses:
             notes.append(f"The loss was infinite in {counted(self.infinite_losses, 'round')}.")
         if self.bound is None:
@@ -275,12 +294,16 @@ class Run(Result, Guaranteed, ReadOnly):
         ]
 
 
-def prediction_columns(forecasts: Forecasts, predictions: Floats) -> dict[str, Array]:
+def prediction_columns(
+    forecasts: Forecasts, predictions: Floats, intervals: Mapping[float, Floats]
+) -> dict[str, Array]:
     """A frame's columns for a prediction in each round."""
     space, observed = forecasts.space, forecasts.observed
     parts = range(1, space.width + 1) if space.kind == "samples" else space.parts
     names = [f"prediction_{part}" for part in parts] or ["prediction"]
     columns = dict(zip(names, predictions.reshape(-1, space.width).T, strict=False))
+    for coverage, ends in intervals.items():
+        columns |= {f"low_{coverage}": ends[:, 0], f"high_{coverage}": ends[:, 1]}
     if (own := forecasts.round_outcomes) is not None:
         rows = (row[: len(each)].tolist() for row, each in zip(predictions, own, strict=True))
         happened = (

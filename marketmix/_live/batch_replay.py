@@ -12,6 +12,7 @@ from marketmix._contracts.rule import RuleState, weight_shape
 from marketmix._data.identity import NAME, TIME
 from marketmix._data.rows import spans
 from marketmix._data.timing import Timing, count_together
+from marketmix._engine.intervals import ends_in
 from marketmix._engine.loop import Playback
 from marketmix._engine.player import Player, fresh_states
 from marketmix._live.digests import digests
@@ -31,7 +32,7 @@ class BatchReplay:
     def __init__(self, matching: Matching, setup: Setup, keeps_weights: bool) -> None:
         self.matching, self.setup, self.batch = matching, setup, matching.batch
         self.count = len(self.batch.forecasts)
-        self.states = fresh_states(setup.rule, setup.game)
+        self.states = fresh_states(setup.rule, setup.game, setup.coverages)
         self.player = Player(setup.game, next(self.states))
         memo_size, fed = self.player.rule.memo_size, matching.fed
         held = {at: each.with_memo_of(memo_size) for at, each in matching.open_rounds().items()}
@@ -86,8 +87,11 @@ class BatchReplay:
         return snapshots, self._record(np.concatenate(ended), played[is_open[played]])
 
     def predictions(self) -> Floats:
-        """A row for each of the batch's rounds, by the stream's outcomes or by its own."""
-        matching, predictions = self.matching, self.playback.predictions
+        """A row for each of the batch's rounds, by the stream's outcomes or by its own.
+
+        The ends of any intervals follow the prediction.
+        """
+        matching, predictions = self.matching, self._issued()
         earlier = matching.fed.widened({}, predictions.shape[1]).prediction
         earlier[self.places[: len(self.carried)]] = predictions[self.carried]
         issued = predictions[: self.count].copy()
@@ -129,13 +133,17 @@ class BatchReplay:
             memo_size,
             each,
             context,
-            overlaps=True,
+            keeps_memos=True,
             keeps_weights=keeps_weights,
         )
         for at, round in enumerate(self.earlier, self.count):
             playback.predictions[at, : len(round.prediction)] = round.prediction
             playback.memos[at], playback.learnt_before[at] = round.memo, round.learnt_before
         return playback
+
+    def _issued(self) -> Floats:
+        playback = self.playback
+        return np.hstack([playback.predictions, ends_in(playback.memos, self.setup.coverages)])
 
     def _each_state(self) -> Iterator[RuleState]:
         return itertools.chain([self.player.rule], self.states)
@@ -184,7 +192,7 @@ class BatchReplay:
             known = time[learnt] if self.timing.sequential else self.timing.known_at(learnt)
             np.fmax.at(learnt_until, table.series[learnt], known)
         recent = fed[~fed.is_open]
-        table = attrs.evolve(table, prediction=self.playback.predictions)
+        table = attrs.evolve(table, prediction=self._issued())
         order = np.append(len(table) + np.arange(len(recent)), ended)
         record, kept = record.with_rounds(table + recent, order, still_open)
         # Only the rounds that stay in the window need a digest.

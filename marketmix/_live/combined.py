@@ -1,6 +1,6 @@
 """`Combined`: the combined forecasts of a table, and an account of how its rounds were treated."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -9,6 +9,7 @@ import numpy as np
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.rule import Rule
 from marketmix._data.forecasts import Forecasts
+from marketmix._engine.intervals import coverage_note
 from marketmix._engine.run import prediction_columns
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly
@@ -42,6 +43,8 @@ class Combined(Result, ReadOnly):
     ----------
     forecasts, predictions
         The batch, less any rounds that were skipped, and a prediction for each of its rounds.
+    intervals
+        By coverage, (rounds, 2): any intervals around the predictions, as a run has them.
     rule, loss, timing
         The specs that were used, and what was assumed about when outcomes became known.
     new, repeated
@@ -80,6 +83,7 @@ class Combined(Result, ReadOnly):
     revisions: list[tuple[str, str]] = attrs.Factory(list)
     joined: list[Any] = attrs.Factory(list)
     output: str | None = None
+    intervals: Mapping[float, Floats] = attrs.Factory(dict)
     _weights: RowWeights | None = None
 
     @property
@@ -89,10 +93,12 @@ class Combined(Result, ReadOnly):
         return int(np.isnan(self.forecasts.observed).sum() - annulled)
 
     def _columns(self) -> dict[str, Array]:
-        return prediction_columns(self.forecasts, self.predictions)
+        return prediction_columns(self.forecasts, self.predictions, self.intervals)
 
     def _json_fields(self) -> dict[str, Any]:
-        left_out = attrs.filters.exclude("forecasts", "predictions", "revisions", "_weights")
+        left_out = attrs.filters.exclude(
+            "forecasts", "predictions", "intervals", "revisions", "_weights"
+        )
         return attrs.asdict(self, recurse=False, filter=left_out) | {
             "rounds": len(self.forecasts),
             "open": self.open,
@@ -124,6 +130,8 @@ class Combined(Result, ReadOnly):
             )
             first = self.first_skipped
             account.append(f"Skipped {counted(self.skipped, 'round')} {why} (first: {first}).")
+        if self.intervals and len(self.forecasts):
+            account.append(coverage_note(self.intervals, self.forecasts.observed))
         if self.joined:
             account.append(f"New in the pool: {listed(self.joined)}.")
         sections: list[Section] = [" ".join(account)]

@@ -1,5 +1,6 @@
 """What a stream remembers of the rounds that it has been fed, so that each is learnt once."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +27,7 @@ class FedRounds:
     The `labels` identify it, with its series as a position. Ended rounds lie in the order that they
     ended, and open ones in that of their series' snapshot. `digest` stands for the forecasts, and
     `outcomes` are the round's own, if any. A round `is_migrated` if an earlier release knew it by
-    other labels.
+    other labels. The ends of any intervals follow its `prediction`.
     """
 
     labels: dict[str, Array]
@@ -126,7 +127,11 @@ class FedRounds:
         """Kernels trust that an outcome is a position in its round's forecasts."""
         width_of = {own: len((Space.of(own) if own else shared).parts) for own in {*self.outcomes}}
         widths = np.fromiter(map(width_of.get, self.outcomes), np.int64)
-        if not widths.max() <= self.prediction.shape[1] <= shared.width:
+        if (
+            not widths.max()
+            <= self.prediction.shape[1]
+            <= (shared.width if shared.parts else math.inf)
+        ):
             raise ValueError("a prediction has the wrong length")
         is_known = ~np.isnan(self.outcome)
         codes, widths = self.outcome[is_known], widths[is_known]

@@ -15,6 +15,7 @@ from marketmix._data.frames import RoundIndex
 from marketmix._data.one_round import read_round, rows_of
 from marketmix._engine.bounds import Guaranteed
 from marketmix._engine.game import DEFAULT_RULE, set_up
+from marketmix._engine.intervals import as_coverages, by_coverage
 from marketmix._errors import MarketmixError, unknown
 from marketmix._live.rounds_in_play import Packed, RoundsInPlay
 from marketmix._live.saving import StateFiles
@@ -49,6 +50,9 @@ class Learner(Guaranteed, Synchronised):
         forecast.
     prior
         Starting weights, as a list or a mapping by name. The default is equal weights.
+    intervals
+        For numbers, the percentages that intervals are to cover, such as [80, 90]. They are learnt
+        from the rule's own past errors.
 
     Examples
     --------
@@ -70,10 +74,12 @@ class Learner(Guaranteed, Synchronised):
         rule: str | Rule = DEFAULT_RULE,
         loss: str | Loss | None = None,
         prior: Any = None,
+        intervals: Iterable[float] | float | None = None,
     ) -> None:
         names, chosen = labels("experts", experts), resolve(rule, "rule")
         game = set_up(Space.of(outcomes, quantiles, samples), names, loss, prior)
-        self._play, self._files = RoundsInPlay(Setup(names, chosen, game), Snapshot()), StateFiles()
+        setup = Setup(names, chosen, game, coverages=as_coverages(intervals, game.space))
+        self._play, self._files = RoundsInPlay(setup, Snapshot()), StateFiles()
 
     @synchronised
     def __repr__(self) -> str:
@@ -132,6 +138,16 @@ class Learner(Guaranteed, Synchronised):
 
     @property
     @synchronised
+    def intervals(self) -> dict[float, Floats]:
+        """By coverage, the intervals around the last prediction: NaN until errors are known.
+
+        Each is its two ends, or after `predict_many` a row of them for each round.
+        """
+        coverages = self._play.setup.coverages
+        return by_coverage(self._play.latest_ends(), coverages) if coverages else {}
+
+    @property
+    @synchronised
     def guarantee(self) -> Guarantee:
         """The bound on the regret so far, or why there is none."""
         return self._play.guarantee
@@ -170,6 +186,7 @@ class Learner(Guaranteed, Synchronised):
             else:
                 context = [unit], [horizon], [outcomes]
                 (issued,) = self._issue([key], [forecasts], [confidence], *context)
+                self._play.latest = self._play.latest[0]
             return issued.item() if play.inbox.ndim == 1 else issued.copy()
 
     @synchronised

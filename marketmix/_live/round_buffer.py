@@ -67,6 +67,11 @@ def unpacked(record: Vector, memo_size: int, outcomes: tuple[Hashable, ...]) -> 
     return OpenRound(*rows, prediction, memo, unit, horizon, together, before, outcomes)
 
 
+def memo_in(record: Vector, memo_size: int) -> Vector:
+    """A view of a packed round's memo."""
+    return record[_MEMO:][:memo_size]
+
+
 def prediction_in(record: Vector, memo_size: int) -> Vector:
     """A view of a packed round's prediction."""
     return record[_MEMO + memo_size :][: int(record[_WIDTH])]

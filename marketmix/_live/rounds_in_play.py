@@ -16,6 +16,7 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Guarantee, weight_shape
 from marketmix._data.one_round import have_labels_or_masks
 from marketmix._engine.bounds import depends_on_state, guarantee, held_against
+from marketmix._engine.intervals import bound_with_intervals, ends_in, without_intervals
 from marketmix._engine.player import Player
 from marketmix._interrupts import uninterrupted
 from marketmix._live import round_buffer
@@ -39,12 +40,13 @@ class RoundsInPlay:
     def __init__(self, setup: Setup, start: Snapshot) -> None:
         self.setup, self.start = setup, start._replace(state=None, open={})
         self.game = game = attrs.evolve(setup.game, has_grown=start.has_grown_to(setup))
-        self.state = setup.rule.bind(game)
-        self.player = Player(game, self.state)
-        start.restore(self.state, setup)
-        self.player.restart(counting_regret(self.state, setup, start), start.tally)
+        self.whole_state = whole = bound_with_intervals(setup.rule, game, setup.coverages)
+        self.state, self.player = without_intervals(whole), Player(game, whole)
+        start.restore(whole, setup)
+        self.player.restart(counting_regret(whole, setup, start), start.tally)
         self.state.make_room(1)
-        self.memo_size, self.lends_slices = self.state.memo_size, self.state.tracks_open_rounds
+        self.memo_size, self.lends_slices = whole.memo_size, whole.tracks_open_rounds
+        self.latest: Vector | list[Vector] = []  # the packed round or rounds last predicted
         self.open: dict[Hashable, Packed] = {
             key: (packed(each.with_memo_of(self.memo_size)), each.outcomes)
             for key, each in start.open.items()
@@ -92,7 +94,7 @@ class RoundsInPlay:
 
     def snapshot(self) -> Snapshot:
         return self.start._replace(
-            state=compacted(self.state.snapshot()),
+            state=compacted(self.whole_state.snapshot()),
             sizes=self.setup.sizes,
             tally=self.player.tally,
             open={
@@ -175,6 +177,7 @@ class RoundsInPlay:
             self.state.make_room(1)
         opening = self.open.__setitem__, key, (record, ())
         uninterrupted((self.issue_packed, self.buffer, record), opening)
+        self.latest = record
         return True
 
     def issue(self, rounds: Mapping[Hashable, Packed]) -> list[Vector]:
@@ -187,7 +190,16 @@ class RoundsInPlay:
             record[round_buffer.TOGETHER] = together
             steps.append((self.issue_packed, self.buffer, record))
         self._change(*steps, (self.open.update, rounds))
+        self.latest = records
         return [round_buffer.prediction_in(record, self.memo_size) for record in records]
+
+    def latest_ends(self) -> Floats:
+        """The ends of the intervals of the round last predicted, or a row for each of several."""
+        latest, size = self.latest, self.memo_size
+        if isinstance(latest, list):
+            memos = np.reshape([round_buffer.memo_in(each, size) for each in latest], (-1, size))
+            return ends_in(memos, self.setup.coverages)
+        return ends_in(round_buffer.memo_in(latest, size), self.setup.coverages)
 
     def learn(self, key: Hashable, outcome: float) -> None:
         """End an open round with its outcome."""

@@ -36,7 +36,8 @@ class StateFiles:
             setup = Setup.from_record(body["setup"])
             series = unpack_labels(body["series"])
             records = from_columns(body["learners"], len(series))
-            pairs = zip(records, fresh_states(setup.rule, setup.game), strict=False)
+            states = fresh_states(setup.rule, setup.game, setup.coverages)
+            pairs = zip(records, states, strict=False)
             snapshots = [Snapshot.from_record(each, setup, fresh) for each, fresh in pairs]
             if not 0 < len(set(series)) == len(series):
                 raise ValueError("its series are not valid")

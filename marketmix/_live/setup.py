@@ -13,6 +13,7 @@ from marketmix._contracts.rule import Game, Rule
 from marketmix._contracts.space import Samples, Space, widened
 from marketmix._engine.bounds import has_theorem
 from marketmix._engine.game import set_up
+from marketmix._engine.intervals import Coverages, as_coverages
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 
@@ -25,6 +26,7 @@ class Setup:
     rule: Rule
     game: Game
     lost_bound: str | None = None
+    coverages: Coverages = ()  # of the intervals to give
 
     @cached_property
     def positions(self) -> dict[Hashable, int]:
@@ -100,6 +102,7 @@ class Setup:
             "units": pack_label(game.units),
             "horizons": pack_label(game.horizons),
             "lost_bound": self.lost_bound,
+            "intervals": self.coverages,
         }
 
     @classmethod
@@ -115,4 +118,5 @@ class Setup:
         saved = np.array(record["prior"], float)  # exactly as it was: normalising again would round
         prior = saved if np.allclose(saved, game.prior) else game.prior
         game = attrs.evolve(game, prior=prior, units=units, horizons=horizons)
-        return cls(experts, resolve(record["rule"], "rule"), game, record["lost_bound"])
+        coverages = as_coverages(record.get("intervals"), space)
+        return cls(experts, resolve(record["rule"], "rule"), game, record["lost_bound"], coverages)

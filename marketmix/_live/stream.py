@@ -17,6 +17,7 @@ from marketmix._data.known import as_first_known
 from marketmix._data.schedule import Schedule
 from marketmix._engine.backtest import require_attendance, require_forecasts, require_scorable
 from marketmix._engine.game import DEFAULT_RULE, set_up, with_context
+from marketmix._engine.intervals import as_coverages, by_coverage
 from marketmix._errors import MarketmixError
 from marketmix._live.batch import (
     Batch,
@@ -58,7 +59,7 @@ class Stream(Synchronised):
 
     Parameters
     ----------
-    rule, loss, prior, sequential, delay
+    rule, loss, prior, sequential, delay, intervals
         As for `replay`.
     experts
         Experts who may appear only in later batches.
@@ -85,6 +86,7 @@ class Stream(Synchronised):
         prior: Any = None,
         sequential: bool = False,
         delay: Any = None,
+        intervals: Iterable[float] | float | None = None,
         window: int = DEFAULT_WINDOW,
     ) -> None:
         if not isinstance(window, int | np.integer) or window < 1:
@@ -92,7 +94,7 @@ class Stream(Synchronised):
         self._rule: Rule = resolve(rule, "rule")
         self._loss: Loss | None = None if loss is None else resolve(loss, "loss")
         self._declared = (*experts, *(prior.keys() if hasattr(prior, "keys") else ()))
-        self._prior, self._files = prior, StateFiles()
+        self._prior, self._coverages, self._files = prior, as_coverages(intervals), StateFiles()
         self._fed = _Fed(StreamRecord(bool(sequential), as_delay(delay), int(window)))
 
     @property
@@ -114,6 +116,11 @@ class Stream(Synchronised):
     def delay(self) -> Delay | None:
         """How late an outcome comes where it has no resolved time."""
         return self._fed.record.delay
+
+    @property
+    def intervals(self) -> tuple[float, ...]:
+        """The percentages that its intervals are to cover, if it gives any."""
+        return self._fed.setup.coverages if self._fed.setup else self._coverages
 
     @property
     def window(self) -> int:
@@ -202,13 +209,15 @@ class Stream(Synchronised):
             self._write(path)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
+    def load(cls, path: FilePath, *, intervals: Iterable[float] | float | None = None) -> Self:
         """Carry on from a saved stream.
 
         Parameters
         ----------
         path
             A file from `save` or `marketmix combine --state`, or a learner with no round open.
+        intervals
+            Intervals to give from now on, if the stream has none. They learn from new rounds only.
         """
         files = StateFiles()
         with files.reading(path) as (setup, snapshots, record):
@@ -218,6 +227,18 @@ class Stream(Synchronised):
             stream = cls(setup.rule)
             stream._fed = _Fed(record, setup, snapshots)
         stream._files = files
+        if not setup.coverages and (coverages := as_coverages(intervals, setup.game.space)):
+            none = np.full((len(record.rounds), 2 * len(coverages)), np.nan)
+            rounds = attrs.evolve(
+                record.rounds, prediction=np.hstack([record.rounds.prediction, none])
+            )
+            setup = attrs.evolve(setup, coverages=coverages)
+            stream._fed = _Fed(record._replace(rounds=rounds), setup, snapshots)
+        elif intervals is not None and as_coverages(intervals) != setup.coverages:
+            raise MarketmixError(
+                f"{path} gives intervals of {listed(setup.coverages)} per cent. Leave the option "
+                "out to carry on, or start a new state."
+            )
         return stream
 
     def _write(self, path: FilePath) -> None:
@@ -277,7 +298,9 @@ class Stream(Synchronised):
         if setup is None:
             game = set_up(forecasts.space, experts, self._loss, self._prior)
             game.loss.bind(game.space)  # a loss may refuse outcomes whose order nobody stated
-            setup = Setup(experts, self._rule, game)
+            setup = Setup(
+                experts, self._rule, game, coverages=as_coverages(self._coverages, game.space)
+            )
         elif len(forecasts._rows) and (forecasts.space.own_widths or setup.game.space.own_widths):
             setup = setup.with_widths(forecasts.space.own_widths or [forecasts.space.width])
         setup = setup.with_experts(experts)
@@ -295,12 +318,14 @@ def _combined(
     is_placed = np.zeros(len(forecasts), bool)
     is_placed[matching.new] = is_placed[matching.repeated] = True
     rounds, predictions = np.empty(0, np.int64), np.empty((0, *given.shape))
+    ends = np.empty((0, 2 * len(setup.coverages)))
     if batch.has_forecasts:
         columns = (
             np.arange(given.width) if batch.space.own_widths else columns_in(given, batch.space)
         )
         rounds = np.flatnonzero(is_placed)
-        predictions = replay.predictions()[rounds][:, columns].reshape(-1, *given.shape)
+        issued = replay.predictions()[rounds]
+        predictions, ends = issued[:, columns].reshape(-1, *given.shape), issued[:, 1:]
     weights = None
     if keeps_weights:
         of_rows, experts, values = replay.weights()
@@ -319,5 +344,6 @@ def _combined(
         skipped=int((~is_placed).sum()),
         first_skipped=None if is_placed.all() else forecasts._locate(int(is_placed.argmin())),
         revisions=[(forecasts._locate(at), what) for at, what in sorted(matching.revisions)],
+        intervals=by_coverage(ends, setup.coverages),
         weights=weights,
     )

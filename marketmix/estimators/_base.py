@@ -79,7 +79,7 @@ class Fitted(NamedTuple):
         each = math.prod(weight_shape(rule, game.space))
         context = {**context_of(forecasts, game), "together": np.empty(0, np.int64)}
         playback = Playback(
-            rows, forecasts.observed, state.memo_size, each, context, overlaps=False
+            rows, forecasts.observed, state.memo_size, each, context, keeps_memos=False
         )
         playback.run(player, None, lambda steps: None)
         return player, playback.predictions

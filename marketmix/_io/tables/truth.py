@@ -89,7 +89,7 @@ class Truth:
             is_open = (last < 0)[rounds.of_rows()] & added[0].is_null().to_numpy()
             released = np.append(self._released, made[:1])[first][rounds.of_rows()]
             column = pl.Series(RELEASED, np.where(is_open, made.max(), released))
-            added.append(column.set(rows.is_null() & added[0].is_not_null(), None))
+            added.append(column.scatter((rows.is_null() & added[0].is_not_null()).arg_true(), None))
         options = attrs.evolve(options, observed=names)
         return attrs.evolve(table.with_columns(*added), options=options)
 

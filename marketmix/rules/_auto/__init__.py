@@ -7,6 +7,7 @@ import attrs
 
 from marketmix._contracts.rule import Game, Guarantee, Rule, RuleState
 from marketmix._contracts.space import Numbers, Probabilities, Quantiles
+from marketmix.rules._auto.calibration import Calibrated
 from marketmix.rules._auto.correction import Sharpened, Shifted
 from marketmix.rules._auto.exponential_weights import ExponentialWeights
 from marketmix.rules._auto.extrapolator import Extrapolator
@@ -32,7 +33,8 @@ class Auto(Rule):
     It leaves out wild forecasts, and mixes several unlike rules: a trimmed mean, two means weighted
     by past loss, two that learn from gradients, and one more that suits the kind of forecast. The
     mix is almost equal at first, and follows the better rules only after about 100 steps. Rounds
-    that are predicted together are one step. It then corrects what all the experts get wrong.
+    that are predicted together are one step. It then corrects what all the experts get wrong,
+    and calibrates quantiles whose bands cover too little.
 
     For probabilities under a mixable loss, the aggregating algorithm then runs over that
     prediction and the experts. This guard bounds the regret to each of K equal experts by
@@ -75,7 +77,8 @@ class Design(Rule):
             rule = Smoothed(game, Sharpened(game, pool, self._meta_learner(game, 2)))
             return Guarded(game, rule) if can_guard(game) else rule
         rescaled = Rescaled(game, Shifted(game, pool, self._meta_learner(game, 2)))
-        return Screened(game, rescaled, self.reach)
+        screened = Screened(game, rescaled, self.reach)
+        return Calibrated(game, screened) if isinstance(game.space, Quantiles) else screened
 
     def _members(self, game: Game) -> list[RuleState]:
         by_loss = InverseLoss(game, self.power, memory=1.0)

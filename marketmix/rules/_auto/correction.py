@@ -16,9 +16,9 @@ from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Learning, RuleState
 from marketmix._convex.simplex import softmax
-from marketmix._convex.vectors import dot, largest
+from marketmix._convex.vectors import dot, largest, snapped
 from marketmix.rules._auto.exponential_weights import ExponentialWeights
-from marketmix.rules._auto.ties import snap, snapped
+from marketmix.rules._auto.ties import snap
 from marketmix.rules._auto.typical_error import TypicalError, score_error, typical_error
 from marketmix.rules._stacking import MetaRound, as_meta_round
 from marketmix.rules._wrapper import Wrapper, pass_inward

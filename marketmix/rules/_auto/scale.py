@@ -9,9 +9,8 @@ from marketmix._compiled import as_rows, as_vector, kernel, window
 from marketmix._contracts.bound_loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
-from marketmix._convex.vectors import count_positive
+from marketmix._convex.vectors import count_positive, snapped
 from marketmix.rules._auto.correction import Shifted
-from marketmix.rules._auto.ties import snapped
 from marketmix.rules._wrapper import Wrapper, pass_inward
 
 # After n outcomes, this much over n + 1 goes to the uniform forecast: 0.01 ln T of log loss in all.

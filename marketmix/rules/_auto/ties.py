@@ -3,16 +3,8 @@
 from marketmix._arrays import Vector
 from marketmix._compiled import kernel, window
 from marketmix._contracts.round import Round
+from marketmix._convex.vectors import snapped
 from marketmix.rules._stacking import Stacking, update_all
-
-# A prediction this close to the outcome, relative to its size, missed only by rounding.
-_ROUNDING = 1e-13
-
-
-@kernel(inline=True)
-def snapped(prediction: float, outcome: float) -> float:
-    """The outcome, if the prediction is that but for rounding."""
-    return outcome if abs(prediction - outcome) <= _ROUNDING * abs(outcome) else prediction
 
 
 @kernel
