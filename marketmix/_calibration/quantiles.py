@@ -25,7 +25,7 @@ IS_NOTED, _CENTRE, _BIAS, _SHIFT, _WIDTH, QUANTILES = range(scale.MEMO_SIZE, sca
 
 # The first steps are as small as if this many had gone before.
 _PRIOR_STEPS = 10.0
-_QUANTILE_RATE, _WIDTH_RATE = 0.2, 0.5
+_QUANTILE_RATE, _WIDTH_RATE, _BIAS_RATE = 0.15, 0.3, 0.5
 # The width is set by how often errors fall outside the central interval that misses this share.
 _MISSES = 0.1
 
@@ -94,7 +94,7 @@ def learn_quantiles(state: ErrorQuantiles, round: Round, memo: Vector) -> float:
             state.offsets[index] += _QUANTILE_RATE * rate * state.paces[index] * slope
         left = relative - memo[_SHIFT]
         state.width *= 1 + _WIDTH_RATE * rate * ((abs(left) > memo[_WIDTH] * _LIMIT) - _MISSES)
-        pull = rate * memo[_BIAS] * (int(left > 0) - int(left < 0))
+        pull = _BIAS_RATE * rate * memo[_BIAS] * (int(left > 0) - int(left < 0))
         state.recurring = min(max(state.recurring + pull, 0.0), 1.0)
         state.biases[cell] += min(max(relative, -LARGEST_ERROR), LARGEST_ERROR)
     scale.learn_scale(state.scale, round, abs(error), rate, memo)

@@ -25,7 +25,7 @@ _LONG_MEMORY, SHORT_MEMORY = 0.98, 0.8
 _STEP_MEMORY = 0.5
 # Each mean starts from this many rounds of what was expected.
 _PRIOR_ROUNDS = 2.0
-# No error counts as more than this many times the size that was expected, or than the last one.
+# No error counts as more than this many times the size that was expected, or else twice the last.
 LARGEST_ERROR = 4.0
 # How fast the mix moves, and the share that goes back to the opening mix so that none dies out.
 _MIX_RATE, _MIX_RETURN = 2.0, 0.001
@@ -106,7 +106,7 @@ def learn_scale(state: ErrorScale, round: Round, error: float, rate: float, memo
         expected = max(memo[SCALE], memo[USUAL])
         state.step_errors += min(error, LARGEST_ERROR * expected) / memo[USUAL]
         state.step_rounds += 1
-        most = LARGEST_ERROR * max(expected, state.last_error[cell])
+        most = max(LARGEST_ERROR * expected, 2 * state.last_error[cell])
         kept = most / error if error > most else 1.0
     # A wild forecast, and not the outcome, may be to blame, so the spread and height shrink too.
     state.rounds[cell] = _LONG_MEMORY * state.rounds[cell] + 1

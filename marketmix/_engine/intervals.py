@@ -17,6 +17,7 @@ from marketmix._calibration.quantiles import (
     nest,
     predict_quantiles,
 )
+from marketmix._calibration.scale import LARGEST_ERROR
 from marketmix._compiled import as_rows, kernel, window
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState
@@ -132,7 +133,7 @@ class Intervals(Addition):
 
 @kernel(inline=True)
 def _spread(state: Intervals, round: Round) -> float:
-    """The forecasts' median distance from the prediction, which a wild one cannot move."""
+    """The forecasts' mean distance from the prediction. None counts for much beyond the median."""
     size = len(round.experts)
     if size == 1:
         return 0.0
@@ -140,4 +141,7 @@ def _spread(state: Intervals, round: Round) -> float:
     for row in range(size):
         deviations[row, 0] = abs(round.forecasts[row, 0] - round.prediction[0])
     find_medians(state.selector, deviations, round.confidence, state.median)
-    return float(state.median[0])
+    total = 0.0
+    for row in range(size):
+        total += min(deviations[row, 0], LARGEST_ERROR * state.median[0])
+    return total / size

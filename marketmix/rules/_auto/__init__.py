@@ -6,7 +6,7 @@
 import attrs
 
 from marketmix._contracts.rule import Game, Guarantee, Rule, RuleState
-from marketmix._contracts.space import Numbers, Probabilities, Quantiles
+from marketmix._contracts.space import Numbers, Probabilities, Quantiles, Samples
 from marketmix.rules._auto.calibration import Calibrated
 from marketmix.rules._auto.correction import Sharpened, Shifted
 from marketmix.rules._auto.exponential_weights import ExponentialWeights
@@ -82,11 +82,14 @@ class Design(Rule):
 
     def _members(self, game: Game) -> list[RuleState]:
         by_loss = InverseLoss(game, self.power, memory=1.0)
+        trimmed, recent = Trimming(game, self.trim), InverseLoss(game, self.power, _SHORT_MEMORY)
+        if isinstance(game.space, Samples):  # with gradients it did worse than the plain mixture
+            return [trimmed, recent, Mixture(game, by_loss)]
         members = [
-            Trimming(game, self.trim),
+            trimmed,
             Polynomial(game, gradient=True, least_regret=_LEAST_REGRET),
             ExponentialWeights(game, boldness=1.0),
-            InverseLoss(game, self.power, _SHORT_MEMORY),
+            recent,
         ]
         if isinstance(game.space, Quantiles):
             return [

@@ -24,7 +24,7 @@ from marketmix.rules._auto.correction import middle_of
 _TRUST_IN_WIDTH = 4.0
 # The tails lie beyond the levels nearest to these. Their band may miss this much too often.
 _TAILS, _TOLERANCE = (0.05, 0.95), 0.03
-_GAIN_RATE = 0.5
+_RATE = 0.5
 # Evidence builds up this far beyond a share of 0 or 1, so that chance does not undo it.
 _RESERVE = 0.5
 _FEWEST_ERRORS = 3
@@ -84,8 +84,8 @@ class Calibrated(Addition):
             rate = learn_quantiles(self.errors, round, memo)
             low, high = snapped(plain[self.low], outcome), snapped(plain[self.high], outcome)
             excess = levels[self.high] - levels[self.low] - (low <= outcome <= high) - _TOLERANCE
-            self.shortfall = _within_reserve(self.shortfall + rate * excess)
-            self.gain = _within_reserve(self.gain + _GAIN_RATE * rate * gain)
+            self.shortfall = _within_reserve(self.shortfall + _RATE * rate * excess)
+            self.gain = _within_reserve(self.gain + _RATE * rate * gain)
         self.inner.update(view)
 
 
