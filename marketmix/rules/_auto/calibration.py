@@ -23,10 +23,12 @@ from marketmix.rules._auto.correction import middle_of
 # Quantiles are meant to say how large the error will be, so their width starts with half the mix.
 _TRUST_IN_WIDTH = 4.0
 # The tails lie beyond the levels nearest to these. Their band may miss this much too often.
-_TAILS, _TOLERANCE = (0.05, 0.95), 0.03
+_TAILS, _TOLERANCE = (0.05, 0.95), 0.01
 _RATE = 0.5
 # Evidence builds up this far beyond a share of 0 or 1, so that chance does not undo it.
 _RESERVE = 0.5
+# A band that is plainly wrong adds this many times the usual pace to the other levels' share.
+_HASTE = 4.0
 _FEWEST_ERRORS = 3
 
 
@@ -49,8 +51,8 @@ class Calibrated(Addition):
             inner, ErrorQuantiles(game, game.space.levels, _TRUST_IN_WIDTH), game.space.width
         )
         distances = np.abs(self.errors.levels[:, None] - _TAILS).round(12)
-        self.low = int(distances[:, 0].argmin())
-        self.high = len(distances) - 1 - int(distances[::-1, 1].argmin())
+        self.low = len(distances) - 1 - int(distances[::-1, 0].argmin())  # the inner, in a tie
+        self.high = int(distances[:, 1].argmin())
 
     @kernel
     def predict(self, round: Round) -> None:
@@ -85,7 +87,8 @@ class Calibrated(Addition):
             low, high = snapped(plain[self.low], outcome), snapped(plain[self.high], outcome)
             excess = levels[self.high] - levels[self.low] - (low <= outcome <= high) - _TOLERANCE
             self.shortfall = _within_reserve(self.shortfall + _RATE * rate * excess)
-            self.gain = _within_reserve(self.gain + _RATE * rate * gain)
+            haste = 1 + _HASTE * max(self.shortfall - 1, 0.0) / _RESERVE
+            self.gain = _within_reserve(self.gain + haste * _RATE * rate * gain)
         self.inner.update(view)
 
 
