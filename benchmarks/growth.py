@@ -1,7 +1,6 @@
 """Time and peak memory at ten times the size. Each job has a process of its own, on Linux."""
 
 import multiprocessing
-import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,7 +11,7 @@ import numpy as np
 
 import marketmix as mm
 from benchmarks import hubs, makers, markets, reading
-from benchmarks.harness import Ratio
+from benchmarks.harness import Ratio, resident
 from benchmarks.rules import numbers, probabilities, quantiles
 from benchmarks.scale import SLACK
 
@@ -81,10 +80,6 @@ JOBS = {
     "`compare`, {:,} rows": (comparison, 1_000_000, True),
     "reading a hub with {:,} files to pool": (hub, 111, True),
 }
-
-
-def resident(measure):
-    return 1024 * int(re.search(rf"{measure}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def cost(prepare, size):

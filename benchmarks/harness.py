@@ -1,6 +1,8 @@
 """Times our code and a peer's side by side."""
 
+import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -22,6 +24,11 @@ class Ratio(NamedTuple):
     @property
     def is_met(self):
         return self.value <= self.target if self.at_most else self.value >= self.target
+
+
+def resident(measure):
+    """This process's memory on Linux, in bytes: VmRSS as it stands, or VmHWM at its peak."""
+    return 1024 * int(re.search(rf"{measure}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def race(ours, theirs, repeats=5):

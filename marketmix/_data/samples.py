@@ -18,7 +18,8 @@ def as_draws(rows: Floats, count: int | None = None) -> Floats:
     A row's own draws are repeated or thinned evenly, so its distribution is exactly the same if
     their number divides the count. A level that falls between two draws takes their midpoint.
     """
-    rows = np.sort(rows)  # which puts NaN last
+    if not (rows[..., 1:] >= rows[..., :-1]).all():  # which spares a copy of what may be gigabytes
+        rows = np.sort(rows)  # which puts NaN last
     count = count or rows.shape[-1]
     is_short = np.isnan(rows[..., -1]) & ~np.isnan(rows[..., 0])
     if count == rows.shape[-1] and not is_short.any():

@@ -9,9 +9,10 @@ from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.durations import Delay
 from marketmix._data.revisions import Revisions
 from marketmix._data.timing import Timing
+from marketmix._io.hub.figures import AS_OF, VALUE
 from marketmix._io.hub.outcomes import INDEX, Outcomes
 from marketmix._io.hub.rounds import DEADLINE, TARGET_DATE, TIME
-from marketmix._io.hub.target_data import AS_OF, USUAL_DELAY_DAYS, VALUE
+from marketmix._io.hub.target_data import USUAL_DELAY_DAYS
 from marketmix._io.hub.targets import Target
 from marketmix._report.text import counted
 

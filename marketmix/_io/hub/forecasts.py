@@ -56,7 +56,10 @@ def collect_forecasts(
     name_of: Callable[[int], str],
     notes: list[str],
 ) -> ModelForecasts:
-    """These models' forecasts in these rounds. A faulty one is mended or absent."""
+    """These models' forecasts in these rounds. A faulty one is mended or absent.
+
+    The output's rows are used up.
+    """
     cells, run_forecasts = _forecasts_of_runs(output, rounds, models)
     forecast_rounds, forecast_models = np.divmod(cells, len(models))
 
@@ -78,6 +81,8 @@ def collect_forecasts(
     values, conflicting = _tabulate(
         batches, columns, (len(cells), width), target.output_type == "pmf"
     )
+    batches.clear()
+    output.batches.clear()  # they are as large as the values, which are yet to be copied
     if len(conflicting):
         values[conflicting] = np.nan
         notes.append(
@@ -89,14 +94,16 @@ def collect_forecasts(
         _interpolate_levels(values, labels, space.width, other_levels, target, tasks, notes)
     if target.output_type == "cdf":
         values = _between_thresholds(values)
-    elif target.output_type == "sample":
-        for start in range(0, len(values), _BLOCK):  # in place, since draws may fill the memory
-            values[start : start + _BLOCK] = as_draws(values[start : start + _BLOCK])
-    values = np.ascontiguousarray(values[:, : space.width])
-    found = ModelForecasts(space, parts, forecast_rounds, forecast_models, values)
-    if not unsound_rows(values, space):
-        return found
-    values = Faults(locate, lambda _: space, notes, may_be_misread=False).mended(values, None)
+    values, unsound = np.ascontiguousarray(values[:, : space.width]), list[int]()
+    for start in range(0, len(values), _BLOCK):  # by blocks, since samples may fill the memory
+        block = values[start : start + _BLOCK]
+        if target.output_type == "sample":
+            block[:] = as_draws(block)
+        unsound += [start + row for row in unsound_rows(block, space)]
+    if not unsound:
+        return ModelForecasts(space, parts, forecast_rounds, forecast_models, values)
+    faults = Faults(lambda at: locate(unsound[at]), lambda _: space, notes, may_be_misread=False)
+    values[unsound] = faults.mended(values[unsound], None)
     is_given = ~np.isnan(values[:, 0])
     return ModelForecasts(
         space, parts, forecast_rounds[is_given], forecast_models[is_given], values[is_given]
@@ -196,7 +203,7 @@ def _part_columns(hub: Hub, target: Target, labels: list[str]) -> Callable[[Runs
     columns = {spelling(label): column for column, label in enumerate(labels)}
     found = [columns.get(spelling(part), len(labels)) for part in hub.parts]
     by_part = np.array([*found, len(labels)], np.int32)
-    return lambda runs: by_part.take(runs.parts, mode="clip")  # samples have other parts
+    return lambda runs: by_part[runs.parts]
 
 
 def _draw_columns(runs: Runs) -> Array:

@@ -1,12 +1,14 @@
-"""The models' files, read into one `ModelOutput` that holds each task's labels only once.
+"""The models' files, read into a `ModelOutput` for each target with its distinct labels.
 
 A hub has thousands of files, and Polars parses one large text far more quickly than many small
 ones. So CSV files with the same header are joined, and only odd files are read one by one.
+Parquet files are scanned, which leaves out the rows of other targets and output types unread.
 """
 
 import csv
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,22 +18,24 @@ import polars as pl
 
 from marketmix._arrays import Array, Floats
 from marketmix._errors import MarketmixError
-from marketmix._io.cells.loading import load
 from marketmix._io.cells.options import Options
 from marketmix._io.cells.table import LINE, as_labels, some
+from marketmix._io.hub.codes import Words, distinct_rows, positions_in
 from marketmix._io.hub.config import Hub, data_files
 from marketmix._io.hub.metadata import DEFAULT_MODEL
 from marketmix._io.hub.rounds import ROWS
-from marketmix._io.hub.tasks import DATE, IS_SAMPLE, NOT_APPLICABLE, ROUND, Task, spelt_as
+from marketmix._io.hub.scanning import load_rows, scan
+from marketmix._io.hub.tasks import DATE, NOT_APPLICABLE, ROUND, Task, spelt_as
 from marketmix._report.progress import progress
 from marketmix._report.text import counted
 
 OUTPUT_COLUMNS = ("output_type", "output_type_id", "value")
-_ROW, _FILE = " row", " file"
-_BATCH_BYTES = 2**25
+_FILE = " file"
+_BATCH_BYTES, _BATCH_ROWS = 2**23, 2**16
 _LONGEST_HEADER = 4096
 # The output type of a row that is put after each file, and that no task will claim.
 _END_OF_FILE = "\x03"
+_Loader = Callable[[Path], pl.DataFrame]
 
 
 class Runs(NamedTuple):
@@ -89,25 +93,47 @@ def files_of_round(hub: Hub, model: str, round_id: str) -> list[Path]:
 
 
 def read_output(
-    hub: Hub, files: dict[str, list[Path]], tasks: list[Task], encoding: str | None
-) -> ModelOutput:
-    """The rows of these models' files that have the target and output type of one of the tasks."""
+    hub: Hub, files: dict[str, list[Path]], groups: list[list[Task]], encoding: str | None
+) -> list[ModelOutput]:
+    """These models' rows for each group of tasks, which have one output type."""
     paths, faults = [path for each in files.values() for path in each], list[str]()
-    file_models = np.repeat(np.arange(len(files)), list(map(len, files.values())))
-    file_rounds = _named_rounds(hub, paths)
-    found = [
-        _runs(hub, rows, tasks, file_rounds, file_models)
-        for rows in _read_files(paths, encoding, faults)
-    ]
-    if not found:
+    file_models = np.repeat(np.arange(len(files), dtype=np.int32), list(map(len, files.values())))
+    words = Words()
+    file_rounds = words.numbered(_named_rounds(hub, paths))
+    found: list[list[tuple[pl.DataFrame, Runs]]] = [[] for _ in groups]
+    keys = {"output_type", *(name for tasks in groups for task in tasks for name in task.keys)}
+    needed = functools.partial(_needed, hub, list(itertools.chain(*groups)))
+    for rows in _read_files(paths, lambda path: _load(path, needed, encoding), encoding, faults):
+        labels, files_of_runs, row_runs = _labels(hub, rows, words)
+        labels = labels.with_columns(pl.Series(ROUND, file_rounds[files_of_runs]))
+        names = _as_in_tasks(hub, words.spelt(labels.select(keys)))
+        for tasks, own in zip(groups, found, strict=True):
+            is_asked = pl.any_horizontal(task.is_of_target() for task in tasks)
+            is_wanted = names.select(is_asked).to_series().to_numpy()
+            runs = _runs(hub, rows, row_runs, is_wanted, tasks[0].output_type == "sample")
+            models = file_models[files_of_runs[is_wanted]]
+            own.append((labels.filter(is_wanted), runs._replace(models=models)))
+    if not found[0]:
         raise MarketmixError(faults[0] if faults else "No model has a file for these rounds.")
     notes = [f"Skipped {counted(len(faults), 'file')}. {faults[0]}"] if faults else []
-    labels, positions = _distinct(pl.concat(labels for labels, _ in found))
-    batches = [runs for _, runs in found]
-    counts = np.bincount(positions, np.concatenate([each.sizes for each in batches]), len(labels))
-    shares = np.split(positions, np.cumsum([len(each.sizes) for each in batches])[:-1])
-    batches = [each._replace(labels=share) for each, share in zip(batches, shares, strict=True)]
-    return ModelOutput(list(files), labels.with_columns(pl.Series(ROWS, counts)), batches, notes)
+    return [
+        ModelOutput(list(files), *_with_shared_labels(hub, each, words), notes) for each in found
+    ]
+
+
+def _with_shared_labels(
+    hub: Hub, found: list[tuple[pl.DataFrame, Runs]], words: Words
+) -> tuple[pl.DataFrame, list[Runs]]:
+    """The distinct labels of all the batches, and their runs with positions in those."""
+    labels = pl.concat((labels for labels, _ in found), how="vertical_relaxed")
+    firsts, positions = distinct_rows(labels)
+    sizes = [runs.sizes for _, runs in found]
+    counts = np.bincount(positions, np.concatenate(sizes), len(firsts))
+    shares = np.split(positions, np.cumsum(list(map(len, sizes)))[:-1])
+    batches = [runs._replace(labels=share) for (_, runs), share in zip(found, shares, strict=True)]
+    return _with_rounds(hub, _as_in_tasks(hub, words.spelt(labels[firsts]))).with_columns(
+        pl.Series(ROWS, counts)
+    ), batches
 
 
 def _named_rounds(hub: Hub, paths: list[Path]) -> pl.Series:
@@ -119,61 +145,47 @@ def _named_rounds(hub: Hub, paths: list[Path]) -> pl.Series:
     return spelt_as(pl.Series(ROUND, names, dtype=pl.String), hub.round_ids)
 
 
-def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-    """The distinct rows in order of appearance, and each row's position among them."""
-    firsts = rows.lazy().with_row_index(_ROW).select(pl.first(_ROW).over(rows.columns))
-    first_alike = firsts.collect().to_series().to_numpy()
-    is_first = first_alike == np.arange(len(rows))
-    return rows.filter(is_first), (np.cumsum(is_first, dtype=np.int32) - 1)[first_alike]
-
-
-def _runs(
-    hub: Hub, rows: pl.DataFrame, tasks: list[Task], file_rounds: pl.Series, file_models: Array
-) -> tuple[pl.DataFrame, Runs]:
-    """The runs that the tasks ask for, and a row of labels for each."""
+def _labels(hub: Hub, rows: pl.DataFrame, words: Words) -> tuple[pl.DataFrame, Array, Array]:
+    """Each run's labels as numbers, each run's file, and each row's run."""
     columns = [*hub.labels, "output_type"]
     given = rows.select(_FILE, *(name for name in columns if name in rows.columns))
     # Neighbouring rows usually have the same labels, so only the first of them is looked at.
     differs = (pl.col(name).ne_missing(pl.col(name).shift()) for name in given.columns)
-    starts = np.flatnonzero(given.select(pl.any_horizontal(differs)).to_series().to_numpy())
-    heads, head_runs = _distinct(given[starts])
-    row_runs = np.repeat(head_runs, np.diff(starts, append=len(rows)))
+    is_start = given.select(pl.any_horizontal(differs)).to_series()
+    heads = given.filter(is_start)
+    blank = np.zeros(len(heads), np.uint8)
+    numbers = {name: words.numbered(heads[name]) if name in heads else blank for name in columns}
+    heads = pl.DataFrame(numbers | {_FILE: heads[_FILE]})
+    firsts, head_runs = distinct_rows(heads)
+    row_runs = head_runs[np.cumsum(is_start.to_numpy(), dtype=np.int32) - 1]
+    return heads[firsts].drop(_FILE), heads[_FILE].to_numpy()[firsts], row_runs
 
-    files = heads[_FILE].to_numpy()
-    blank = pl.repeat(None, len(heads), dtype=pl.String, eager=True)
-    texts = {name: _as_text(heads.get_column(name, default=blank)) for name in columns}
-    labels = _as_in_tasks(hub, pl.DataFrame(texts | {ROUND: file_rounds.gather(files)}))
-    is_asked = pl.any_horizontal(task.is_of_target() for task in tasks)
-    is_wanted = labels.select(is_asked).to_series().to_numpy()
+
+def _runs(
+    hub: Hub, rows: pl.DataFrame, row_runs: Array, is_wanted: Array, are_samples: bool
+) -> Runs:
+    """The runs that are wanted, as yet without their labels and models."""
     cells = rows.select("output_type_id", "value")
     if not is_wanted.all():
         is_kept = is_wanted[row_runs]
         cells, row_runs = cells.filter(is_kept), row_runs[is_kept]
-
-    is_sample = labels.select(IS_SAMPLE).to_series().to_numpy()[row_runs]
-    parts = np.zeros(len(cells), np.int64)
-    parts[is_sample] = _numbered(cells["output_type_id"].filter(is_sample))
-    order = np.argsort(row_runs * (parts.max(initial=0) + 1) + parts, kind="stable")
-    parts[~is_sample] = _positions(cells["output_type_id"].filter(~is_sample), hub.parts)
-    values = cells["value"] if cells["value"].dtype.is_numeric() else as_labels(cells["value"])
-    return labels.filter(is_wanted), Runs(
-        labels=np.arange(is_wanted.sum()),
-        models=file_models[files[is_wanted]],
-        sizes=np.bincount(row_runs, minlength=len(labels))[is_wanted],
-        parts=parts.astype(np.min_scalar_type(parts.max(initial=0)))[order],
-        values=values.cast(pl.Float64, strict=False).to_numpy()[order],
-    )
+    ids, values = cells
+    parts = _numbered(ids) if are_samples else _positions(ids, hub.parts)
+    parts = parts.astype(np.min_scalar_type(parts.max(initial=0)))
+    order = np.lexsort([parts, row_runs] if are_samples else [row_runs])
+    values = values if values.dtype.is_numeric() else as_labels(values)
+    sizes = np.bincount(row_runs, minlength=len(is_wanted))[is_wanted].astype(np.int32)
+    # Polars gives its memory back when these are dropped, which NumPy may not for arrays so small.
+    kept = pl.DataFrame({"part": parts, "value": values.cast(pl.Float64, strict=False)})[order]
+    unknown = np.empty(0, np.int32)
+    return Runs(unknown, unknown, sizes, kept["part"].to_numpy(), kept["value"].to_numpy())
 
 
 def _numbered(ids: pl.Series) -> Array:
     """A number for each of the samples' ids, whatever the order and the type of the cells."""
     distinct = ids.unique()
     ranks = as_labels(distinct).fill_null("").rank("dense")
-    return ids.replace_strict(distinct, ranks, default=0, return_dtype=pl.UInt32).to_numpy()
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    return cells if cells.dtype == pl.String else spelt_as(cells, ["NA"])
+    return np.asarray(ranks.to_numpy()[positions_in(ids, distinct)])
 
 
 def _positions(cells: pl.Series, parts: list[str]) -> Array:
@@ -196,10 +208,15 @@ def _positions(cells: pl.Series, parts: list[str]) -> Array:
 
 
 def _as_in_tasks(hub: Hub, labels: pl.DataFrame) -> pl.DataFrame:
-    """Labels as tasks.json spells them. A row's round is null if its file is another round's."""
-    types = list({task.output_type for task in hub.tasks})
-    spellings = hub.labels | {"output_type": types}
-    labels = labels.with_columns(spelt_as(labels[name], spellings[name]) for name in spellings)
+    """Labels as tasks.json spells them."""
+    spellings = hub.labels | {"output_type": list({task.output_type for task in hub.tasks})}
+    return labels.with_columns(
+        spelt_as(x, spellings[x.name]) for x in labels if x.name in spellings
+    )
+
+
+def _with_rounds(hub: Hub, labels: pl.DataFrame) -> pl.DataFrame:
+    """With each row's round in place of its file's. It is null if the file is another round's."""
     named, rounds = pl.col(ROUND), []
     is_named = named.is_in(hub.round_ids)
     # The tasks of one group share their list of rounds, which need be checked only once.
@@ -211,19 +228,40 @@ def _as_in_tasks(hub: Hub, labels: pl.DataFrame) -> pl.DataFrame:
     return labels.with_columns(pl.coalesce(rounds).alias(ROUND))
 
 
+def _needed(hub: Hub, tasks: list[Task], rows: pl.LazyFrame) -> pl.LazyFrame:
+    """The hub's columns, less the rows that name another of its targets or output types exactly."""
+    names = [x for x in rows.collect_schema() if x in hub.labels or x in OUTPUT_COLUMNS]
+    others = {"output_type": {x.output_type for x in hub.tasks} - {x.output_type for x in tasks}}
+    for name in set.intersection(*({*task.keys} for task in tasks)):
+        others[name] = {*hub.labels[name]}.difference(*(task.keys[name] for task in tasks))
+    for name in [name for name in names if others.get(name)]:
+        rows = rows.filter(~pl.col(name).cast(pl.String).is_in([*others[name]]).fill_null(False))
+    return rows.select(names) if names else rows
+
+
+def _load(
+    path: Path, needed: Callable[[pl.LazyFrame], pl.LazyFrame], encoding: str | None
+) -> pl.DataFrame:
+    """A file by the general reader, which knows other formats, separators and encodings."""
+    rows = scan(path)
+    frame = load_rows(path, None if rows is None else needed(rows), encoding).frame.drop(LINE)
+    if lacking := {*OUTPUT_COLUMNS} - {*frame.columns}:
+        raise MarketmixError(f"{path} has no column {some(sorted(lacking))}.")
+    return frame
+
+
 def _read_files(
-    paths: Sequence[Path], encoding: str | None, faults: list[str]
+    paths: Sequence[Path], load: _Loader, encoding: str | None, faults: list[str]
 ) -> Iterator[pl.DataFrame]:
     """Frames in which `_FILE` is a position in `paths`. A file that cannot be read is a fault."""
     with progress("Reading the hub", len(paths)) as advance:
         for header, batch in _batches(paths):
             names = None if encoding else _plain_names(header)
-            yield from (
-                _read_together(batch, names, faults)
-                if names
-                else _read_separately(batch, encoding, faults)
-            )
-            advance(len(batch))
+            if names:
+                yield from _read_together(batch, names, load, faults)
+                advance(len(batch))
+            else:
+                yield from _read_separately(batch, load, faults, advance)
 
 
 def _batches(paths: Sequence[Path]) -> Iterator[tuple[bytes, dict[int, Path]]]:
@@ -256,17 +294,17 @@ def _plain_names(header: bytes) -> list[str] | None:
 
 
 def _read_together(
-    batch: dict[int, Path], names: list[str], faults: list[str]
+    batch: dict[int, Path], names: list[str], load: _Loader, faults: list[str]
 ) -> Iterator[pl.DataFrame]:
     """The files as one text. If that fails, each half is tried, until the odd file is alone."""
     if (rows := _as_one_text(batch, names)) is not None:
         yield rows
     elif len(batch) == 1:
-        yield from _read_separately(batch, None, faults)
+        yield from _read_separately(batch, load, faults, lambda _: None)
     else:
         files, half = list(batch.items()), len(batch) // 2
-        yield from _read_together(dict(files[:half]), names, faults)
-        yield from _read_together(dict(files[half:]), names, faults)
+        yield from _read_together(dict(files[:half]), names, load, faults)
+        yield from _read_together(dict(files[half:]), names, load, faults)
 
 
 def _as_one_text(batch: dict[int, Path], names: list[str]) -> pl.DataFrame | None:
@@ -293,25 +331,29 @@ def _as_one_text(batch: dict[int, Path], names: list[str]) -> pl.DataFrame | Non
 
 
 def _read_separately(
-    batch: dict[int, Path], encoding: str | None, faults: list[str]
+    batch: dict[int, Path], load: _Loader, faults: list[str], advance: Callable[[int], None]
 ) -> Iterator[pl.DataFrame]:
-    """Each file by the general reader, which knows other formats, separators and encodings."""
-    frames = {}
+    """Each file on its own. Small ones that have the same columns are then joined."""
+    alike = dict[int, pl.DataFrame]()
+
+    def joined() -> pl.DataFrame:
+        files, sizes = list(alike), list(map(len, alike.values()))
+        return _with_file_column(pl.concat(map(alike.pop, files)), files, sizes)
+
     for index, path in batch.items():
+        advance(1)
         try:
-            frame = load([path], Options(decimal="point", encoding=encoding)).frame.drop(LINE)
+            frame = load(path)
         except MarketmixError as error:
             faults.append(str(error))
             continue
-        if lacking := {*OUTPUT_COLUMNS} - {*frame.columns}:
-            faults.append(f"{path} has no column {some(sorted(lacking))}.")
-        else:
-            frames[index] = frame
-    for _, group in itertools.groupby(frames, lambda at: (frames[at].columns, frames[at].dtypes)):
-        alike = {index: frames[index] for index in group}
-        yield _with_file_column(
-            pl.concat(alike.values()), list(alike), list(map(len, alike.values()))
-        )
+        if alike and frame.schema != next(iter(alike.values())).schema:
+            yield joined()
+        alike[index] = frame
+        if sum(map(len, alike.values())) >= _BATCH_ROWS:
+            yield joined()
+    if alike:
+        yield joined()
 
 
 def _with_file_column(rows: pl.DataFrame, files: list[int], sizes: list[int]) -> pl.DataFrame:

@@ -1,30 +1,34 @@
 """Each round's outcome, in every release of the target data.
 
-`figures_of` selects the figures that are about a target, and `find_outcomes` matches them to its
-rounds by their task ids and dates.
+`find_outcomes` matches a target's figures to its rounds by their task ids and dates. A row that is
+needed keeps only its figure's number, its release and its value.
 """
 
 import calendar
+import math
+from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import some
+from marketmix._io.hub.codes import coded
+from marketmix._io.hub.figures import AS_OF, NUMBER_TYPES, VALUE, Figures
 from marketmix._io.hub.rounds import TARGET_DATE, TIME, describe
-from marketmix._io.hub.target_data import AS_OF, VALUE, Figures, TargetData
-from marketmix._io.hub.targets import POINT_TYPES, Target, targets_of
+from marketmix._io.hub.target_data import TargetData
+from marketmix._io.hub.targets import Target
 from marketmix._io.hub.tasks import ROUND, as_rising_numbers, normalised, spelt_as
 from marketmix._report.text import counted
 
 INDEX = " index"  # a round's position
 _FIGURE = " figure"  # one observation, which rounds at several horizons share
+_BLOCK, _BLOCK_FIGURES = " block", 4096  # whose releases are compared at one time
+_VERSIONS = {INDEX: pl.UInt32, AS_OF: pl.Date, VALUE: pl.Float64}
 _MOST_CONFLICTING_SHARE = 0.2
 _MOST_DAYS_PAST_WEEK = 2  # from mid-week, a horizon could mean either week
-_NUMBER_TYPES = ["quantile", "sample", *POINT_TYPES]
-_MOST_OUTLYING_SHARE = 0.2  # a few corrections may be negative, even where forecasts may not
 
 
 class Outcomes(NamedTuple):
@@ -44,22 +48,6 @@ class Outcomes(NamedTuple):
     is_backdated: bool = False
 
 
-def figures_of(target_data: TargetData, target: Target, notes: list[str]) -> list[Figures]:
-    """This target's rows in each source that has any. The one with most releases is first."""
-    for sources in target_data.sources():
-        found = []
-        for each in sources:
-            own_notes = [*each.notes]
-            if len(rows := _rows_about(each, target_data, target, own_notes)):
-                found.append(Figures(each.name, rows, _count_releases(rows), tuple(own_notes)))
-            else:
-                notes += own_notes
-        if found:
-            # The oracle output is what a hub scores against, but only releases avoid look-ahead.
-            return sorted(found, key=lambda each: -each.releases)
-    return []
-
-
 def find_outcomes(
     target_data: TargetData,
     target: Target,
@@ -72,13 +60,13 @@ def find_outcomes(
     `parts` are the thresholds of a cdf, between which its figures are placed.
     """
     problems = list[str]()
-    none = pl.DataFrame(schema={INDEX: pl.UInt32, AS_OF: pl.Date, VALUE: pl.Float64})
-    is_count = target.tasks[-1].is_count and target.output_type in _NUMBER_TYPES
+    none = pl.DataFrame(schema=_VERSIONS)
+    is_count = target.tasks[-1].is_count and target.output_type in NUMBER_TYPES
     found = Outcomes("", none, none, has_releases=False, are_whole=is_count)
-    sources = figures_of(target_data, target, problems)
+    sources = target_data.figures_of(target, problems)
     notes += target_data.faults
     for source in sources:
-        has_releases, own_notes = source.releases > 0, [*source.notes]
+        own_notes = [*source.notes]
         try:
             versions = _match_versions(source, target, rounds, parts, own_notes)
         except MarketmixError as error:
@@ -91,9 +79,14 @@ def find_outcomes(
             problems += own_notes
         elif not found.source:
             notes += own_notes
-            are_whole = target.output_type in _NUMBER_TYPES and _are_whole(source.rows[VALUE])
-            is_backdated = has_releases and _is_backdated(source.rows)
-            found = Outcomes(source.name, versions, none, has_releases, are_whole, is_backdated)
+            found = Outcomes(
+                source.name,
+                versions,
+                none,
+                source.releases > 0,
+                source.are_whole,
+                source.is_backdated,
+            )
         elif len(others := _only_in_other(found.versions, versions)):
             found = _supplemented(found, others, source.name, notes)
     if not found.source:
@@ -120,141 +113,99 @@ def _supplemented(found: Outcomes, others: pl.DataFrame, name: str, notes: list[
     return found._replace(unreleased=others)
 
 
-def _rows_about(
-    source: Figures, target_data: TargetData, target: Target, notes: list[str]
-) -> pl.DataFrame:
-    """The rows of a source that give usable figures for this target."""
-    rows, is_pmf, is_cdf = source.rows, target.output_type == "pmf", target.output_type == "cdf"
-    if is_pmf and "output_type_id" not in rows.columns:
-        return rows.clear()
-    if "output_type" in rows.columns:
-        kinds = ["pmf"] if is_pmf else [*_NUMBER_TYPES, *["cdf"] * is_cdf]
-        rows = rows.filter(pl.col("output_type").is_in(kinds).fill_null(True))
-    keys = target.keys or {"target": [target.name]}
-    keys = {name: keys[name] for name in keys if name in rows.columns and rows[name].count()}
-    if not keys and len(rows) and not _is_only_possible_target(target_data, target):
-        notes.append(f"No column of {source.name} says which of the hub's targets it is about.")
-        return rows.clear()
-    for name, values in keys.items():
-        if not (is_named := rows[name].is_in(values)).any() and rows[name].count():
-            theirs = some(rows[name].drop_nulls().unique().sort().to_list())
-            notes.append(f"The {name} in {source.name} is {theirs}, never {some(values)}.")
-        rows = rows.filter(is_named)
-    rows = _without_partial_weeks(rows, source.name, notes)
-    if is_pmf:
-        return rows.filter(pl.col(VALUE) == 1)
-    rows = rows.with_columns(pl.when(pl.col(VALUE).abs() <= LARGEST_VALUE).then(VALUE).alias(VALUE))
-    return rows if is_cdf else _on_forecast_scale(rows, source.name, target, notes)
-
-
-def _without_partial_weeks(rows: pl.DataFrame, source: str, notes: list[str]) -> pl.DataFrame:
-    """Drop figures released before their target date, which count only a part of their week."""
-    if AS_OF not in rows.columns or TARGET_DATE not in rows.columns:
-        return rows
-    is_partial = (rows[AS_OF] < rows[TARGET_DATE]).fill_null(False)
-    if not is_partial.any():
-        return rows
-    if count := rows[VALUE].filter(is_partial).count():
-        notes.append(
-            f"Ignored {counted(count, 'figure')} that {source} released before the target date."
-        )
-    return rows.filter(~is_partial)
-
-
-def _on_forecast_scale(
-    rows: pl.DataFrame, source: str, target: Target, notes: list[str]
-) -> pl.DataFrame:
-    """Counts as shares, if shares are forecast. No rows are left if they are in other units."""
-    column, value = target.tasks[-1].share_column, pl.col(VALUE)
-    whole = [name for name in rows.columns if name not in (column, VALUE)]
-    if column in rows.columns and whole:
-        total = value.sum().over(whole)
-        if (rows[VALUE] > 1).any():
-            notes.append(f"Took the counts in {source} as shares of their sum over {column}.")
-            rows = rows.unique(maintain_order=True).with_columns(value / total)
-        # Where nothing was counted, the shares are unknown.
-        return rows.with_columns(pl.when(total > 0).then(value.fill_nan(None)).alias(VALUE))
-    low = min(task.bounds[0] for task in target.tasks)
-    high = max(task.bounds[1] for task in target.tasks)
-    outlying = rows.filter((value < low) | (value > high))[VALUE]
-    if len(outlying) > _MOST_OUTLYING_SHARE * rows[VALUE].count():
-        notes.append(
-            f"Did not use {source}: figures such as {outlying[0]:g} are beyond the limits that "
-            "tasks.json sets for forecasts, so they seem to be in other units."
-        )
-        return rows.clear()
-    return rows
-
-
-def _is_only_possible_target(target_data: TargetData, target: Target) -> bool:
-    """Whether figures that name no target can only be of this one."""
-
-    def form(each: Target) -> tuple[bool, bool]:
-        task = each.tasks[-1]
-        return each.output_type == "pmf", bool(task.target_column or task.time_unit)
-
-    rivals = {each.name for each in targets_of(target_data.hub) if form(each) == form(target)}
-    return len(rivals) == 1 or bool(target_data.options.truth and target_data.options.target)
-
-
-def _count_releases(rows: pl.DataFrame) -> int:
-    """How many releases there are, or 0 if `as_of` only dates a late copy of a season's figures.
-
-    It marks releases if there is one for most target dates, or if some figure is in two of them.
-    """
-    if AS_OF not in rows.columns or TARGET_DATE not in rows.columns:
-        return 0
-    pairs = rows.select(AS_OF, TARGET_DATE).drop_nulls().unique()
-    releases, dates = pairs[AS_OF].n_unique(), pairs[TARGET_DATE].n_unique()
-    # The first release may bring years of figures, so those after it are also counted alone.
-    later_dates = pairs.filter(pl.col(TARGET_DATE) >= pl.col(AS_OF).min())[TARGET_DATE].n_unique()
-    if releases > dates / 2 or (later_dates and releases - 1 > later_dates / 2):
-        return releases
-    figure = [name for name in rows.columns if name not in (AS_OF, VALUE, "output_type_id")]
-    are_repeated = len(pairs) > dates and rows.n_unique([*figure, AS_OF]) > rows.n_unique(figure)
-    return releases if are_repeated else 0
-
-
-def _is_backdated(rows: pl.DataFrame) -> bool:
-    """Whether most releases have as their `as_of` the last target date that they cover."""
-    ends = rows.group_by(AS_OF).agg(pl.max(TARGET_DATE)).drop_nulls()
-    return 2 * (ends[AS_OF] == ends[TARGET_DATE]).sum() > len(ends)
-
-
-def _are_whole(values: pl.Series) -> bool:
-    """Whether the figures are counts. Those that have only been 0 or 1 may be proportions."""
-    return bool((values == values.round()).all() and (values.abs() > 1).any())
-
-
 def _match_versions(
     source: Figures, target: Target, rounds: pl.DataFrame, parts: list[str], notes: list[str]
 ) -> pl.DataFrame:
     """The versions of each round's outcome in one source, as `Outcomes` holds them."""
-    rows = _as_intervals(source.rows, parts, notes) if target.output_type == "cdf" else source.rows
-    if AS_OF not in rows.columns:
-        rows = rows.with_columns(pl.lit(None, pl.Date).alias(AS_OF))
-    shared = [name for name in (*target.columns, TARGET_DATE) if name in rows.columns]
-    keys = [name for name in shared if rows[name].count()]
+    labels, versions = source.labels, [pl.DataFrame(schema=_VERSIONS)]
+    keys = [name for name in (*target.columns, TARGET_DATE) if name in labels]
     wanted = _identified_rounds(rounds.with_row_index(INDEX), keys, source, target, notes)
-    if not keys:
-        return rows.clear().select(pl.lit(0, pl.UInt32).alias(INDEX), AS_OF, VALUE).clear()
+    if not keys or not len(wanted):
+        return versions[0]
     # A hub that respells a place keeps both spellings in tasks.json, but only one in its figures.
-    wanted = wanted.with_columns(
-        _spelt_as_in_figures(wanted[name], rows[name], target)
+    wanted = wanted.select(INDEX, *keys).with_columns(
+        _spelt_as_in_figures(wanted[name], labels[name], target)
         for name in keys
         if name != TARGET_DATE
     )
     if TARGET_DATE in keys:
-        wanted = _at_week_ends(wanted, rows[TARGET_DATE], target, notes)
-    _note_unmatched_labels(wanted, rows, keys, source.name, notes)
-    if target.output_type == "pmf":
-        rows = _as_categories(rows, source.name, target, notes)
-    # `identity.numbered_alike` would do this join, but takes ten times as long on many releases.
-    figures = wanted.group_by(keys, maintain_order=True).agg(INDEX).with_row_index(_FIGURE)
-    rows = rows.join(figures.drop(INDEX), on=keys, nulls_equal=True)
-    rows = _changes(rows, figures, source.name, source.releases > 0, notes)
-    rows = rows.join(figures.select(_FIGURE, INDEX).explode(INDEX), on=_FIGURE)
-    return rows.select(INDEX, AS_OF, VALUE).sort(INDEX, AS_OF)
+        wanted = _at_week_ends(wanted, labels[TARGET_DATE], target, notes)
+    _note_unmatched_labels(wanted, labels, keys, source.name, notes)
+    if not (valued := _valuation(source, parts, notes)):
+        return versions[0]
+
+    numbering = _Numbering(wanted, keys, source)
+    figures = wanted.select(numbering.figures(wanted), INDEX)
+    blocks = defaultdict[int, list[pl.DataFrame]](list)
+    for rows in source.read(wanted[TARGET_DATE] if TARGET_DATE in keys else None):
+        columns = [AS_OF, VALUE, *["output_type_id"] * (target.output_type not in NUMBER_TYPES)]
+        own = rows.select(numbering.figures(rows), *(name for name in columns if name in rows))
+        own = own.drop_nulls(_FIGURE)
+        block = (pl.col(_FIGURE) // (numbering.shares * _BLOCK_FIGURES)).alias(_BLOCK)
+        for (at,), each in (
+            own.with_columns(block).partition_by(_BLOCK, as_dict=True, include_key=False).items()
+        ):
+            blocks[at].append(each)
+
+    conflicts, count = list[pl.DataFrame](), 0
+    for at in sorted(blocks):
+        rows = valued(pl.concat(blocks.pop(at)))
+        if source.share_column:
+            rows = _as_shares(rows, numbering.shares, are_counts=source.totals["above_one"] > 0)
+        rows = rows.join(figures, on=_FIGURE, how="semi")
+        rows = rows.group_by(_FIGURE, AS_OF).agg(pl.min(VALUE), other=pl.max(VALUE))
+        conflicts.append(rows.filter(pl.col(VALUE) != pl.col("other")).select(_FIGURE))
+        count += len(rows)
+        changes = _changes(
+            rows.filter(pl.col(VALUE).eq_missing(pl.col("other"))), source.releases > 0
+        )
+        versions.append(changes.join(figures, on=_FIGURE).select(*_VERSIONS))
+    if twice := sum(map(len, conflicts)):
+        first = figures.join(pl.concat(conflicts), on=_FIGURE)[INDEX].min()
+        row = wanted.filter(pl.col(INDEX) == first).drop(INDEX)
+        row = row.rename({TARGET_DATE: "date"}, strict=False)
+        place = describe(row, row.columns)
+        if twice > _MOST_CONFLICTING_SHARE * count:
+            raise MarketmixError(f"{source.name} gives two outcomes for {place}.")
+        notes.append(
+            f"Ignored {counted(twice, 'figure')} with two values in {source.name}, such as for "
+            f"{place}."
+        )
+    return pl.concat(versions).sort(INDEX, AS_OF)
+
+
+class _Numbering:
+    """A number for each figure that the rounds need, found from its labels without a join.
+
+    Where figures make up a whole, all of its `shares` are needed, and have neighbouring numbers.
+    """
+
+    def __init__(self, rounds: pl.DataFrame, keys: list[str], source: Figures) -> None:
+        column = source.share_column
+        self._labels = {name: rounds[name].unique().sort() for name in keys if name != column}
+        self._wholes = np.unique(coded(rounds, self._labels))
+        self._shares = (
+            {column: source.labels[column].append(rounds[column].unique()).unique()}
+            if column
+            else {}
+        )
+        self.shares = math.prod(len(each) + 1 for each in self._shares.values())
+
+    def figures(self, rows: pl.DataFrame) -> pl.Series:
+        """Each row's number, or null if no round needs it."""
+        codes = coded(rows, self._labels)
+        wholes = np.searchsorted(self._wholes, codes).clip(max=len(self._wholes) - 1)
+        numbers = pl.Series(_FIGURE, wholes * self.shares + coded(rows, self._shares))
+        return numbers.cast(pl.UInt32).set(pl.Series(self._wholes[wholes] != codes), None)
+
+
+def _as_shares(rows: pl.DataFrame, shares: int, are_counts: bool) -> pl.DataFrame:
+    """With each figure as a share of its whole. Where nothing was counted, that is unknown."""
+    value, rows = pl.col(VALUE), rows.unique(maintain_order=True)
+    total = value.sum().over(pl.col(_FIGURE) // shares, AS_OF)
+    return rows.with_columns(
+        pl.when(total > 0).then(value / total if are_counts else value).alias(VALUE)
+    )
 
 
 def _spelt_as_in_figures(ours: pl.Series, theirs: pl.Series, target: Target) -> pl.Series:
@@ -312,13 +263,15 @@ def _identified_rounds(
 
 
 def _note_unmatched_labels(
-    rounds: pl.DataFrame, rows: pl.DataFrame, keys: list[str], source: str, notes: list[str]
+    rounds: pl.DataFrame,
+    labels: dict[str, pl.Series],
+    keys: list[str],
+    source: str,
+    notes: list[str],
 ) -> None:
     """Say which of the rounds' labels have no figure, and which labels the figures have instead."""
-    if not len(rounds):
-        return
     for name in keys:
-        ours, theirs = (set(each[name].unique().drop_nulls()) for each in (rounds, rows))
+        ours, theirs = set(rounds[name].unique().drop_nulls()), set(labels[name])
         lacking, spare = ours - theirs, theirs - ours
         if name == TARGET_DATE and ours:  # later dates are simply still to come
             lacking = {date for date in lacking if date < max(theirs)}
@@ -329,57 +282,48 @@ def _note_unmatched_labels(
             notes.append(f"{source} has no figure for the {what}{hint}.")
 
 
-def _as_categories(
-    rows: pl.DataFrame, source: str, target: Target, notes: list[str]
-) -> pl.DataFrame:
-    """With the position of the category that happened as each row's value."""
-    outcomes = target.outcomes
-    if unlisted := set(rows["output_type_id"].unique().drop_nulls()) - {*outcomes}:
-        notes.append(f"{source} has the outcome {some(sorted(unlisted))}, unlike tasks.json.")
-    position = pl.col("output_type_id").cast(pl.Enum(outcomes), strict=False).to_physical()
-    return rows.with_columns(position.cast(pl.Float64).alias(VALUE))
+def _valuation(
+    source: Figures, parts: list[str], notes: list[str]
+) -> Callable[[pl.DataFrame], pl.DataFrame] | None:
+    """What turns rows into outcomes: numbers, or the positions of categories or intervals."""
+    output_type, ids = source.target.output_type, set(source.labels.get("output_type_id", ()))
+    if output_type in NUMBER_TYPES:
+        return lambda rows: rows
+    if output_type == "pmf":
+        if unlisted := ids - {*parts}:
+            notes.append(
+                f"{source.name} has the outcome {some(sorted(unlisted))}, unlike tasks.json."
+            )
+        return lambda rows: rows.with_columns(
+            _positions(rows["output_type_id"], parts).alias(VALUE)
+        )
+    if ids and "cdf" in source.labels.get("output_type", ["cdf"]):
+        return lambda rows: _between_steps(rows, parts)
+    if numbers := as_rising_numbers(parts):
+        passed = pl.sum_horizontal(pl.col(VALUE) > each for each in numbers).cast(pl.Float64)
+        placed = pl.when(pl.col(VALUE).is_not_null()).then(passed).alias(VALUE)
+        return lambda rows: rows.with_columns(placed)
+    notes.append("Its thresholds are labels, so only an oracle output can place its outcomes.")
+    return None
 
 
-def _as_intervals(rows: pl.DataFrame, thresholds: list[str], notes: list[str]) -> pl.DataFrame:
-    """With the position of the interval that holds each figure as its value.
-
-    An oracle output says whether the figure was at most each threshold, and others give the figure.
-    """
-    value, steps = pl.col(VALUE), rows.clear()
-    if "output_type_id" in rows.columns:
-        is_cdf = pl.col("output_type") == "cdf" if "output_type" in rows.columns else pl.lit(True)
-        steps = rows.filter(is_cdf.fill_null(True), pl.col("output_type_id").is_not_null())
-    if len(steps):
-        ids = spelt_as(steps["output_type_id"], thresholds)
-        steps = steps.with_columns(ids.cast(pl.Enum(thresholds), strict=False).to_physical())
-        position = pl.col("output_type_id").cast(pl.Float64)
-        lowest = (position.filter(value == 0).max() + 1).fill_null(0)
-        highest = position.filter(value == 1).min().fill_null(len(thresholds))
-        figures = steps.group_by(pl.exclude("output_type_id", VALUE))
-        return figures.agg(pl.when(lowest == highest).then(lowest).alias(VALUE))
-    if not (numbers := as_rising_numbers(thresholds)):
-        notes.append("Its thresholds are labels, so only an oracle output can place its outcomes.")
-        return rows.clear()
-    places = pl.Series(np.searchsorted(numbers, rows[VALUE].to_numpy()), dtype=pl.Float64)
-    return rows.with_columns(pl.when(value.is_not_null()).then(places).alias(VALUE))
+def _positions(ids: pl.Series, parts: list[str]) -> pl.Series:
+    return ids.cast(pl.Enum(parts), strict=False).to_physical().cast(pl.Float64)
 
 
-def _changes(
-    rows: pl.DataFrame, figures: pl.DataFrame, source: str, has_releases: bool, notes: list[str]
-) -> pl.DataFrame:
+def _between_steps(rows: pl.DataFrame, thresholds: list[str]) -> pl.DataFrame:
+    """The interval in which an oracle's cdf steps from 0 to 1, if its rows leave only one."""
+    ids = _positions(spelt_as(rows["output_type_id"], thresholds), thresholds)
+    value, position = pl.col(VALUE), pl.col("output_type_id")
+    lowest = (position.filter(value == 0).max() + 1).fill_null(0)
+    highest = position.filter(value == 1).min().fill_null(len(thresholds))
+    figures = rows.with_columns(output_type_id=ids).group_by(_FIGURE, AS_OF)
+    return figures.agg(pl.when(lowest == highest).then(lowest).alias(VALUE))
+
+
+def _changes(rows: pl.DataFrame, has_releases: bool) -> pl.DataFrame:
     """Each figure's first value and every change to it, or without releases only its last."""
     figure, as_of, value = pl.col(_FIGURE), pl.col(AS_OF), pl.col(VALUE)
-    rows = rows.group_by(_FIGURE, AS_OF).agg(value.min(), other=value.max())
-    if len(twice := rows.filter(value != pl.col("other")).sort(_FIGURE)):
-        first = figures[twice[_FIGURE][0]].rename({TARGET_DATE: "date"}, strict=False)
-        place = describe(first, [name for name in first.columns if name not in (_FIGURE, INDEX)])
-        if len(twice) > _MOST_CONFLICTING_SHARE * len(rows):
-            raise MarketmixError(f"{source} gives two outcomes for {place}.")
-        notes.append(
-            f"Ignored {counted(len(twice), 'figure')} with two values in {source}, such as for "
-            f"{place}."
-        )
-        rows = rows.filter(value.eq_missing(pl.col("other")))
     # An undated row may be later than any release, so it cannot stand in for one.
     rows = rows.filter(as_of.is_not_null() | as_of.is_null().all().over(_FIGURE))
     rows = rows.sort(_FIGURE, AS_OF)

@@ -25,12 +25,13 @@ from marketmix._data.source import Source
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
+from marketmix._io.hub.codes import positions_in
 from marketmix._io.hub.config import Hub, dates_of
 from marketmix._io.hub.deadlines import time_outcomes
 from marketmix._io.hub.forecasts import ModelForecasts, collect_forecasts
 from marketmix._io.hub.model_output import ModelOutput, model_files, read_output
 from marketmix._io.hub.models import Models
-from marketmix._io.hub.outcomes import figures_of, find_outcomes
+from marketmix._io.hub.outcomes import find_outcomes
 from marketmix._io.hub.rounds import TARGET_DATE, TIME, NoForecastsError, find_rounds
 from marketmix._io.hub.target_data import TargetData
 from marketmix._io.hub.targets import POINT_TYPES, USUAL_TYPES, Target, chosen_targets
@@ -172,13 +173,11 @@ class HubReader:
     def __init__(self, folder: FilePath, options: Options, is_single: bool) -> None:
         options.refuse(_TABLE_OPTIONS, "a hub, which describes itself")
         self.hub, self.options = Hub.at(folder), options
-        targets, self._target_data = (
-            chosen_targets(self.hub, options),
-            TargetData(self.hub, options),
-        )
+        targets = chosen_targets(self.hub, options)
+        usual = [each for each in targets if each.output_type in USUAL_TYPES] or targets
+        self._target_data = TargetData(self.hub, options, usual)
         self._files = model_files(self.hub, options)
         self._models = Models(self.hub, sorted(self._files, key=natural_key), options)
-        usual = [each for each in targets if each.output_type in USUAL_TYPES] or targets
         self.targets = [self._only(usual)] if is_single else usual
         self.extras = [each for each in targets if each not in usual]
 
@@ -186,7 +185,7 @@ class HubReader:
         """The one target that fits. Distributions are preferred, and then targets with outcomes."""
         likely = [each for each in targets if each.output_type not in POINT_TYPES] or targets
         if len(likely) > 1:
-            likely = [each for each in likely if figures_of(self._target_data, each, [])] or likely
+            likely = [each for each in likely if self._target_data.figures_of(each, [])] or likely
         if len(likely) > 1:
             raise MarketmixError(
                 f"This hub has {some(list(map(str, likely)))}. Choose with --target or "
@@ -200,7 +199,7 @@ class HubReader:
         return [each for each in dates if each > str(date) and each in self.hub.round_ids]
 
     def read(self, target: Target) -> TargetForecasts:
-        """One target's forecasts and outcomes."""
+        """One target's forecasts and outcomes. It can be read only once."""
         notes, outcome_notes = [*self._models.notes], list[str]()
         pool = self._models.pool(target, notes)
         rounds, found = self._forecasts(target, pool, notes)
@@ -209,11 +208,14 @@ class HubReader:
         timed = time_outcomes(rounds, target, outcomes, delay)
         if outcomes.source:
             outcome_notes.append(timed.note)
+        turnout = _turnout(found, rounds[TIME].to_numpy(), len(pool.experts))
+        pooled, parts = _experts_and_benchmarks(found, pool, len(rounds), notes), found.parts
+        del found  # so that only two copies of the values are ever held
         forecasts = Forecasts.from_rows(
             observed=timed.observed,
             time=timed.time,
             resolved=timed.resolved,
-            **_experts_and_benchmarks(found, pool, len(rounds), notes),
+            **pooled,
             **self._round_labels(rounds, target),
         )
         summary = (
@@ -222,7 +224,7 @@ class HubReader:
         source = HubSource(
             target.name,
             target.output_type,
-            found.parts,
+            parts,
             outcomes.are_whole,
             self.options.encoding,
             fixed_delay=delay or 0,
@@ -243,22 +245,23 @@ class HubReader:
             date=rounds[TIME][-1],
             why_no_outcomes=why_no_outcomes,
             is_dated=rounds[TARGET_DATE].count() > 0,
-            turnout=_turnout(found, rounds[TIME].to_numpy(), len(pool.experts)),
+            turnout=turnout,
         )
 
     @functools.cached_property
-    def _output(self) -> ModelOutput:
+    def _outputs(self) -> dict[Target, ModelOutput]:
         pools = [self._models.pool(target, []) for target in self.targets]
         names = {name for pool in pools for name in pool.names}
         files = {name: paths for name, paths in self._files.items() if name in names}
-        tasks = [task for target in self.targets for task in target.tasks]
-        return read_output(self.hub, files, tasks, self.options.encoding)
+        groups = [target.tasks for target in self.targets]
+        outputs = read_output(self.hub, files, groups, self.options.encoding)
+        return dict(zip(self.targets, outputs, strict=True))
 
     def _forecasts(
         self, target: Target, pool: Pool, notes: list[str]
     ) -> tuple[pl.DataFrame, ModelForecasts]:
         """The rounds in which the pool has a valid forecast, up to the one asked for."""
-        output, last = self._output, self.options.reference_date
+        output, last = self._outputs.pop(target), self.options.reference_date
         faults = [*output.notes]
 
         def no_valid_forecast() -> NoForecastsError:
@@ -272,8 +275,10 @@ class HubReader:
         if not len(rounds) or not pool.experts:
             raise no_valid_forecast()
 
-        names = _round_names(rounds, target)
-        found = collect_forecasts(self.hub, output, target, rounds, pool.names, names.item, faults)
+        def name_of(at: int) -> str:
+            return str(_round_names(rounds[int(at)], target)[0])
+
+        found = collect_forecasts(self.hub, output, target, rounds, pool.names, name_of, faults)
         has_expert = np.zeros(len(rounds), bool)
         has_expert[found.rounds[found.models < len(pool.experts)]] = True
         rounds = rounds.filter(has_expert)
@@ -289,9 +294,9 @@ class HubReader:
 
     def _round_labels(self, rounds: pl.DataFrame, target: Target) -> dict[str, Any]:
         """What `Forecasts` is told of each round, besides its timing."""
-        kept = {name: rounds[name].to_numpy() for name in target.columns}
+        kept = {name: _as_objects(rounds[name]) for name in target.columns}
         if not all(task.round_column for task in target.tasks):
-            kept[ROUND_ID] = rounds[ROUND].to_numpy()
+            kept[ROUND_ID] = _as_objects(rounds[ROUND])
         matching("task column", self.options.keep, list(kept))
         details: dict[str, Any] = {"rounds": _round_names(rounds, target), "kept": kept}
         if self.options.series:
@@ -318,6 +323,12 @@ def _round_names(rounds: pl.DataFrame, target: Target) -> Array:
     fixed = {name for name, values in target.keys.items() if len(values) == 1}
     fixed |= {task.round_column for task in target.tasks if task.round_column}
     return _joined(rounds.select(ROUND, *(name for name in target.columns if name not in fixed)))
+
+
+def _as_objects(labels: pl.Series) -> Array:
+    """The labels as an array, in which those that are equal share one string."""
+    distinct = labels.unique()
+    return np.asarray(distinct.to_numpy()[positions_in(labels, distinct)])
 
 
 def _joined(columns: pl.DataFrame) -> Array:

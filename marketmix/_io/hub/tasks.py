@@ -1,5 +1,6 @@
 """What a hub's tasks.json asks for, in any schema from version 2 to 6, and how it spells labels."""
 
+import functools
 import itertools
 import math
 import re
@@ -241,6 +242,7 @@ def _as_r_spells(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
+@functools.lru_cache(maxsize=2**14)
 def normalised(label: str) -> str:
     """A label without what tools change: case, spare zeros, midnight, or how words are joined.
 

@@ -134,7 +134,7 @@ def _mixtures(
         pl.first(_ROW).over(ROUND, *along).alias(_STEP),
     )
     files = {name: files_of_round(hub, name, round_id) for name in weighted[_MODEL].unique().sort()}
-    offers = _offers(read_output(hub, files, group, encoding), weighted, task)
+    offers = _offers(read_output(hub, files, [group], encoding)[0], weighted, task)
     steps = _common_steps(offers, weighted, task, along)
     tasks = weighted.unique([_COMPOUND, _STEP], keep="first").sort(_COMPOUND, _STEP)
     mixtures, unused = [], set[str]()

@@ -248,3 +248,23 @@ def test_optional_samples_are_read_only_when_asked_for(hub, cli):
     for words, types in [([], set()), (["--output-type", "sample"], {"sample"})]:
         combine(cli, hub, *words)
         assert {row["output_type"] for row in rows_of(OUT)} == {"pmf", "quantile", *types}
+
+
+def test_ids_that_version_2_lists_are_used_in_every_place(hub, cli):
+    ask(hub)
+    listed = {"output_type_id": {"required": [1, 2, 3, 4]}, "value": {"type": "integer"}}
+    configure(hub, lambda round: round["model_tasks"][0]["output_type"].update(sample=listed))
+    for model in MODELS[:2]:
+        submit(hub, model, 4, id_by=())
+    combine(cli, hub)
+    assert drawn() == {"01": [2, 2, 0], "US": [2, 2, 0]}
+    assert len({(row["output_type_id"], row["value"][:3]) for row in rows_of(OUT)}) == 4
+    assert not failures(hub, OUT)
+
+
+def test_one_model_with_far_too_many_draws_does_not_widen_all_the_rest(hub):
+    ask(hub)
+    submit(hub, "a-model", 1001, horizons=[0])
+    forecasts = mm.read_hub(hub)
+    assert forecasts.space.width == 1000
+    assert "some have up to 1,001" in " ".join(forecasts.notes)
