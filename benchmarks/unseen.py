@@ -1,12 +1,11 @@
 """`auto` on real forecasts that played no part in its design.
 
-    MARKETMIX_UNSEEN_DIR=folder uv run python -m benchmarks.unseen
+    MARKETMIX_REFERENCE_DIR=folder MARKETMIX_UNSEEN_DIR=other uv run python -m benchmarks.unseen
 
-The sets, their timing, the losses and the yardsticks were fixed before any rule was run on them.
-Each set has the default loss of its kind, and every set is reported. The headline is the geometric
-mean of the ratios to the trimmed mean, with each source counting equally.
+Each set has the default loss of its kind, and every set is reported. Either folder may be left out.
 
-The data is not shipped. docs/accuracy.md credits it. The folder holds:
+The data is not shipped. docs/accuracy.md credits it. The first folder has unseen/, with a table for
+each panel and an index.csv that lists them. The second holds:
 
 forecast_evaluation/
     From the wheel of forecast-evaluation 0.1.13 on PyPI: data/files/fer_forecasts.parquet and
@@ -187,31 +186,32 @@ def tampere(folder):
     )
 
 
-# Each set, with its source and how to read it.
 SETS = {
-    "UK inflation": ("Bank of England", partial(bank_of_england, variable="cpisa")),
-    "UK GDP growth": ("Bank of England", partial(bank_of_england, variable="gdpkp")),
-    "UK wage growth": ("Bank of England", partial(bank_of_england, variable="aweagg")),
-    "UK unemployment": (
-        "Bank of England",
-        partial(bank_of_england, variable="unemp", growth=False),
-    ),
-    "US RSV admissions": ("RSV hub", partial(rsv, target="wk inc rsv hosp")),
-    "US RSV emergency visits": ("RSV hub", partial(rsv, target="wk inc rsv prop ed visits")),
-    "US election of 2020": ("Thompson", election),
-    "Rain in Tampere": ("FMI", tampere),
+    "UK inflation": partial(bank_of_england, variable="cpisa"),
+    "UK GDP growth": partial(bank_of_england, variable="gdpkp"),
+    "UK wage growth": partial(bank_of_england, variable="aweagg"),
+    "UK unemployment": partial(bank_of_england, variable="unemp", growth=False),
+    "US RSV admissions": partial(rsv, target="wk inc rsv hosp"),
+    "US RSV emergency visits": partial(rsv, target="wk inc rsv prop ed visits"),
+    "US election of 2020": election,
+    "Rain in Tampere": tampere,
 }
 
 
-def mean_losses(forecasts):
-    """The rounds scored, and the mean loss of `auto`, each yardstick and any published ensemble."""
+def relative_losses(forecasts):
+    """The rounds scored, and losses over the trimmed mean's: `auto`'s and the other yardsticks'.
+
+    Last comes `auto`'s loss over any published ensemble's, on the rounds that it has.
+    """
     # The yardsticks would be ruined by zeros. `auto` needs no floor, and gets none.
-    board = mm.compare(forecasts, YARDSTICKS, "log(floor=0.0001)" if forecasts.outcomes else None)
-    auto = mm.replay(forecasts).losses
-    published = board.boards[0].references[-1].losses if forecasts.benchmarks else auto * np.nan
-    scored = ~np.isnan(published if forecasts.benchmarks else auto)
-    losses = [board[rule].losses for rule in YARDSTICKS]
-    return scored.sum(), np.array([losses[0], auto, *losses[1:], published])[:, scored].mean(1)
+    loss = "log(floor=0.0001)" if forecasts.kind == "probabilities" else None
+    board, auto = mm.compare(forecasts, YARDSTICKS, loss), mm.replay(forecasts)
+    trimmed, *others = (board[rule].mean_loss for rule in YARDSTICKS)
+    against_published = np.nan
+    if forecasts.benchmarks:
+        published = board.boards[0].references[-1].losses
+        against_published = auto.losses[~np.isnan(published)].mean() / np.nanmean(published)
+    return auto.resolved_rounds, [*np.divide([auto.mean_loss, *others], trimmed), against_published]
 
 
 def print_row(*cells, ratios):
@@ -219,25 +219,43 @@ def print_row(*cells, ratios):
     print(f"| {' | '.join([*cells, *ratios])} |")
 
 
+def panels(*kinds):
+    """The name and forecasts of each panel of these kinds. `benchmark` is a published ensemble."""
+    folder = Path(os.environ["MARKETMIX_REFERENCE_DIR"]) / "unseen"
+    for name, kind in pl.read_csv(folder / "index.csv").select("panel", "kind").rows():
+        if kind in kinds:
+            path = folder / f"{name}.csv.gz"
+            experts = pl.read_csv(path, columns=["expert"], infer_schema=False)["expert"]
+            published = "benchmark" if (experts == "benchmark").any() else None
+            yield name, mm.read_forecasts(path, benchmark=published)
+
+
+def all_sets():
+    if "MARKETMIX_REFERENCE_DIR" in os.environ:
+        yield from panels("numbers", "probabilities", "quantiles")
+    if "MARKETMIX_UNSEEN_DIR" in os.environ:
+        for name, read in SETS.items():
+            yield name, read(Path(os.environ["MARKETMIX_UNSEEN_DIR"]))
+
+
 def main():
-    folder = Path(os.environ["MARKETMIX_UNSEEN_DIR"])
     print(
-        "| Forecasts | Rounds | Experts | Trimmed mean's loss | `auto` | Average | Median "
-        f"| `mlpol` | Published |\n|---|{'--:|' * 8}"
+        "| Forecasts | Kind | Rounds | Experts | `auto` | Average | Median | `mlpol` | Published |"
+        f"\n|---|---|{'--:|' * 7}"
     )
-    by_source = {}
-    for name, (source, read) in SETS.items():
-        forecasts = read(folder)
-        rounds, (trimmed, *others) = mean_losses(forecasts)
-        ratios = np.array(others) / trimmed
-        print_row(name, f"{rounds:,}", str(len(forecasts.experts)), f"{trimmed:.4g}", ratios=ratios)
-        by_source.setdefault(source, []).append(np.log(ratios))
-    means = {
-        "sources": np.mean([np.mean(logs, 0) for logs in by_source.values()], 0),
-        "sets": np.concatenate(list(by_source.values())).mean(0),
-    }
-    for name, mean in means.items():
-        print_row(f"Geometric mean over {name}", "", "", "", ratios=np.exp(mean))
+    rows = []
+    for name, forecasts in all_sets():
+        rounds, ratios = relative_losses(forecasts)
+        sizes = f"{rounds:,}", str(len(forecasts.experts))
+        print_row(name, forecasts.kind, *sizes, ratios=ratios)
+        rows.append(ratios)
+    rules, against_published = np.array(rows)[:, :-1], np.array(rows)[:, -1]
+    print_row("Geometric mean", "", "", "", ratios=np.exp(np.log(rules).mean(0)))
+    print_row("Median", "", "", "", ratios=np.median(rules, 0))
+    print_row("Worst", "", "", "", ratios=rules.max(0))
+    print(f"\nSets on which each rule beat the trimmed mean: {(rules < 1 - 1e-9).sum(0)}")
+    beaten, count = (against_published < 1).sum(), np.isfinite(against_published).sum()
+    print(f"`auto` beat {beaten} of the {count} published ensembles.")
 
 
 if __name__ == "__main__":

@@ -106,6 +106,8 @@ def learn_scale(state: ErrorScale, round: Round, error: float, rate: float, memo
         expected = max(memo[SCALE], memo[USUAL])
         state.step_errors += min(error, LARGEST_ERROR * expected) / memo[USUAL]
         state.step_rounds += 1
+        if state.errors[cell] > 0:  # a wild spread would otherwise excuse a wild error
+            expected = min(expected, LARGEST_ERROR * state.errors[cell] / state.rounds[cell])
         most = max(LARGEST_ERROR * expected, 2 * state.last_error[cell])
         kept = most / error if error > most else 1.0
     # A wild forecast, and not the outcome, may be to blame, so the spread and height shrink too.

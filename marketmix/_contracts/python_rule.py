@@ -292,9 +292,10 @@ class _Adapter(RuleState):
         return self.weights.reshape(-1, *self.weight_shape)[:size].copy()
 
     def _unsound(self, size: int, weights: Floats) -> MarketmixError:
+        levels = " at each level" if self.weight_shape else ""
         return MarketmixError(
             f"The rule {self.plugin} must give a finite weight of 0 or more to each of the "
-            f"{size} experts present{' at each level' * self.by_level}, but gave {weights}."
+            f"{size} experts present{levels}, but gave {weights}."
         )
 
     def snapshot(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats
+from marketmix._contracts.plugin import is_built_in
 from marketmix._contracts.rule import Game, Guarantee, Rule
 from marketmix._engine.player import Tally
 from marketmix._errors import MarketmixError
@@ -26,6 +27,10 @@ def guarantee(
         claims = [rule.guarantee_so_far(game, state) for state in states]
     else:
         claims = [rule.guarantee(game)]
+    if strangers := [each for each in claims if not isinstance(each, Guarantee)]:
+        raise MarketmixError(
+            f"The rule {rule} must state its bound as a Guarantee, but gave {strangers[0]!r}."
+        )
     if lacking := [each for each in claims if each.bound is None]:
         return lacking[0]
     bounds = np.array([_for_each_expert(each, rule, game) for each in claims])
@@ -84,6 +89,11 @@ def why_larger(slices: int) -> str:
 def has_theorem(rule: Rule) -> bool:
     """Whether a rule has a regret bound in any game."""
     return type(rule).guarantee is not Rule.guarantee or depends_on_state(rule)
+
+
+def rests_on_plugin(rule: Rule, game: Game) -> bool:
+    """Whether a bound is a plugin's claim, and so is followed round by round. Ours are proven."""
+    return has_theorem(rule) and not (is_built_in(rule) and is_built_in(game.loss))
 
 
 def depends_on_state(rule: Rule) -> bool:

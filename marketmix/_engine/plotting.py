@@ -7,14 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Integers, Matrix
-from marketmix._compiled import kernel
-from marketmix._compiled.stretches import stretches
+from marketmix._arrays import Array, Floats
 from marketmix._contracts.rule import Guarantee
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.timing import as_times
 from marketmix._engine.backtest import Backtest
-from marketmix._engine.standings import Scoresheet, score_round
+from marketmix._engine.standings import largest_regrets
 from marketmix._errors import MarketmixError
 from marketmix._report.plots.canvas import Axes
 from marketmix._report.plots.timeline import Timeline
@@ -48,7 +46,7 @@ def plot_regret(ax: "Axes | None", backtest: Backtest, runs: Mapping[Key, Played
     """Plot each run's largest regret, under the bound for whichever expert that is to."""
     timeline, regrets = resolved(backtest.forecasts), []
     losses = np.array([run.losses for run in runs.values()])
-    largest = _largest_regrets(backtest, timeline.order, losses)
+    largest = largest_regrets(backtest.forecasts, backtest.bound_loss, timeline.order, losses)
     for (key, run), path, rivals in zip(runs.items(), *largest, strict=True):
         # An infinite loss ends the line, even where the experts' losses are infinite too.
         path[np.logical_or.accumulate(np.isinf(run.losses[timeline.order]))] = np.inf
@@ -65,51 +63,3 @@ def _times(forecasts: Forecasts) -> Array | None:
             if (dates[1:] >= dates[:-1]).all():
                 return dates
     return forecasts.time
-
-
-def _largest_regrets(
-    backtest: Backtest, order: Integers, losses: Floats
-) -> tuple[Floats, Integers]:
-    """Each learner's largest regret after each round in `order`, and the expert that it is to."""
-    sheet = Scoresheet(backtest.forecasts, backtest.bound_loss, losses)
-    totals = np.zeros((len(losses), len(backtest.forecasts.experts)))
-    ranked = np.full_like(totals, -np.inf)
-    paths, rivals = np.empty((2, len(losses), len(order)))
-    for first, last in stretches(len(order)):
-        _follow(sheet, order, first, last, totals, ranked, paths, rivals)
-    return paths, rivals.astype(np.int64)
-
-
-@kernel
-def _follow(
-    sheet: Scoresheet,
-    order: Integers,
-    first: int,
-    last: int,
-    totals: Matrix,
-    ranked: Matrix,
-    paths: Matrix,
-    rivals: Matrix,
-) -> None:
-    """`ranked` is `totals`, but minus infinity for an expert who has yet to forecast."""
-    for step in range(first, last):
-        size = score_round(sheet, order[step])
-        for learner in range(len(totals)):
-            total, regret, own_loss = (
-                totals[learner],
-                ranked[learner],
-                sheet.learners[learner, order[step]],
-            )
-            rival = int(rivals[learner, step - 1]) if step else 0
-            leader, before = rival, regret[rival]
-            for row in range(size):
-                expert, confidence = int(sheet.round.experts[row]), sheet.round.confidence[row]
-                total[expert] += confidence * (own_loss - sheet.losses[row])
-                regret[expert] = total[expert]
-                if regret[expert] > regret[rival]:
-                    rival = expert
-            if regret[leader] < before:  # only then can an absent expert have come to lead
-                for expert in range(len(regret)):
-                    if regret[expert] > regret[rival]:
-                        rival = expert
-            paths[learner, step], rivals[learner, step] = regret[rival], rival

@@ -12,9 +12,16 @@ from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
-from marketmix._engine.bounds import Guaranteed, guarantee, held_against, why_larger
+from marketmix._engine.bounds import (
+    Guaranteed,
+    depends_on_state,
+    guarantee,
+    held_against,
+    rests_on_plugin,
+    why_larger,
+)
 from marketmix._engine.intervals import by_coverage, coverage_note
-from marketmix._engine.standings import Standings, standings
+from marketmix._engine.standings import Standings, largest_regrets, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 from marketmix._read_only import ReadOnly, read_only_property
@@ -137,7 +144,16 @@ class Run(Result, Guaranteed, ReadOnly):
             return earned
         if self._backtest.revisions is not None:
             return Guarantee(reason="some outcomes were revised after they had been learnt")
-        return held_against(self.regret, earned, self.rule, game, self.resolved_rounds)
+        regret = self.regret.copy()
+        if rests_on_plugin(self.rule, game) and self.resolved_rounds:
+            if len(issued.tallies) > 1:  # one series' lead must not hide another's breach
+                claims = (run.guarantee for run in self.by_series.values())
+                return next((each for each in claims if each.bound is None), earned)
+            if not depends_on_state(self.rule):  # a constant bound holds at all times
+                order, loss = plotting.resolved(self.forecasts).order, self._backtest.bound_loss
+                path, rivals = largest_regrets(self.forecasts, loss, order, self.losses[None])
+                np.fmax.at(regret, rivals[0], path[0])
+        return held_against(regret, earned, self.rule, game, self.resolved_rounds)
 
     @read_only_property
     def by_series(self) -> Mapping[Hashable, "Run"]:

@@ -94,3 +94,51 @@ def _add_up(sheet: Scoresheet, first: int, last: int, sums: Matrix) -> None:
             own[_INFINITE] += loss == math.inf
             for learner in range(len(learners)):
                 own[_REGRETS + learner] += confidence * (learners[learner, round] - loss)
+
+
+def largest_regrets(
+    forecasts: Forecasts, loss: BoundLoss, order: Integers, losses: Floats
+) -> tuple[Floats, Integers]:
+    """Each learner's largest regret after each round in `order`, and the expert that it is to."""
+    sheet = Scoresheet(forecasts, loss, losses)
+    totals = np.zeros((len(losses), len(forecasts.experts)))
+    ranked = np.full_like(totals, -np.inf)
+    paths, rivals = np.empty((2, len(losses), len(order)))
+    for first, last in stretches(len(order)):
+        _follow(sheet, order, first, last, totals, ranked, paths, rivals)
+    return paths, rivals.astype(np.int64)
+
+
+@kernel
+def _follow(
+    sheet: Scoresheet,
+    order: Integers,
+    first: int,
+    last: int,
+    totals: Matrix,
+    ranked: Matrix,
+    paths: Matrix,
+    rivals: Matrix,
+) -> None:
+    """`ranked` is `totals`, but minus infinity for an expert who has yet to forecast."""
+    for step in range(first, last):
+        size = score_round(sheet, order[step])
+        for learner in range(len(totals)):
+            total, regret, own_loss = (
+                totals[learner],
+                ranked[learner],
+                sheet.learners[learner, order[step]],
+            )
+            rival = int(rivals[learner, step - 1]) if step else 0
+            leader, before = rival, regret[rival]
+            for row in range(size):
+                expert, confidence = int(sheet.round.experts[row]), sheet.round.confidence[row]
+                total[expert] += confidence * (own_loss - sheet.losses[row])
+                regret[expert] = total[expert]
+                if regret[expert] > regret[rival]:
+                    rival = expert
+            if regret[leader] < before:  # only then can an absent expert have come to lead
+                for expert in range(len(regret)):
+                    if regret[expert] > regret[rival]:
+                        rival = expert
+            paths[learner, step], rivals[learner, step] = regret[rival], rival

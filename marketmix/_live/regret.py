@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Floats, Vector
+from marketmix._arrays import Floats, Matrix, Vector
 from marketmix._compiled import kernel, window
 from marketmix._contracts.bound_loss import BoundLoss, loss_of
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import RuleState, copy_into_corner
+from marketmix._engine.bounds import rests_on_plugin
 from marketmix._live.setup import Setup
 from marketmix._live.snapshot import Snapshot, expanded
 
@@ -19,7 +20,7 @@ class CountingRegret(RuleState):
     inner: RuleState
     loss: BoundLoss
     losses: Vector
-    regret: Vector
+    regret: Matrix  # to each expert: now, and at its highest
 
     @kernel
     def predict(self, round: Round) -> None:
@@ -31,7 +32,9 @@ class CountingRegret(RuleState):
         own = loss_of(self.loss, round.prediction, round.outcome)
         self.loss.score(round.forecasts, round.outcome, losses)
         for row in range(len(losses)):
-            self.regret[round.experts[row]] += round.confidence[row] * (own - losses[row])
+            expert = round.experts[row]
+            self.regret[0, expert] += round.confidence[row] * (own - losses[row])
+            self.regret[1, expert] = max(self.regret[0, expert], self.regret[1, expert])
         self.inner.update(round)
 
     @kernel
@@ -46,9 +49,9 @@ class CountingRegret(RuleState):
 def counting_regret(state: RuleState, setup: Setup, start: Snapshot) -> RuleState:
     """The state to play: this one, or one that also counts on from a snapshot's regret."""
     game = setup.game
-    if not setup.counts_regret:
+    if not rests_on_plugin(setup.rule, game):
         return state
-    regret = np.zeros(game.experts)
+    regret = np.zeros((2, game.experts))
     if start.regret is not None:
         copy_into_corner(regret, expanded(start.regret), may_be_smaller=True)
     elif start.has_history:  # an earlier release kept no count
@@ -64,5 +67,5 @@ def counting_regret(state: RuleState, setup: Setup, start: Snapshot) -> RuleStat
 
 
 def regret_in(state: RuleState) -> Floats | None:
-    """A copy of the regret so far, if it is being counted."""
+    """A copy of the regret now and at its highest, if it is being counted."""
     return state.regret.copy() if isinstance(state, CountingRegret) else None

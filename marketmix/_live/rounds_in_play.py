@@ -90,7 +90,9 @@ class RoundsInPlay:
         """The same, unless the regret has broken it."""
         if (regret := regret_in(self.player.rule)) is None:
             return self.earned
-        return held_against(regret, self.earned, self.setup.rule, self.game, self.player.learnt)
+        rule, (now, highest) = self.setup.rule, regret
+        regret = now if depends_on_state(rule) else highest  # a constant bound holds at all times
+        return held_against(regret, self.earned, rule, self.game, self.player.learnt)
 
     def snapshot(self) -> Snapshot:
         return self.start._replace(

@@ -8,10 +8,8 @@ import attrs
 import numpy as np
 
 from marketmix._contracts.labels import Labels, labels, numbered, pack_label, unpack_label
-from marketmix._contracts.plugin import is_built_in
 from marketmix._contracts.rule import Game, Rule
 from marketmix._contracts.space import Samples, Space, widened
-from marketmix._engine.bounds import has_theorem
 from marketmix._engine.game import set_up
 from marketmix._engine.intervals import Coverages, as_coverages
 from marketmix._errors import MarketmixError
@@ -31,12 +29,6 @@ class Setup:
     @cached_property
     def positions(self) -> dict[Hashable, int]:
         return {name: position for position, name in enumerate(self.experts)}
-
-    @cached_property
-    def counts_regret(self) -> bool:
-        """Whether a bound rests on a plugin. Built-in ones are proven, and need no count."""
-        is_ours = is_built_in(self.rule) and is_built_in(self.game.loss)
-        return has_theorem(self.rule) and not is_ours
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -72,7 +72,7 @@ class Snapshot(NamedTuple):
 
     `sizes` are those of the setup at the time. `is_inherited` marks a state that was set from
     outside, and `lost_bound` says why that, or an upgrade, voided the bound. `regret` is to
-    each expert, where a plugin's bound is to be held against it.
+    each expert, now and at its highest, where a plugin's bound is to be held against it.
     """
 
     state: Any = None
@@ -128,7 +128,7 @@ class Snapshot(NamedTuple):
         if len(snapshot.sizes) != len(setup.sizes) or attended != snapshot.tally.open:
             raise ValueError("its counts do not agree")
         if snapshot.regret is not None:
-            copy_into_corner(np.zeros(len(setup.experts)), expanded(snapshot.regret), True)
+            copy_into_corner(np.zeros((2, len(setup.experts))), expanded(snapshot.regret), True)
         snapshot.restore(fresh, setup)
         return snapshot
 

@@ -138,6 +138,11 @@ def test_states_forged_with_a_valid_checksum_give_only_clear_errors(rule, kind, 
     assert refused > 200
 
 
+class Uncalibrated(mm.rules.Auto):
+    def bind(self, game):
+        return super().bind(game).inner
+
+
 def sample_game(kind):
     """What the samples were made from: they have been fed the first six of these rounds."""
     predictions = np.sin(np.arange(8 * 2 * 3) * 1.7).reshape(8, 2, 3) + 1.1
@@ -161,6 +166,8 @@ def test_every_saved_sample_carries_on_as_one_run(sample):
     # Earlier versions had another `auto`, whose learning carries over only roughly.
     is_older = rule == "auto" and sample.parent.name == "state-1"
     tolerance = {"abs": 0.06} if is_older else {"rel": 1e-9}
+    if sample.stem == "auto-quantiles" and sample.parent.name != "state-5":
+        rule = Uncalibrated()  # they kept no errors to calibrate by
     expected = mm.replay(whole, rule, LOSSES[kind]).predictions[6:]
     combined = mm.Stream.load(sample).feed(whole)
     assert combined.predictions[-2:] == pytest.approx(expected, **tolerance)

@@ -15,7 +15,7 @@ def feed(cli, tmp_path):
         (path := tmp_path / "in.csv").write_text(text.replace(" ", "\n"))
         files = ["-o", tmp_path / "out.csv", "--state", tmp_path / "state.json"]
         result = cli("combine", path, *files, "--rule", "average", "--json")
-        assert result.exit_code == 0, result.output
+        assert result.exit_code == 0, result.stderr
         report = json.loads(result.stdout)
         return report["new"], report["repeated"], report["learnt"] + report["waiting"]
 

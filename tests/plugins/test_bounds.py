@@ -60,6 +60,30 @@ def test_a_stream_and_a_learner_count_the_regret_across_saves(tmp_path):
     assert "withdrawn" in learner.no_bound_reason
 
 
+class Cautious(Leader):
+    """It keeps even weights, so its regret to an expert rises and falls with that one's luck."""
+
+    def weigh(self, state, round):
+        return np.ones(len(round.experts))
+
+
+def test_a_broken_bound_stays_withdrawn_when_the_regret_falls_again():
+    outcomes, sure = [0] * 12 + [1] * 12, np.eye(2)
+    run = mm.replay(mm.Forecasts([sure] * 24, outcomes), Cautious(), "brier")
+    learner = mm.Learner(2, 2, rule=Cautious(), loss="brier")
+    for outcome in outcomes:
+        learner.predict(sure)
+        learner.update(outcome)
+    assert (run.regret < 0).all()
+    assert "reached 6" in run.no_bound_reason  # twelve rounds at ½ each
+    assert "reached 6" in learner.no_bound_reason
+
+
+def test_one_series_lead_does_not_hide_anothers_broken_bound():
+    forecasts = mm.Forecasts([np.eye(2)] * 24, [0] * 12 + [1] * 12, series=[0] * 12 + [1] * 12)
+    assert "withdrawn" in mm.replay(forecasts, Cautious(), "brier").no_bound_reason
+
+
 def test_a_bound_may_depend_on_each_series_game_so_far():
     run = mm.replay(alternating(30, series=[0] * 10 + [1] * 20), ModestLeader(), "brier")
     assert_allclose([run.bound, run.by_series[0].bound], [[60, 60], [20, 20]])
