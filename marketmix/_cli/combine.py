@@ -34,6 +34,10 @@ if TYPE_CHECKING:
     help="long (the default): the combined forecast alone. input: your table with it added.",
 )
 @click.option("--name", metavar="NAME", help="What to call it. Default: combined.")
+@click.option("--quantiles", metavar="LEVELS", help="Write samples as quantiles: 0.05,0.5,0.95.")
+@click.option(
+    "--draws", type=click.IntRange(1), metavar="N", help="Write samples as so many draws."
+)
 @click.option("--weights", metavar="FILE", help="Also write each expert's weight in each round.")
 @click.option("--rule", metavar="SPEC", help="The rule. Default: auto.")
 @click.option("--loss", metavar="SPEC", help="The loss that it learns from.")
@@ -55,6 +59,8 @@ def combine(
     output: str,
     layout: str | None,
     name: str | None,
+    quantiles: str | None,
+    draws: int | None,
     weights: str | None,
     state: str | None,
     window: int | None,
@@ -69,12 +75,15 @@ def combine(
 
     For a hub it writes the latest round's submission, with every target that it can combine.
     """
+    from marketmix._io.tables.sample_form import SampleForm
+
     make_way_for(output, "-o")
     given = {
         name: value for name, value in options.items() if value is not None and value is not False
     }
     declared = [name.strip() for name in declare.split(",") if name.strip()]
-    form = {key: value for key, value in {"layout": layout, "expert": name}.items() if value}
+    asked = {"layout": layout, "expert": name, "quantiles": quantiles, "draws": draws}
+    form = {key: value for key, value in asked.items() if value}
     if weights is not None:
         _check_weights(source, weights, [output, state])
     if source.is_hub and form:
@@ -82,6 +91,7 @@ def combine(
     if state is None and source.is_hub:
         return _submit(source, output, weights, declared, jobs, given)
     if state is None:
+        SampleForm.of(source.forecasts, quantiles, draws)  # refused before anything is written
         run, combined = _replay(source.forecasts, declared, jobs, given)
         if weights is not None:
             _save_weights([run], weights)
@@ -99,6 +109,7 @@ def combine(
         stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
         combined = _feed(stream, source, state, keep_weights=weights is not None)
+        SampleForm.of(combined.forecasts, quantiles, draws)
         _save_new_weights(combined, weights)
         if len(combined.forecasts) or not os.path.isfile(output):  # else keep the last forecasts
             combined = _write(source, output, combined, form)

@@ -39,12 +39,16 @@ def _choice(*words: str) -> dict[str, Any]:
 _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     "What the table means": {
         "schema": ({"metavar": "FILE|NAME"}, "A TOML file from `inspect`, or a producer's name."),
-        "kind": (_choice("probabilities", "numbers", "quantiles"), "What the forecasts are."),
+        "kind": (
+            _choice("probabilities", "numbers", "quantiles", "samples"),
+            "What the forecasts are.",
+        ),
         "observed": (_COLUMN, "What happened."),
         "truth": (
             {"multiple": True, "callback": _all_or_none, "metavar": "FILE"},
             "Outcomes in a file of their own. Repeatable.",
         ),
+        "sample-pattern": ({"metavar": "REGEX"}, "The headings of draws: '(?P<expert>.+)_r\\d+'."),
         "keep": (_NAMES, "Carry these columns into the output."),
         "ignore": (_NAMES, "Give these columns no part."),
     },
@@ -78,6 +82,8 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
         "probability": (_COLUMN, "The probability."),
         "value": (_COLUMN, "The number forecast."),
         "quantile": (_COLUMN, "The quantile's level."),
+        "sample": (_COLUMN, "Which draw or ensemble member it is."),
+        "sd": (_COLUMN, "The standard deviation, if the number is a normal's mean."),
         "confidence": (_COLUMN, "How much a forecast counts, 0 to 1."),
     },
     "Probabilities and odds": {

@@ -32,9 +32,10 @@ OF_A_FORECAST = (
     "withdrawn",
 )
 ROLES = (*OF_A_ROUND, *OF_A_FORECAST)
+WITHIN_A_ROUND = ("expert", "outcome", "quantile", "sample")  # what tells a round's rows apart
 # Those of a log of trades, which also has a `time` and an `outcome`.
 OF_A_TRADE = ("market", "trader", "answer", "action", "amount", "shares", "paid", "reached")
-MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed")
+MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed", "sample")
 
 CHOICES = {
     "kind": ("probabilities", "numbers", "quantiles", "samples"),
@@ -199,6 +200,10 @@ class Schema:
     level_pattern
         A regular expression for headings of quantiles. Its groups are `expert`, and either `level`
         or an interval's `coverage` and `side`.
+    sample_pattern
+        One for headings of draws. Its groups are `expert` and `sample`, and both may be left out.
+    sample_count
+        The number of draws that every forecast is brought to. The default is the most that any has.
     date_order, decimal, encoding, sheet
         How the file was saved.
     forecasts
@@ -270,6 +275,8 @@ class Schema:
     keep: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     ignore: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     level_pattern: str | None = _text()
+    sample_pattern: str | None = _text()
+    sample_count: int | None = None
 
     date_order: str | None = _choice()
     decimal: str | None = _choice()
@@ -326,7 +333,12 @@ class Schema:
 
     @property
     def _is_long(self) -> bool:
-        return bool(self.expert or self.probability or self.value)
+        return bool(self.sample) or not self._has_expert_columns
+
+    @property
+    def _has_expert_columns(self) -> bool:
+        """Whether headings name the experts, as in a wide table or one with a row for each draw."""
+        return not (self.expert or self.probability or self.value)
 
     @property
     def _round_key(self) -> list[str]:
@@ -361,9 +373,11 @@ def overridden(schema: Schema, options: Schema) -> Schema:
     changes = {name: new for name, new in said_in(options).items() if new != getattr(schema, name)}
     moved = [role for role in ROLES if role in changes and role not in ("round", "key")]
     said = said_in(without(schema, [*options._columns(*moved), *options.ignore]))
-    if {"kind", "outcomes", "quantile", "odds"} & changes.keys() and schema.forecasts:
+    of_the_kind = {"kind", "outcomes", "quantile", "odds", "sample", "sd", "sample_pattern"}
+    if of_the_kind & changes.keys() and (schema.forecasts or schema.sd):
         said.pop("forecasts", None)
         said.pop("kind", None)
+        said.pop("sd", None)
     if "round" in changes:
         said.pop("repeats", None)
     if "outcomes" in changes:

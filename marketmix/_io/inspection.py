@@ -32,6 +32,8 @@ _MEANINGS = {
     "delay": "how late an outcome comes",
     "known_at_cutoff": "a forecast has seen the outcome at its own time",
     "expert": "who forecast",
+    "sample": "numbers the draws of a forecast",
+    "sd": "the standard deviation of a normal distribution about the value",
     "withdrawn": "when a forecast ceased to stand",
     "required": "a row without it is skipped",
     "own_outcomes": "whether each round has only the outcomes that it lists",

@@ -38,6 +38,9 @@ def read_forecasts(
     probability: str | None = None,
     value: str | None = None,
     quantile: str | None = None,
+    sample: Names = None,
+    sd: str | None = None,
+    sample_pattern: str | None = None,
     confidence: str | None = None,
     observed: Names = None,
     time: Names = None,
@@ -98,6 +101,11 @@ def read_forecasts(
     expert, outcome, probability, value, quantile, confidence
         In a long table, the columns that say who forecast, which outcome a probability is of, the
         probability, the number forecast, its quantile level, and how much the forecast counts.
+    sample, sd
+        In a long table, the column that numbers a forecast's draws, or that gives the standard
+        deviation of a normal distribution whose mean is the `value`.
+    sample_pattern
+        A regular expression for a wide table's headings of draws, with a group `expert`.
     observed
         The column of what happened, or a column of scores for each of the `outcomes`.
     time, target_time, resolved
@@ -135,7 +143,8 @@ def read_forecasts(
     percent
         Whether the probabilities are percentages.
     kind
-        "probabilities", "numbers" or "quantiles". "numbers" passes over columns of quantiles.
+        "probabilities", "numbers", "quantiles" or "samples". "numbers" passes over quantiles and
+        spreads, and "samples" makes plain columns the members of one ensemble.
     date_order, decimal
         "dmy" or "mdy" for 01/02/2024, and "point" or "comma" for 1,234.
     encoding, sheet

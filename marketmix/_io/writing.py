@@ -1,5 +1,6 @@
 """Combined forecasts and their weights, as frames and as files."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import polars as pl
@@ -10,6 +11,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._engine.run import Run
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.tables.input_table import InputTable
+from marketmix._io.tables.sample_form import SampleForm
 from marketmix._io.tables.saving import save
 from marketmix._io.tables.tidy import by_round, tidy, tidy_weights
 from marketmix._live.combined import Combined, RowWeights, require_weights
@@ -24,6 +26,8 @@ def write_forecasts(
     *,
     expert: str = "combined",
     layout: Layout = "long",
+    quantiles: str | Iterable[float] | None = None,
+    draws: int | None = None,
 ) -> str:
     """Write a prediction for each round as a table that `read_forecasts` reads back.
 
@@ -33,7 +37,7 @@ def write_forecasts(
     ----------
     path
         The file. Its suffix chooses CSV or TSV, either with .gz, or Parquet; "-" prints CSV.
-    forecasts, predictions, expert, layout
+    forecasts, predictions, expert, layout, quantiles, draws
         As for `combined_frame`.
 
     Returns
@@ -48,7 +52,10 @@ def write_forecasts(
     round,expert,value,observed
     May,combined,12.0,
     """
-    return save(combined_frame(forecasts, predictions, expert=expert, layout=layout), path)
+    frame = combined_frame(
+        forecasts, predictions, expert=expert, layout=layout, quantiles=quantiles, draws=draws
+    )
+    return save(frame, path)
 
 
 def combined_frame(
@@ -57,6 +64,8 @@ def combined_frame(
     *,
     expert: str = "combined",
     layout: Layout = "long",
+    quantiles: str | Iterable[float] | None = None,
+    draws: int | None = None,
 ) -> pl.DataFrame:
     """A prediction for each round, as a Polars frame.
 
@@ -71,6 +80,9 @@ def combined_frame(
     layout
         "long" gives a long table of the predictions alone. "input" gives the table that
         `read_forecasts` read, with the predictions added as one more expert's columns or rows.
+    quantiles, draws
+        For samples, the levels of quantiles to give, or how many draws. The default is draws, or a
+        mean and a standard deviation if the table gave those. Each round's draws are shuffled.
 
     Examples
     --------
@@ -80,9 +92,9 @@ def combined_frame(
     >>> combined_frame(forecasts, mm.replay(forecasts).predictions, layout="input").columns[4:]
     ['combined', 'combined-lo-80', 'combined-hi-80']
     """
-    values = by_round(forecasts, predictions)
+    values, form = by_round(forecasts, predictions), SampleForm.of(forecasts, quantiles, draws)
     if layout == "long":
-        return tidy(forecasts, values, expert)
+        return tidy(forecasts, values, expert, form)
     if layout != "input":
         raise unknown("layout", layout, ("long", "input"))
     if not isinstance(source := forecasts._source, InputTable):
@@ -90,7 +102,7 @@ def combined_frame(
             "The input layout needs forecasts as `read_forecasts` read them from a table, not "
             "from arrays, a hub or a pickle."
         )
-    return source.with_expert(forecasts, values, expert)
+    return source.with_expert(forecasts, values, expert, form)
 
 
 def weights_frame(run: Run | Combined) -> pl.DataFrame:

@@ -131,6 +131,8 @@ class Stream(Synchronised):
             "kind": space.kind,
             "delay": 0 if record.sequential else record.delay,
         }
+        if space.kind == "samples":
+            fixed["sample_count"] = space.width
         if space.outcomes:
             own = bool(space.own_widths)
             fixed |= {"own_outcomes": own or None, "outcomes": () if own else space.outcomes}

@@ -24,6 +24,9 @@ USUAL_NAMES = {
         "value": "value forecast prediction predicted estimate pred yhat y_pred point_forecast "
         "fcst",
         "quantile": "quantile quantile_level",
+        "sample": "sample sample_id draw draw_id member member_id ensemble_member realization "
+        "realisation trajectory",
+        "sd": "sd std_dev stdev std sigma standard_deviation",
         "confidence": "confidence",
         "time": "time date datetime timestamp time_idx time_index time_step",
         "target_time": "ds target_date target_end_date target_time valid_date valid_time",

@@ -7,13 +7,20 @@ from collections.abc import Container, Sequence
 import attrs
 import numpy as np
 
-from marketmix._contracts.schema import ROLES, ForecastColumn, folded
+from marketmix._contracts.schema import ROLES, ForecastColumn, Schema, folded
 from marketmix._data.chances import answer, are_chances, plain
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers, numbers
-from marketmix._io.cells.options import matching
+from marketmix._io.cells.options import USUAL_NAMES, matching
 from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import holds_dates
+from marketmix._io.inference.distributions import (
+    ENSEMBLE,
+    MEANS,
+    ByExpert,
+    draws_by_model,
+    normals_by_model,
+)
 from marketmix._io.inference.draft import Draft, option, quoted
 from marketmix._io.inference.levels import Levels, are_single_digits, common_levels, levels_by_model
 from marketmix._io.tables import headings
@@ -21,12 +28,11 @@ from marketmix._io.tables.headings import GAP
 from marketmix._io.tables.outcomes import observed_labels, without_annulments
 from marketmix._io.tables.pool import Pool
 
-ByExpert = dict[str, list[ForecastColumn]]
-
 _SUM_SLACK = 0.05  # the most that a forecast's rounded probabilities may be off 1
 # Quantiles that are fitted one level at a time cross often, but not as often as models do.
 _MOST_CROSSED_SHARE, _ALWAYS_FEW = 0.25, 2
 _FIRST_ROWS = 1000
+_PARTS = ("level", "outcome", "sample", "statistic")
 
 
 def with_pooled(table: Table) -> Table:
@@ -65,14 +71,54 @@ def find_level_columns(draft: Draft) -> None:
     draft.say(value=None, forecasts=columns)
 
 
+def find_column_of_draws(draft: Draft) -> None:
+    """Without a column of experts, draws in rows are a `value`, or each expert has a column."""
+    if not draft.schema.value and (value := _first_free(draft, ["value"])):
+        draft.say(value=[value])
+    if weight := _first_free(draft, ["weight", "weights"]):
+        question = f"The column {weight!r} may weigh the draws, but all draws count equally here."
+        draft.doubt([weight], question, {option("ignore", weight): "they are to"})
+
+
+def find_sd_column(draft: Draft) -> None:
+    """In a long table, a standard deviation goes with the one column that can be its mean."""
+    schema, sd = draft.schema, _first_free(draft, USUAL_NAMES["sd"])
+    if schema.forecasts or schema._columns("probability", "quantile", "outcome", "sample"):
+        return
+    if not (schema.sd or (sd and holds_numbers(draft.table, sd))):
+        return
+    if not schema.value:
+        mean = _first_free(draft, [*MEANS, *USUAL_NAMES["value"]])
+        draft.say(value=[mean] if mean else None)
+    elif not draft.given.value and _first_free(draft, MEANS):
+        return
+    if schema.sd is None and draft.schema.value and _may_be_samples(draft, draft.schema.value):
+        draft.say(sd=[sd])
+
+
+def _first_free(draft: Draft, usual: Sequence[str]) -> str | None:
+    return next(
+        (name for name in map(draft.table.find, usual) if name and name in draft.free), None
+    )
+
+
+def _may_be_samples(draft: Draft, columns: Sequence[str]) -> bool:
+    """Beside outcomes of yes and no, a mean is a chance, and its spread plays no part."""
+    schema = draft.schema
+    if schema.kind or schema.sample_pattern:
+        return schema.kind in (None, "samples")
+    return not (schema.odds or schema.outcomes or _are_chances(draft, columns))
+
+
 def find_forecasts(draft: Draft) -> None:
     """A wide table has a column for each expert, or for each expert and outcome or level."""
     table, schema = draft.table, draft.schema
-    if schema._is_long:
+    if not schema._has_expert_columns:
         return
     kept = {*schema.keep, *table.keys, *draft.in_doubt}
     names = [name for name in draft.unused if name not in kept or name in schema.experts]
-    found = _by_outcome(draft, names) or _by_level(draft, names)
+    readings = () if schema.sample else (_by_draw, _by_outcome, _by_level, _by_statistic)
+    found = next(filter(None, (reading(draft, names) for reading in readings)), None)
     if not found and any(each.outcome or each.level for each in draft.had_forecasts):
         found = {}, []
     experts, usual = found or (
@@ -100,6 +146,7 @@ def find_forecasts(draft: Draft) -> None:
         [*dict.fromkeys([*listed, *experts]), *_others(draft, experts)], schema, usual
     )
     chosen = {*pool.names} - {*listed}
+    chosen |= {each.expert for each in schema.forecasts if each.sample}  # who may gain draws
     added = [each for name in experts if name in chosen for each in experts[name]]
     for each in (each for each in added if not each.heading):
         raise MarketmixError(
@@ -124,6 +171,68 @@ def could_be_expert(table: Table, name: str) -> bool:
     is_code = any(re.match(r"0\d", text) for text in table.sample(name))
     is_label = is_code or headings.says_label(name) or holds_dates(table, name)
     return holds_numbers(table, name) and not is_label
+
+
+def _by_draw(draft: Draft, names: list[str]) -> tuple[ByExpert, list[str]] | None:
+    """Each model's columns, if some hold draws or the forecasts are said to be samples."""
+    table, schema = draft.table, draft.schema
+    aside = {*draft.ignored, *schema.exclude}
+    unnamed = [name for name in names if name not in aside]
+    models = draws_by_model(table, unnamed)
+    draws = [each.heading for columns in models.values() for each in columns]
+    is_said = schema.kind == "samples" or schema.sample_pattern
+    if not (draws or is_said) or not _may_be_samples(draft, draws):
+        return None
+    models = normals_by_model(table, unnamed) | models
+    points = _points_beside(draft, names, models)
+    if not (is_said or Pool.choose([*models], schema, [*models], may_lack=True).experts):
+        return None
+    if not is_said and len(points) > len(models):
+        table.notes.append("Most models give no draws, so each column was read as one expert.")
+        return None
+    members = [name for name in points if name not in {*schema.benchmark, *schema.exclude}]
+    experts = {*models, *(each.expert for each in draft.had_forecasts)}
+    are_numbered = sum(name[-1].isdigit() for name in members) > 1 and not draft.had_forecasts
+    if schema.kind and not schema.sample_pattern and (experts <= {ENSEMBLE} or are_numbered):
+        added = [ForecastColumn(name, ENSEMBLE, sample=name) for name in members]
+        models |= {ENSEMBLE: [*models.get(ENSEMBLE, ()), *added]} if added else {}
+        points = [name for name in points if name not in members]
+    named = {*schema.experts, *schema.benchmark, *schema.exclude}
+    if lacking := [name for name in points if name not in named]:
+        remedy = "--experts pools such a column as a single draw"
+        table.notes.append(f"Left out {some(lacking)}, without a distribution; {remedy}.")
+    return _with_lone_columns(models, names), list(models)
+
+
+def _by_statistic(draft: Draft, names: list[str]) -> tuple[ByExpert, list[str]] | None:
+    """Each model's mean and standard deviation, if all that are pooled have both."""
+    table, schema = draft.table, draft.schema
+    aside = {*draft.ignored, *schema.exclude}
+    models = normals_by_model(table, [name for name in names if name not in aside])
+    means = [mean.heading for mean, sd in models.values() if table.sample(sd.heading)]
+    every = [*models, *_points_beside(draft, names, models)]
+    pooled = Pool.choose(every, schema, every, may_lack=True).experts
+    if not (means and pooled and _may_be_samples(draft, means)):
+        return None
+    if lacking := [x for x in pooled if x not in models or models[x][0].heading not in means]:
+        table.notes.append(f"There is no spread for {some(lacking)}, so the means were read alone.")
+        return None
+    return _with_lone_columns(models, names), list(models)
+
+
+def _with_lone_columns(models: ByExpert, names: list[str]) -> ByExpert:
+    """Any other column may be named as an expert, whose forecast is then a single draw."""
+    taken = {each.heading for columns in models.values() for each in columns}
+    return {name: [ForecastColumn(name, name)] for name in names if name not in taken} | models
+
+
+def _points_beside(draft: Draft, names: list[str], models: ByExpert) -> list[str]:
+    """The other columns that are like forecasts. One such as ecmwf_mean is a part of its model."""
+    listed = [*draft.schema.forecasts, *(each for columns in models.values() for each in columns)]
+    taken = {*draft.ignored, *(name for each in listed for name in (each.heading, each.expert))}
+    ensembles = {each.expert for each in listed if each.sample}
+    others = [name for name in names if name not in taken and not _extends(name, ensembles)]
+    return [name for name in others if could_be_expert(draft.table, name)]
 
 
 def _by_outcome(draft: Draft, names: list[str]) -> tuple[ByExpert, list[str]] | None:
@@ -272,21 +381,41 @@ def _doubt_levels(draft: Draft, models: dict[str, Levels]) -> None:
 def find_kind(draft: Draft) -> None:
     """A single number is the chance of a yes unless it, or an outcome, rules that out."""
     schema = draft.schema
-    if schema.quantile or any(each.level for each in schema.forecasts):
+    parts = [
+        *(role for role in ("quantile", "outcome", "sample", "sd") if getattr(schema, role)),
+        *(part for part in _PARTS if any(getattr(x, part) for x in schema.forecasts)),
+    ]
+    if {"sample", "sd", "statistic"} & {*parts}:
+        _require_samples_alone(schema, parts)
+        kind = "samples"
+    elif schema.quantile or any(each.level for each in schema.forecasts):
         kind = "quantiles"
     elif schema.outcome or any(each.outcome for each in schema.forecasts):
         kind = "probabilities"
-    elif schema.kind in ("numbers", "probabilities"):
+    elif schema.kind in ("numbers", "probabilities") or (
+        schema.kind == "samples" and schema.forecasts
+    ):
         kind = schema.kind
     else:
         is_said = schema.probability or schema.outcomes or schema.odds
-        kind = "probabilities" if is_said or _are_chances(draft) else "numbers"
+        columns = [*schema._columns("value"), *(each.heading for each in schema.forecasts)]
+        kind = "probabilities" if is_said or _are_chances(draft, columns) else "numbers"
     if schema.kind not in (None, kind):
-        raise MarketmixError(f"The table's columns hold {kind}, not {schema.kind}.")
+        hint = " Name a column with --sample or --sd." * (schema.kind == "samples")
+        raise MarketmixError(f"The table's columns hold {kind}, not {schema.kind}.{hint}")
     draft.say(kind=kind)
 
 
-def _are_chances(draft: Draft) -> bool:
+def _require_samples_alone(schema: Schema, parts: list[str]) -> None:
+    is_mixed = {"quantile", "level", "outcome"} & {*parts} or schema.probability
+    if is_mixed or (schema.sample and schema.sd):
+        raise MarketmixError(
+            "A table's forecasts are draws, means with standard deviations, quantiles or "
+            "probabilities, but its schema has several of these. Give '' for the other columns."
+        )
+
+
+def _are_chances(draft: Draft, columns: Sequence[str]) -> bool:
     table, schema = without_annulments(draft.rows(None))[0], draft.schema
     if (seen := observed_labels(table)) is None:
         return False
@@ -295,7 +424,6 @@ def _are_chances(draft: Draft) -> bool:
     if all(map(answer, seen)) and (schema.percent or (seen and not schema._is_long)):
         return True
     # A long table's column of values is believed until an outcome says otherwise.
-    columns = [*schema._columns("value"), *(each.heading for each in schema.forecasts)]
     if (schema._is_long and not seen) or not columns:
         return False
     if any((numbers(draft.rows(_FIRST_ROWS), name) > 1).any() for name in columns):

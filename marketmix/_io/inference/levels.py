@@ -24,7 +24,7 @@ _SPELLINGS = (rf"(?:(?P<expert>.+?){GAP}+)??(?:{_LEVEL})", rf"(?:{_LEVEL})[ _:/|
 def levels_by_model(table: Table, names: Sequence[str]) -> dict[str, Levels]:
     """The columns among these that are named as quantiles. A model that is not named is ""."""
     schema = table.options
-    if schema.quantile == () or schema.kind == "probabilities" or schema.odds:
+    if schema.quantile == () or schema.kind in ("probabilities", "samples") or schema.odds:
         return {}
     try:
         spellings = [re.compile(each, re.I) for each in (schema.level_pattern, *_SPELLINGS) if each]

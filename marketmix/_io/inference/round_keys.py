@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from marketmix._contracts.labels import natural_key
-from marketmix._contracts.schema import TIMES, folded
+from marketmix._contracts.schema import OF_A_ROUND, TIMES, WITHIN_A_ROUND, folded
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
+from marketmix._io.cells.options import USUAL_NAMES
 from marketmix._io.cells.table import Table
 from marketmix._io.cells.times import holds_clock_times
 from marketmix._io.inference.draft import SAMPLE_ROWS, Draft, option, quoted
@@ -19,6 +20,49 @@ _NUMBERED = re.compile(r"(q|question)?[ _#-]*\d[\d._-]*[a-z]?", re.IGNORECASE)
 _YEARS = ("season", "year", "fiscal_year", "fy")
 _MICROSECONDS_IN_A_DAY = 86_400e6
 _MOST_LABELS_TRIED, _MOST_LABELS_NAMED = 30, 3
+
+
+def find_sample(draft: Draft, truth: Table | None) -> None:
+    """A column such as `member` numbers draws, unless a round would have one, or many outcomes.
+
+    That rules out a `sample_id` which names the cases that a model was tested on.
+    """
+    table, schema = draft.table, draft.schema
+    is_other = schema.quantile or schema.outcome or schema.probability or schema.sd or schema.odds
+    is_possible = schema.kind in (None, "samples") and schema._columns("round", *TIMES)
+    if schema.sample is not None or is_other or not is_possible:
+        return
+    for name in filter(None, map(table.find, USUAL_NAMES["sample"])):
+        if name not in draft.free or has_fractions(table, name) or (truth and truth.find(name)):
+            continue
+        ids = [
+            x for x in draft.free if x != name and headings.says_id(x) and not _is_serial(table, x)
+        ]
+        labels = [*schema._columns(*OF_A_ROUND, "expert"), *_subjects(draft), *ids]
+        key = [x for x in dict.fromkeys(labels) if x not in schema._columns("observed", "status")]
+        key = [each for each in key if each in table.columns]
+        if any(_are_draws(rows, name, key) for rows in (draft.rows(), draft.rows(None))):
+            draft.say(sample=[name])
+            return
+
+
+def _is_serial(table: Table, name: str) -> bool:
+    first = table.frame[name].head(SAMPLE_ROWS)
+    return first.n_unique() == len(first)
+
+
+def _are_draws(rows: Table, name: str, key: list[str]) -> bool:
+    if not rows.labels(name).str.contains(r"\d").any():  # members with names may be experts
+        return False
+    count = rows.frame.n_unique
+    has_several = rows.options.kind == "samples" or count([*key, name]) > count(key)
+    return has_several and not _outcomes_differ(rows, key)
+
+
+def _outcomes_differ(rows: Table, key: list[str]) -> bool:
+    ends = rows.frame.select(*key, observed_cells(rows))
+    ends = ends.drop_nulls(ends.columns[-1])
+    return bool(len(ends)) and ends.n_unique() > ends.n_unique(key)
 
 
 def find_name(draft: Draft) -> None:
@@ -279,8 +323,6 @@ def require_distinct_rounds(draft: Draft) -> None:
         return
     telling = _telling(draft, rows)
     # Outcomes that differ rule out an expert, and a second time rules out a horizon.
-    ends = rows.frame.select(*cell, observed_cells(rows))
-    ends = ends.drop_nulls(ends.columns[-1])
     is_timed = len(schema._columns(*TIMES)) > 1 or (schema.delay, schema.day_ahead) != (None, None)
     known = [
         name
@@ -288,7 +330,7 @@ def require_distinct_rounds(draft: Draft) -> None:
         if name in draft.free
         if is_timed or headings.says_id(name) or holds_clock_times(rows, name) or name in rows.keys
     ]
-    if known and len(ends) and ends.n_unique() > ends.n_unique(cell):
+    if known and _outcomes_differ(rows, cell):
         added = next(([name] for name in known if not _repeats(rows, [*cell, name])), known)
         if not _repeats(rows, [*cell, *added]):
             draft.say(key=[*schema._columns("key"), *added])
@@ -334,6 +376,8 @@ def _readings_of(draft: Draft, telling: list[str]) -> dict[str, str]:
         option("series", name): "each of its values should have a learner of its own",
         option("horizon", name): "it says how far ahead the forecast looks",
     }
+    if not (draft.schema.quantile or draft.schema.outcome or draft.schema.probability):
+        readings[option("sample", *draft.schema._columns("sample"), name)] = "it numbers draws"
     if not draft.schema.expert:
         readings[option("expert", name)] = "it names experts"
     elif not (draft.schema.outcome or holds_numbers(draft.table, name)):
@@ -353,7 +397,7 @@ def _find_times_of_day(draft: Draft) -> None:
 
 def _within_a_round(draft: Draft) -> list[str]:
     """The columns that tell apart a long table's rows of one round."""
-    return draft.schema._columns("expert", "outcome", "quantile")
+    return draft.schema._columns(*WITHIN_A_ROUND)
 
 
 def _repeats(table: Table, columns: list[str]) -> bool:

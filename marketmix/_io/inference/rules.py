@@ -40,6 +40,7 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
         round_keys.find_subjects(draft)
         return _of_outcomes(draft), None
     _require_columns(draft, truth)
+    round_keys.find_sample(draft, truth)
     _choose_layout(draft)
     round_keys.find_name(draft)
     round_keys.find_subjects(draft)
@@ -66,7 +67,9 @@ def _claim_usual_headings(draft: Draft) -> None:
         stated = getattr(draft.schema, role)
         # A later batch may call its outcomes by another usual name.
         is_renamed = role == "observed" and stated and stated[0] in draft.missing
-        if role in TIMES or not (stated is None or (is_renamed and draft.schema.partial)):
+        if role in (*TIMES, "sample", "sd") or not (
+            stated is None or (is_renamed and draft.schema.partial)
+        ):
             continue
         free = set(draft.free)
         found = (name for name in map(draft.table.find, usual) if name and name in free)
@@ -188,9 +191,13 @@ def _require_columns(draft: Draft, truth: Table | None) -> None:
 def _choose_layout(draft: Draft) -> None:
     """A table is long if it has one column of numbers, or of each level, for all its experts."""
     table, schema = draft.table, draft.schema
-    if schema.expert and not (schema.quantile or schema.outcome or schema.forecasts):
+    if schema.sample:
+        forecast_columns.find_column_of_draws(draft)
+    elif schema.expert and not (schema.quantile or schema.outcome or schema.forecasts or schema.sd):
         forecast_columns.find_level_columns(draft)
-        schema = draft.schema
+    if draft.schema.expert or draft.schema.sd:
+        forecast_columns.find_sd_column(draft)
+    schema = draft.schema
     if schema.probability and schema.value:
         draft.say(value=None)
     if schema.expert and not (schema.probability or schema.value or schema.forecasts):

@@ -38,21 +38,24 @@ def doubt_strays(draft: Draft) -> None:
     schema = draft.schema
     if has_lone_time(draft) and not schema.horizon:
         _doubt_unnamed_timing(draft)
-    if schema._is_long or schema.experts or schema.odds not in ((), ("*",)):
+    if not schema._has_expert_columns or schema.experts or schema.odds not in ((), ("*",)):
         return
     experts = list(dict.fromkeys(each.expert for each in schema.forecasts))
     pooled = Pool.choose(experts, schema, experts, may_lack=True).experts
-    new = {*pooled} - {each.expert for each in draft.given.forecasts}
-    single = [
-        x.heading for x in schema.forecasts if not (x.outcome or x.level) and x.expert in pooled
-    ]
-    reasons = {name: why for name, why in _reasons(draft, single).items() if name in new}
+    columns = [each for each in schema.forecasts if each.expert in pooled]
+    new = {each.heading for each in columns} - {each.heading for each in draft.given.forecasts}
+    single = [x.heading for x in columns if not (x.outcome or x.level or x.statistic == "sd")]
+    # A numbered draw may be as wild or as blunt as its distribution is.
+    numbered = {each.heading for each in columns if each.sample and each.heading[-1].isdigit()}
+    suspects = (new - numbered) & {*single}
+    found = _reasons(draft, single) if suspects else {}
+    reasons = {name: why for name, why in found.items() if name in suspects}
     # A state takes in a newcomer beside experts that it knows, but a schema's file lists them all.
     if draft.had_forecasts and not (schema.partial and draft.given.forecasts):
         reasons = dict.fromkeys(new, "not among the schema's forecasts") | reasons
     by_reason = defaultdict(list)
-    for each in (each for each in schema.forecasts if each.expert in reasons):
-        by_reason[reasons[each.expert]].append(each.heading)
+    for each in (each for each in schema.forecasts if each.heading in reasons):
+        by_reason[reasons[each.heading]].append(each.heading)
     everyone = option("experts", *(pooled if len(pooled) <= _MOST_LISTED else ["*"]))
     for reason, names in by_reason.items():
         subject, it = ("columns", "they are") if len(names) > 1 else ("column", "it is")

@@ -18,7 +18,7 @@ from marketmix._contracts.durations import (
     are_month_ends,
     parse_duration,
 )
-from marketmix._contracts.schema import TIMES, folded
+from marketmix._contracts.schema import TIMES, WITHIN_A_ROUND, folded
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
 from marketmix._io.cells.spelling import MISSING
@@ -384,7 +384,7 @@ def _doubt_hours(draft: Draft, clock: str) -> None:
     if (moments := times_in(rows, [clock])).dtype.kind != "M":
         return
     if schema.round:
-        cell = [*schema._round_key, *schema._columns("expert", "outcome", "quantile")]
+        cell = [*schema._round_key, *schema._columns(*WITHIN_A_ROUND)]
         if draft.table.frame.n_unique(cell) < len(draft.table):
             return  # nothing is learnt from revised questions until a column says when they ended
         latest = rows.frame.select(*schema.round, pl.Series(" time", moments))

@@ -29,6 +29,11 @@ def account(forecasts: Forecasts, schema: Schema, producer: str | None) -> list[
         if role != "target_time" or schema.target_time != schema.resolved
     ]
     sentences += [f"Read {listed(roles)}."] if roles else []
+    if schema.sd or any(each.statistic for each in schema.forecasts):
+        sentences.append(
+            "Each mean and standard deviation was read as a normal distribution, and is held as "
+            "evenly spaced samples."
+        )
     if schema.ignore:
         sentences.append(
             f"Ignored the column{'s' * (len(schema.ignore) > 1)} {some(schema.ignore)}."

@@ -169,7 +169,7 @@ class GivenForecasts:
             table = self.values.reshape(*shape, *space.shape)
             parts: dict[str, Any] = {
                 "outcomes": space.outcomes or None,
-                "quantiles": space.levels or None,
+                "quantiles": space.levels if space.kind == "quantiles" else None,
                 "kind": space.kind,
             }
             return Forecasts(table, **parts, **details)._with(space=space)
@@ -229,6 +229,7 @@ def _require_signs_alike(rounds: Rounds) -> None:
     if not schema.percent:
         return
     names = [*schema._columns("probability", "value"), *(x.heading for x in schema.forecasts)]
+    names += schema._columns("sd")
     names += [] if schema.kind == "probabilities" else schema._columns("observed")
     cells = {name: tidied(table.labels(name).head(_SAMPLE_ROWS)) for name in names}
     if any(text.str.ends_with("%").any() for text in cells.values()):

@@ -69,7 +69,7 @@ _OF_TIME = re.compile(rf"(fiscal|calendar|iso|epi|target)?{_WHEN}|weekday|dayofw
 # A second column of outcomes would be an expert who sees the future. But y goes with x and z.
 _NO_FORECASTS = {*map(folded, USUAL_NAMES["observed"]), "confidence", "quantile"} - {"y"}
 _ABOUT_A_FORECAST = re.compile(
-    r"(.*[\W_])?(errors?|residuals?|m?ape|sd|std|stderr|sigma|lag(ged)?[\W_]?\d*"
+    r"(.*[\W_])?(errors?|residuals?|m?ape|sd|std|std?[\W_]?dev|stderr|sigma|lag(ged)?[\W_]?\d*"
     r"|(lo|hi|lower|upper|lwr|upr|lb|ub|(low|high)(?=.))([\W_]?(bound|limit|ci|pi|[\d.]+%?))*)"
     r"|lag[\W_]?\d+[\W_].*|(lo|hi|lower|upper)[\W_].*"
     r"|(forecast\W?)?(accuracy|variance|bias|deviation)\W*",

@@ -1,6 +1,8 @@
 """The table that was read, given back with a combined forecast in its own convention."""
 
 import functools
+import re
+from collections import Counter
 from typing import Any, Self
 
 import attrs
@@ -11,10 +13,13 @@ from marketmix._arrays import Floats, Integers
 from marketmix._contracts.schema import OF_A_ROUND
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.rows import offsets_of
 from marketmix._data.source import Source
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import LINE, Table
+from marketmix._io.tables.headings import GAP
 from marketmix._io.tables.rounds import Rounds
+from marketmix._io.tables.sample_form import SampleForm
 from marketmix._io.tables.tidy import parts_of
 
 
@@ -36,7 +41,9 @@ class InputTable(Source):
     def select(self, rounds: Integers) -> Self:
         return attrs.evolve(self, positions=self.positions[rounds])
 
-    def with_expert(self, forecasts: Forecasts, values: Floats, name: str) -> pl.DataFrame:
+    def with_expert(
+        self, forecasts: Forecasts, values: Floats, name: str, form: SampleForm | None
+    ) -> pl.DataFrame:
         """Every row and column of the input, and a forecast for each round as this expert's."""
         options = self.rounds.schema
         if forecasts.space.outcomes and options.odds:
@@ -45,17 +52,54 @@ class InputTable(Source):
         elif forecasts.space.outcomes and options.percent:
             values = 100 * values
         lines = self.rounds.heads.frame[LINE].gather(self.rounds.last()[self.positions])
-        add = self._with_rows if self.rounds.is_long else self._with_columns
-        return add(forecasts, values, name, lines).drop(LINE)
+        # Rows of draws can be joined by any number of draws, but by nothing else.
+        is_fitting = not (form and form.is_asked) or (
+            form.draws and options.sample and options.expert
+        )
+        if self.rounds.is_long and not is_fitting:
+            raise MarketmixError("The table's own rows cannot hold that. Leave out --layout input.")
+        if form and options.sample and not options.expert:
+            return self._with_column_of_draws(forecasts, values, name)
+        if self.rounds.is_long:
+            return self._with_rows(forecasts, values, name, lines, form).drop(LINE)
+        if form:
+            headings, form = self._sample_headings(name, form)
+            return self._with_columns(
+                dict(zip(headings, form.numbers(forecasts, values).T, strict=True)), lines
+            )
+        parts = self._headings(forecasts, name)
+        return self._with_columns({each: values[:, part] for each, part in parts.items()}, lines)
 
-    def _with_columns(
-        self, forecasts: Forecasts, values: Floats, name: str, lines: pl.Series
-    ) -> pl.DataFrame:
-        added = {each: values[:, part] for each, part in self._headings(forecasts, name).items()}
+    def _with_columns(self, added: dict[str, Floats], lines: pl.Series) -> pl.DataFrame:
         if taken := [column for column in added if column in self.table.columns]:
             raise _taken(taken[0])
         columns = pl.DataFrame({LINE: lines, **added}, nan_to_null=True)
-        return self.table.frame.join(columns, LINE, "left", maintain_order="left")
+        return self.table.frame.join(columns, LINE, "left", maintain_order="left").drop(LINE)
+
+    def _with_column_of_draws(
+        self, forecasts: Forecasts, values: Floats, name: str
+    ) -> pl.DataFrame:
+        """A round gets as many draws as it has rows."""
+        of_rows, draws = self.rounds.of_rows(), np.full(len(self.rounds.table), np.nan)
+        counts, rows = np.bincount(of_rows), np.argsort(of_rows, kind="stable")
+        starts, counts = offsets_of(counts)[self.positions], counts[self.positions]
+        for count in np.unique(counts).tolist():
+            places = rows[starts[counts == count, None] + np.arange(count)]
+            draws[places] = SampleForm(draws=count).numbers(forecasts, values[counts == count])
+        return self._with_columns({name: draws}, self.rounds.table.frame[LINE])
+
+    def _sample_headings(self, name: str, form: SampleForm) -> tuple[list[str], SampleForm]:
+        """The headings to add and the form that fills them: unless asked, the widest expert's."""
+        columns = self.rounds.schema.forecasts
+        if form.levels:
+            return [f"{name}_q{level:.10f}".rstrip("0") for level in form.levels], form
+        if form.is_asked or not (form.draws == 0 or any(each.sample for each in columns)):
+            return [f"{name}_sample_{at + 1}" for at in range(form.draws)], form
+        fitting = [each for each in columns if (each.sample if form.draws else each.statistic)]
+        model = Counter(each.expert for each in fitting).most_common(1)[0][0]
+        own = sorted((x for x in fitting if x.expert == model), key=lambda x: x.statistic or "")
+        headings = [_renamed(each.heading, model, name) for each in own]
+        return headings, SampleForm(draws=len(own)) if form.draws else form
 
     def _headings(self, forecasts: Forecasts, name: str) -> dict[str, int]:
         """The first expert's headings with this name, and the position of the number in each."""
@@ -72,7 +116,12 @@ class InputTable(Source):
         }
 
     def _with_rows(
-        self, forecasts: Forecasts, values: Floats, name: str, lines: pl.Series
+        self,
+        forecasts: Forecasts,
+        values: Floats,
+        name: str,
+        lines: pl.Series,
+        form: SampleForm | None,
     ) -> pl.DataFrame:
         schema, frame = self.rounds.schema, self.table.frame
         if not schema.expert:
@@ -81,7 +130,11 @@ class InputTable(Source):
             raise _taken(name)
         rows, part = np.arange(len(values)), schema._columns("quantile", "outcome")[:1]
         number = schema._columns("probability", "value")[:1]
-        if schema.forecasts:
+        if form:
+            rows, parts = parts_of(forecasts, values, form)
+            columns = [*schema._columns("sample")[:1], *number, *schema._columns("sd")]
+            cells = dict(zip(columns, parts.values(), strict=True))
+        elif schema.forecasts:
             levels = forecasts.space.levels
             added = {x.heading: values[:, levels.index(x.level)] for x in schema.forecasts}
             cells = {column: pl.Series(each, nan_to_null=True) for column, each in added.items()}
@@ -106,7 +159,8 @@ class InputTable(Source):
 
 
 def _renamed(heading: str, model: str, name: str) -> str:
-    if heading.startswith(model):
+    is_last = re.search(rf"{GAP}{re.escape(model)}$", heading)  # as in mean_m
+    if heading.startswith(model) and not is_last:
         return name + heading.removeprefix(model)
     return heading.removesuffix(model) + name if heading.endswith(model) else f"{name}_{heading}"
 

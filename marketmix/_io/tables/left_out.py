@@ -7,7 +7,7 @@ import numpy as np
 
 from marketmix._arrays import Array
 from marketmix._contracts.durations import as_delay
-from marketmix._contracts.schema import folded
+from marketmix._contracts.schema import WITHIN_A_ROUND, folded
 from marketmix._data.timing import Timing
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers
@@ -94,7 +94,7 @@ def _timing(rounds: Rounds, made: Array, is_in_time: Array) -> Timing:
     if resolved is not None:  # a round whose every forecast was late does not hold its outcome back
         time = np.fmin(time, resolved)
     elif has_no_ends(rounds) and schema.repeats == "revision":
-        cell = [*schema._round_key, *schema._columns("expert", "outcome", "quantile")]
+        cell = [*schema._round_key, *schema._columns(*WITHIN_A_ROUND)]
         if rounds.table.frame.n_unique(cell) < len(rounds.table):
             resolved = np.full_like(time, time.max())
     return Timing(time, resolved, as_delay(schema.delay))

@@ -1,4 +1,4 @@
-"""Long tables: a row for each round and expert, and for each outcome or quantile."""
+"""Long tables: a row for each round and expert, and for each outcome, quantile or draw."""
 
 import attrs
 import numpy as np
@@ -13,7 +13,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import offsets_of
 from marketmix._errors import MarketmixError, unknown
 from marketmix._io.cells.numbers import numbers
-from marketmix._io.cells.table import Table, some
+from marketmix._io.cells.table import LINE, Table, some
 from marketmix._io.tables import outcomes as observed
 from marketmix._io.tables.building import GivenForecasts
 from marketmix._io.tables.choices import Choices
@@ -21,6 +21,7 @@ from marketmix._io.tables.odds import decimal_odds
 from marketmix._io.tables.order import put_in_order
 from marketmix._io.tables.pool import Pool, locate
 from marketmix._io.tables.rounds import Rounds
+from marketmix._io.tables.samples import as_samples, means_and_spreads, normal_samples
 from marketmix._report.text import counted
 
 MOST_EXPERTS, MOST_PARTS = 1_000_000, 10_000
@@ -35,8 +36,10 @@ _TYPOGRAPHIC = {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—
 
 
 def read_long(rounds: Rounds) -> Forecasts:
-    """The forecasts in a table that has a row for each expert, outcome or level."""
+    """The forecasts in a table that has a row for each expert, outcome, level or draw."""
     table = rounds.table
+    if rounds.schema._has_expert_columns:
+        return _read_by_column(rounds)
     pool, experts = _experts(rounds)
     put_in_order(rounds, experts)
     count = len(pool.names) + len(pool.left_out)
@@ -50,6 +53,24 @@ def read_long(rounds: Rounds) -> Forecasts:
         rows = np.flatnonzero((experts < len(pool.names)) & is_standing)
         table, cells = table.take(rows), cells[rows]
     return _Layout(table, rounds, pool, cells, rows).read()
+
+
+def _read_by_column(rounds: Rounds) -> Forecasts:
+    """A row for each draw and a column for each expert, read as if the columns were stacked."""
+    columns = {each.expert: each.heading for each in rounds.schema.forecasts}
+    if len(columns) < len(rounds.schema.forecasts):
+        raise MarketmixError("With a row for each draw, an expert has only one column.")
+    pool = Pool.choose(list(columns), rounds.schema, list(columns), may_lack=True)
+    put_in_order(rounds)
+    count, rows = len(pool.names), np.arange(len(rounds.table))
+    rows = rows if rounds.is_standing is None else rows[rounds.spread(rounds.is_standing)]
+    cells = (rounds.of_rows(count)[rows] + np.arange(count)[:, None]).ravel()
+    table = rounds.table.take(rows)
+    draws = np.concatenate([numbers(table, columns[name]) for name in pool.names])
+    labels = table.frame.select(LINE, *rounds.schema._columns("sample"))
+    stacked = attrs.evolve(table, frame=pl.concat([labels] * count))
+    layout = _Layout(stacked, rounds, pool, cells, np.tile(rows, count))
+    return layout.built(*layout.samples(draws))
 
 
 def _experts(rounds: Rounds) -> tuple[Pool, Array]:
@@ -107,7 +128,13 @@ class _Layout:
     def read(self) -> Forecasts:
         schema, own = self.schema, None
         space: Space | None
-        if schema.forecasts:
+        if schema.sample:
+            space, values = self.samples(self._numbers(False))
+        elif schema.sd:
+            pairs = means_and_spreads(self.table, *schema._columns("value"), *schema.sd)
+            values = normal_samples(self.table, self._gathered(pairs, None, 1)[0])
+            space = Space.of(samples=values.shape[1])
+        elif schema.forecasts:
             columns = sorted(schema.forecasts, key=lambda each: each.level or 0)
             space = Space.of(quantiles=[each.level or 0 for each in columns])
             given = np.column_stack([numbers(self.table, each.heading) for each in columns])
@@ -120,10 +147,34 @@ class _Layout:
         else:
             space = Space() if schema.kind == "numbers" else None
             values = self._gathered(self._numbers(False), None, 1)[0].reshape(-1, 1)
-        confidence = self._confidence() if schema.confidence else None
+        return self.built(space, values, own)
+
+    def built(
+        self, space: Space | None, values: Floats, own: list[tuple[str, ...]] | None = None
+    ) -> Forecasts:
+        confidence = self._confidence() if self.schema.confidence else None
         return GivenForecasts(
             self.rounds, self.pool, values, self.cells, confidence, self.is_revised, own
         ).build(space)
+
+    def samples(self, draws: Floats) -> tuple[Space, Floats]:
+        """The space and the forecasts, from each row's draw."""
+        rounds, names = self.rounds, self.schema._columns("sample")
+        made = rounds.times.made if self.schema.repeats == "revision" else None
+        if made is not None and (made != made[rounds.first][rounds.ids]).any():
+            # A revision replaces all of a forecast's draws, whatever it calls its own.
+            self._number_by_time(np.unique(self._times(), return_inverse=True)[1])
+        parts, labels = self.table.coded(names[0])
+        width = len(labels)
+        if len(names) > 1 or self.count * width > _MOST_CELLS_PER_ROW * len(parts):
+            codes = {name: self.table.coded(name)[0] for name in names}
+            rank = pl.struct(names).rank("dense") if names[1:] else pl.first().rank("dense")
+            rows = pl.DataFrame(codes | {LINE: self.slots})
+            parts = rows.select(rank.over(LINE) - 1).to_series().to_numpy()
+            width = int(parts.max()) + 1
+            self._check_width("sample", width)
+        values = self._gathered(draws, parts.astype(np.int32), width)[0]
+        return as_samples(self.table, values.reshape(self.count, width))
 
     def _numbers(self, are_books: bool) -> Floats:
         column = self.schema._columns("probability", "value")[0]
@@ -135,6 +186,11 @@ class _Layout:
         """Make a forecast of each different key, in rising order."""
         _, firsts, self.slots = np.unique(keys, return_index=True, return_inverse=True)
         self.cells, self.count = self.row_cells[firsts].astype(np.int64), len(firsts)
+
+    def _number_by_time(self, turns: Integers) -> None:
+        """Make a forecast of each revision. `turns` ranks each row's time."""
+        self._number_by(self.row_cells.astype(np.int64) * (turns.max() + 1) + turns)
+        self.is_revised = True
 
     def _places(self, parts: Array | None, width: int | Integers) -> tuple[Array, Array]:
         """Each row's place among all the forecasts' numbers, and which of those places are filled.
@@ -156,6 +212,8 @@ class _Layout:
         is_given[places] = True
         if not (repeats := len(places) - int(np.count_nonzero(is_given))):
             return places, is_given
+        if self.is_revised and self.schema.sample:
+            raise self._repeated(places)
         if self.is_revised:
             self.table.notes.append(
                 f"In {counted(repeats, 'case')} a forecast was revised within the same "
@@ -163,11 +221,10 @@ class _Layout:
             )
             return places, is_given
         if self.schema.repeats == "revision" and self.rounds.times.made is not None:
-            times, turns = np.unique(self._times(), return_inverse=True)
+            turns = np.unique(self._times(), return_inverse=True)[1]
             revisions = pl.DataFrame({"place": places, "turn": turns}).n_unique() + repeats
             if revisions > len(places):
-                self._number_by(self.row_cells.astype(np.int64) * len(times) + turns)
-                self.is_revised = True
+                self._number_by_time(turns)
                 return self._places(parts, width)
         raise self._repeated(places)
 
@@ -323,7 +380,7 @@ class _Layout:
         return outcomes, parts, is_blank
 
     def _check_width(self, role: str, width: int) -> None:
-        if width > MOST_PARTS:
+        if width > MOST_PARTS and role != "sample":
             raise _too_many(self.table, role, width, f"The limit is {MOST_PARTS:,}")
         size = self.count * width
         if size > max(NUMBERS_ALWAYS_ALLOWED, MOST_NUMBERS_PER_ROW * len(self.table)):
@@ -352,8 +409,8 @@ class _Layout:
         earlier, hint = self.table.place(other), self.rounds.how_apart(self.table, row, other)
         if folded("".join(self.schema.observed or ())) == "outcome":
             hint = "Its outcome was read as what happened; name another column with --observed."
-        elif not (self.schema.outcome or self.schema.quantile):
-            hint += " If they are parts of one forecast, give --outcome or --quantile."
+        elif not self.schema._columns("outcome", "quantile", "sample"):
+            hint += " If they are parts of one forecast, give --outcome, --quantile or --sample."
         return self._fault(row, f"the forecast is given twice, duplicating {earlier}. {hint}")
 
     def _fault(self, row: int, reason: str) -> MarketmixError:

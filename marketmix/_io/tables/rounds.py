@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.schema import OF_A_ROUND
+from marketmix._contracts.schema import OF_A_ROUND, WITHIN_A_ROUND
 from marketmix._data.identity import HORIZON, NAME, SERIES, TARGET, TIME, UNIT
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import holds_numbers, numbers
@@ -234,7 +234,7 @@ class Rounds:
         if len(self) < len(self.heads) and (context := self._context()):
             # One name, such as a week's, may serve for several units. But if its experts merely
             # differ in horizon, they still forecast one round.
-            cell = self.schema._columns("round", "series", "expert", "outcome", "quantile")
+            cell = self.schema._columns("round", "series", *WITHIN_A_ROUND)
             if (
                 self.schema.unit
                 or self.schema.key

@@ -13,6 +13,7 @@ from marketmix._data.rows import offsets_of
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import USUAL_NAMES
 from marketmix._io.tables.outcomes import ANNULLED
+from marketmix._io.tables.sample_form import SampleForm
 from marketmix._io.tables.times import as_given
 from marketmix._live.combined import RowWeights
 
@@ -25,25 +26,36 @@ def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
     return values.reshape(shape)
 
 
-def parts_of(forecasts: Forecasts, values: Floats) -> tuple[Integers, dict[str, pl.Series]]:
+def parts_of(
+    forecasts: Forecasts, values: Floats, form: SampleForm | None = None
+) -> tuple[Integers, dict[str, pl.Series]]:
     """A row for each number of each round: its round, and its columns under their usual names."""
     space, widths = forecasts.space, forecasts._widths
+    if form:
+        values = form.numbers(forecasts, values)
+        if not (form.levels or form.draws):
+            pair = pl.DataFrame(values, ["mean", "sd"], orient="row", nan_to_null=True)
+            return np.arange(len(values)), pair.to_dict()
     if widths is None:
-        rows, parts = np.divmod(np.arange(values.size), space.width)
+        rows, parts = np.divmod(np.arange(values.size), values.shape[1])
     else:
         rows, parts = np.nonzero(np.arange(space.width) < widths[:, None])
     numbers = pl.Series(values[rows, parts], nan_to_null=True)
     if space.outcomes:
         labels, starts = _outcomes(forecasts)
         return rows, {"outcome": labels.gather(starts[rows] + parts), "probability": numbers}
-    if space.levels:
-        return rows, {"quantile": pl.Series(space.levels).gather(parts), "value": numbers}
+    if form and form.draws:
+        return rows, {"sample": pl.Series(parts + 1), "value": numbers}
+    if levels := form.levels if form else space.levels:
+        return rows, {"quantile": pl.Series(levels).gather(parts), "value": numbers}
     return rows, {"value": numbers}
 
 
-def tidy(forecasts: Forecasts, values: Floats, expert: str) -> pl.DataFrame:
+def tidy(
+    forecasts: Forecasts, values: Floats, expert: str, form: SampleForm | None
+) -> pl.DataFrame:
     """A prediction for each round, as the forecasts of one expert."""
-    rows, forecast = parts_of(forecasts, values)
+    rows, forecast = parts_of(forecasts, values, form)
     observed = pl.Series(forecasts.observed, nan_to_null=True)
     if forecasts.space.outcomes:
         labels, starts = _outcomes(forecasts)

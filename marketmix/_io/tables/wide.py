@@ -2,22 +2,48 @@
 
 import numpy as np
 
+from marketmix._arrays import Floats
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import numbers
-from marketmix._io.cells.table import some
+from marketmix._io.cells.table import Table, some
 from marketmix._io.tables.building import GivenForecasts
 from marketmix._io.tables.odds import decimal_odds
 from marketmix._io.tables.order import put_in_order
 from marketmix._io.tables.pool import Pool
 from marketmix._io.tables.rounds import Rounds
+from marketmix._io.tables.samples import samples_in_columns
 
 
 def read_wide(rounds: Rounds) -> Forecasts:
     """The forecasts in a table whose experts are in its header."""
     table, schema = rounds.table, rounds.schema
     put_in_order(rounds)
+    experts = list(dict.fromkeys(each.expert for each in schema.forecasts))
+    pool = Pool.choose(experts, schema, experts, may_lack=True)
+    space: Space | None
+    if schema.kind == "samples":
+        space, values = samples_in_columns(table, pool.names)
+        values = values.reshape(len(table), -1)
+    else:
+        space, values = _numbers(table, pool)
+    if rounds.is_standing is not None:
+        values[~rounds.is_standing] = np.nan
+    count = len(pool.names)
+    if len(rounds) == len(values):
+        values = values if rounds.ids is rounds.first else values[rounds.first]
+        return GivenForecasts(rounds, pool, values.reshape(len(rounds) * count, -1)).build(space)
+    assert rounds.times.made is not None
+    order = np.argsort(rounds.times.made, kind="stable")
+    cells = (count * rounds.ids[order, None] + np.arange(count)).ravel()
+    values = values[order].reshape(len(cells), -1)
+    return GivenForecasts(rounds, pool, values, cells, is_revised=True).build(space)
+
+
+def _numbers(table: Table, pool: Pool) -> tuple[Space | None, Floats]:
+    """The space, and each row's numbers in order of expert and then of outcome or level."""
+    schema = table.options
     columns: dict[str, dict[str | float | None, str]] = {}
     for each in schema.forecasts:
         part = each.level if each.outcome is None else each.outcome
@@ -25,7 +51,6 @@ def read_wide(rounds: Rounds) -> Forecasts:
             other := columns.setdefault(each.expert, {}).setdefault(part, each.heading)
         ) != each.heading:
             raise MarketmixError(f"The schema gives {other!r} and {each.heading!r} one meaning.")
-    pool = Pool.choose(list(columns), schema, list(columns), may_lack=True)
     parts = list(columns[pool.names[0]])
     space = Space() if schema.kind == "numbers" else None
     if schema.forecasts[0].level is not None:
@@ -38,17 +63,5 @@ def read_wide(rounds: Rounds) -> Forecasts:
         raise MarketmixError(f"{name!r} needs one column for each of {some([*map(str, parts)])}.")
     given = [columns[name][part] for name in pool.names for part in parts]
     if schema.odds:
-        values = decimal_odds(table, given, len(parts) > 1)
-    else:
-        values = np.column_stack([numbers(table, name) for name in given])
-    if rounds.is_standing is not None:
-        values[~rounds.is_standing] = np.nan
-    count = len(pool.names)
-    if len(rounds) == len(values):
-        values = values if rounds.ids is rounds.first else values[rounds.first]
-        return GivenForecasts(rounds, pool, values.reshape(len(rounds) * count, -1)).build(space)
-    assert rounds.times.made is not None
-    order = np.argsort(rounds.times.made, kind="stable")
-    cells = (count * rounds.ids[order, None] + np.arange(count)).ravel()
-    values = values[order].reshape(len(cells), -1)
-    return GivenForecasts(rounds, pool, values, cells, is_revised=True).build(space)
+        return space, decimal_odds(table, given, len(parts) > 1)
+    return space, np.column_stack([numbers(table, name) for name in given])
