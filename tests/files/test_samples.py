@@ -144,6 +144,8 @@ def test_a_plain_column_beside_draws_is_one_draw_once_named():
     ("text", "kind", "experts"),
     [
         ("y,pred_m1,pred_m2 9,8.5,9.5", "numbers", 2),
+        ("y,a_mean,a_sd ,.5,.1", "samples", 1),
+        ("round,y,.draw,.chain,a 1,9,1,1,8.5 1,9,2,1,9.5 1,9,3,2,7.5", "samples", 1),
         ("y,a,a_sd,b 9,8.5,1,9.5", "numbers", 2),
         ("y,a,a_sd 1,.7,.1 0,.2,.1", "probabilities", 1),
         ("round,y,model,value,sd 1,1,a,.7,.1 2,0,a,.2,.1", "probabilities", 1),
@@ -152,7 +154,7 @@ def test_a_plain_column_beside_draws_is_one_draw_once_named():
         ("date,sample,y,a 2025-01-01,train,9,8.5 2025-01-02,test,5,4.5", "numbers", 1),
     ],
 )
-def test_what_is_only_named_like_samples_is_read_as_before(read, text, kind, experts):
+def test_headings_make_samples_only_where_the_rest_allows(read, text, kind, experts):
     forecasts = read(text.replace(" ", "\n"))
     assert (forecasts.kind, len(forecasts.experts)) == (kind, experts)
 
@@ -163,6 +165,9 @@ def test_what_is_only_named_like_samples_is_read_as_before(read, text, kind, exp
         ("y,a,a_sd 9,8.5,1 9,8.5,-1", "line 3, column 'a_sd'"),
         ("round,y,model,mean,sd 1,9,a,8.5,1 1,9,b,8.5,-1", "line 3, column 'sd'"),
         ("round,y,model,mean,sd 1,9,a,8.5,1 1,9,b,8.5,", "--kind numbers"),
+        ("round,y,draw_id,value 1,9,1,8.5 1,8,2,9.5 2,7,1,6.5 2,7,2,7.5", "conflicts with"),
+        ("round,y,Ort,draw_id,value 1,,p,1,8.5 1,,p,2,9.5 1,,q,3,6.5 1,,q,4,7.5", "--key Ort"),
+        ("round,y,Ort,draw_id,value 1,9,p,1,8.5 1,9,p,2,9.5 1,7,q,3,6.5 1,7,q,4,7.5", "--key Ort"),
         ("round,y,sample,value 1,9,1,8.5 1,9,2,9.5 1,9,2,7.5", "given twice"),
         ("round,y,chain,draw,value 1,9,1,1,8.5 1,9,1,2,9.5 1,9,2,1,7.5", "--sample draw,chain"),
         ("round,y,sample,value,weight 1,9,1,8.5,.9 1,9,2,9.5,.1", "--ignore weight"),

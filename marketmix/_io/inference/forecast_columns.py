@@ -107,7 +107,8 @@ def _may_be_samples(draft: Draft, columns: Sequence[str]) -> bool:
     schema = draft.schema
     if schema.kind or schema.sample_pattern:
         return schema.kind in (None, "samples")
-    return not (schema.odds or schema.outcomes or _are_chances(draft, columns))
+    is_said = schema.odds or schema.outcomes or schema.percent
+    return not (is_said or (observed_labels(draft.table) and _are_chances(draft, columns)))
 
 
 def find_forecasts(draft: Draft) -> None:
@@ -121,10 +122,7 @@ def find_forecasts(draft: Draft) -> None:
     found = next(filter(None, (reading(draft, names) for reading in readings)), None)
     if not found and any(each.outcome or each.level for each in draft.had_forecasts):
         found = {}, []
-    experts, usual = found or (
-        {name: [ForecastColumn(name, name)] for name in names},
-        [name for name in names if could_be_expert(table, name)],
-    )
+    experts, usual = found or _by_name(table, names)
     # A pattern reaches no column that is ignored, and `*` none that is not like a forecast.
     named = {each.casefold() for each in (*schema.experts, *schema.odds, *schema.benchmark)}
     ignored = set(draft.ignored)
@@ -171,6 +169,13 @@ def could_be_expert(table: Table, name: str) -> bool:
     is_code = any(re.match(r"0\d", text) for text in table.sample(name))
     is_label = is_code or headings.says_label(name) or holds_dates(table, name)
     return holds_numbers(table, name) and not is_label
+
+
+def _by_name(table: Table, names: list[str]) -> tuple[ByExpert, list[str]]:
+    """An expert for each column. A model's standard deviation is none, unless it is named."""
+    spreads = {sd.heading for _, sd in normals_by_model(table, names).values()}
+    usual = [name for name in names if name not in spreads and could_be_expert(table, name)]
+    return _with_lone_columns({}, names), usual
 
 
 def _by_draw(draft: Draft, names: list[str]) -> tuple[ByExpert, list[str]] | None:
@@ -221,7 +226,7 @@ def _by_statistic(draft: Draft, names: list[str]) -> tuple[ByExpert, list[str]] 
 
 
 def _with_lone_columns(models: ByExpert, names: list[str]) -> ByExpert:
-    """Any other column may be named as an expert, whose forecast is then a single draw."""
+    """Any other column may be named as an expert. Among samples, it holds a single draw."""
     taken = {each.heading for columns in models.values() for each in columns}
     return {name: [ForecastColumn(name, name)] for name in names if name not in taken} | models
 

@@ -9,7 +9,7 @@ from marketmix._contracts.labels import natural_key
 from marketmix._contracts.schema import OF_A_ROUND, TIMES, WITHIN_A_ROUND, folded
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
 from marketmix._io.cells.options import USUAL_NAMES
-from marketmix._io.cells.table import Table
+from marketmix._io.cells.table import LINE, Table
 from marketmix._io.cells.times import holds_clock_times
 from marketmix._io.inference.draft import SAMPLE_ROWS, Draft, option, quoted
 from marketmix._io.tables import headings
@@ -23,9 +23,10 @@ _MOST_LABELS_TRIED, _MOST_LABELS_NAMED = 30, 3
 
 
 def find_sample(draft: Draft, truth: Table | None) -> None:
-    """A column such as `member` numbers draws, unless a round would have one, or many outcomes.
+    """A column such as `member` numbers draws, unless each row is a round of its own.
 
-    That rules out a `sample_id` which names the cases that a model was tested on.
+    So it is for a `sample_id` of the cases that a model was tested on: no other column makes two
+    rows one forecast, or the rows that it joins mostly differ in outcome.
     """
     table, schema = draft.table, draft.schema
     is_other = schema.quantile or schema.outcome or schema.probability or schema.sd or schema.odds
@@ -35,10 +36,9 @@ def find_sample(draft: Draft, truth: Table | None) -> None:
     for name in filter(None, map(table.find, USUAL_NAMES["sample"])):
         if name not in draft.free or has_fractions(table, name) or (truth and truth.find(name)):
             continue
-        ids = [
-            x for x in draft.free if x != name and headings.says_id(x) and not _is_serial(table, x)
-        ]
-        labels = [*schema._columns(*OF_A_ROUND, "expert"), *_subjects(draft), *ids]
+        others = [x for x in _labels_beside_draws(draft) if x != name]
+        others = [x for x in others if headings.says_label(x) or not holds_numbers(table, x)]
+        labels = [*schema._columns(*OF_A_ROUND, "expert"), *_subjects(draft), *others]
         key = [x for x in dict.fromkeys(labels) if x not in schema._columns("observed", "status")]
         key = [each for each in key if each in table.columns]
         if any(_are_draws(rows, name, key) for rows in (draft.rows(), draft.rows(None))):
@@ -46,9 +46,25 @@ def find_sample(draft: Draft, truth: Table | None) -> None:
             return
 
 
-def _is_serial(table: Table, name: str) -> bool:
-    first = table.frame[name].head(SAMPLE_ROWS)
-    return first.n_unique() == len(first)
+def _labels_beside_draws(draft: Draft) -> list[str]:
+    """The free columns that several draws may share, and that do not merely count them."""
+    rows = draft.rows()
+    names = [x for x in draft.free if not (has_fractions(rows, x) or headings.says_counter(x))]
+    return [name for name in names if rows.frame[name].n_unique() < len(rows)]
+
+
+def doubt_labels_of_draws(draft: Draft) -> None:
+    """Where each draw has a name of its own, no repeated key shows that two rounds were joined."""
+    schema = draft.schema
+    if not schema.sample or draft.doubts:
+        return
+    rows, forecast = draft.rows(), [*schema._round_key, *schema._columns("expert", "time")]
+    forecast = list(dict.fromkeys(forecast))
+    for name in _labels_beside_draws(draft):
+        is_label = not (schema._has_expert_columns and holds_numbers(rows, name))
+        if is_label and rows.frame.n_unique([*forecast, name]) > rows.frame.n_unique(forecast):
+            readings = _readings_of(draft, [name]) | {option("ignore", name): "it has no bearing"}
+            draft.doubt([name], f"The draws of one forecast differ in {name!r}.", readings)
 
 
 def _are_draws(rows: Table, name: str, key: list[str]) -> bool:
@@ -56,13 +72,18 @@ def _are_draws(rows: Table, name: str, key: list[str]) -> bool:
         return False
     count = rows.frame.n_unique
     has_several = rows.options.kind == "samples" or count([*key, name]) > count(key)
-    return has_several and not _outcomes_differ(rows, key)
+    if not has_several:
+        return False
+    differ = _outcomes_differ(rows, key)  # in a few forecasts that is a slip, and is named later
+    return 2 * differ.sum() <= len(differ)
 
 
-def _outcomes_differ(rows: Table, key: list[str]) -> bool:
-    ends = rows.frame.select(*key, observed_cells(rows))
-    ends = ends.drop_nulls(ends.columns[-1])
-    return bool(len(ends)) and ends.n_unique() > ends.n_unique(key)
+def _outcomes_differ(rows: Table, key: list[str]) -> pl.Series:
+    """For each key that has an outcome in several rows, whether those differ."""
+    ends = rows.frame.select(*key, cells := observed_cells(rows)).drop_nulls(cells.name)
+    outcome = pl.col(cells.name)
+    groups = ends.group_by(key).agg(outcome.n_unique(), pl.len().alias(LINE))
+    return groups.filter(pl.col(LINE) > 1)[cells.name] > 1
 
 
 def find_name(draft: Draft) -> None:
@@ -330,7 +351,7 @@ def require_distinct_rounds(draft: Draft) -> None:
         if name in draft.free
         if is_timed or headings.says_id(name) or holds_clock_times(rows, name) or name in rows.keys
     ]
-    if known and _outcomes_differ(rows, cell):
+    if known and _outcomes_differ(rows, cell).any():
         added = next(([name] for name in known if not _repeats(rows, [*cell, name])), known)
         if not _repeats(rows, [*cell, *added]):
             draft.say(key=[*schema._columns("key"), *added])

@@ -49,6 +49,7 @@ def infer(table: Table, truth: Table | None) -> tuple[Table, Truth | None]:
     if truth is not None:
         round_keys.name_by_shared_labels(draft, truth)
     round_keys.require_distinct_rounds(draft)
+    round_keys.doubt_labels_of_draws(draft)
     timing.check_unnamed_target(draft)
     timing.relate_horizon(draft)
     if not (draft.schema.round and truth and release_column(truth, draft.given)):

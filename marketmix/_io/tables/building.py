@@ -215,7 +215,8 @@ class GivenForecasts:
         ):
             hints.append("for odds, give --odds")
         if is_single:
-            hints += ["for point forecasts, --kind numbers", "to leave a column out, --exclude"]
+            hints += ["for point forecasts, --kind numbers", "for draws or spreads, --kind samples"]
+            hints.append("to leave a column out, --exclude")
         if hints:
             raise MarketmixError(
                 f"{self._locate(wrong[0])}: {np.nanmax(given[wrong[0]]):g} is not a probability; "

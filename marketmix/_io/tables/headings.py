@@ -63,7 +63,7 @@ _METHOD = (
     r"|bayes|perceptron|lda|clf|classifier|model|pred(icted|iction)?|forecast"
 )
 _QUALIFIER = rf"{_VERSION}|mean|median|average|last|seasonal|random|decision|linear|rbf|\d+|[a-z]"
-_COUNTER = re.compile(r"#|idx|index|row|unnamed.*")
+_COUNTER = re.compile(r"#|idx|index|row|chain|iter(ation)?|unnamed.*")
 _ID = re.compile(r"(?i:(.*[\W_])?(id|key|code|index|number|no|nr)|id[\W_].*)|.*[a-z](Id|ID)")
 _OF_TIME = re.compile(rf"(fiscal|calendar|iso|epi|target)?{_WHEN}|weekday|dayofweek|season|fold")
 # A second column of outcomes would be an expert who sees the future. But y goes with x and z.
@@ -161,7 +161,12 @@ def says_method(name: str) -> bool:
 
 def says_id(name: str) -> bool:
     """Whether it is named for an id or a code."""
-    return bool(_ID.fullmatch(name)) and not _COUNTER.fullmatch(folded(name))
+    return bool(_ID.fullmatch(name)) and not says_counter(name)
+
+
+def says_counter(name: str) -> bool:
+    """Whether it is named for a running number, such as a row's or a sampler's iteration."""
+    return bool(_COUNTER.fullmatch(folded(name)))
 
 
 def says_period(name: str) -> bool:
@@ -172,7 +177,7 @@ def says_period(name: str) -> bool:
 def says_label(name: str) -> bool:
     """Whether whole numbers in it would say which, where or when, and not how much."""
     short = folded(name)
-    is_named = short in _NAMES or _COUNTER.fullmatch(short) or says_period(name)
+    is_named = short in _NAMES or says_counter(name) or says_period(name)
     return bool(is_named) or any(
         says(name) for says in (says_id, says_subject, says_time, says_horizon)
     )

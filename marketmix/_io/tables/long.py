@@ -164,15 +164,14 @@ class _Layout:
         if made is not None and (made != made[rounds.first][rounds.ids]).any():
             # A revision replaces all of a forecast's draws, whatever it calls its own.
             self._number_by_time(np.unique(self._times(), return_inverse=True)[1])
-        parts, labels = self.table.coded(names[0])
-        width = len(labels)
-        if len(names) > 1 or self.count * width > _MOST_CELLS_PER_ROW * len(parts):
-            codes = {name: self.table.coded(name)[0] for name in names}
-            rank = pl.struct(names).rank("dense") if names[1:] else pl.first().rank("dense")
-            rows = pl.DataFrame(codes | {LINE: self.slots})
-            parts = rows.select(rank.over(LINE) - 1).to_series().to_numpy()
-            width = int(parts.max()) + 1
-            self._check_width("sample", width)
+        labels = self.table.frame.select(names)
+        spread = labels.gather_every(len(labels) // _ROWS_THAT_SHOW_AN_ID + 1)
+        if len(names) == 1 and self.count * spread.n_unique() <= _MOST_CELLS_PER_ROW * len(labels):
+            parts = self.table.coded(names[0])[0]
+        else:  # forecasts have labels of their own, so each one's draws are numbered afresh
+            rows = pl.DataFrame({"label": labels.hash_rows(), "slot": self.slots})
+            parts = rows.select(pl.col("label").rank("dense").over("slot") - 1)[:, 0].to_numpy()
+        self._check_width("sample", width := int(parts.max()) + 1)
         values = self._gathered(draws, parts.astype(np.int32), width)[0]
         return as_samples(self.table, values.reshape(self.count, width))
 
