@@ -21,6 +21,7 @@ class Listing(Result):
             plural: [
                 {
                     "name": name,
+                    "aliases": entry.aliases,
                     "parameters": _defaults(entry.plugin),
                     "summary": _summary(entry.plugin),
                     "source": entry.source,
@@ -32,6 +33,7 @@ class Listing(Result):
         families["schemas"] = [
             {
                 "name": name,
+                "aliases": (),
                 "parameters": {},
                 "summary": _first_comment(each.path),
                 "source": each.source,
@@ -89,4 +91,5 @@ def _signature(entry: dict[str, Any]) -> str:
 
 def _description(entry: dict[str, Any]) -> str:
     origin = "" if entry["source"] == BUILT_IN else f" (from {entry['source']})"
-    return f"{entry['summary']}{origin}".strip()
+    aliases = "".join(f" (also {alias})" for alias in entry["aliases"])
+    return f"{entry['summary']}{aliases}{origin}".strip()

@@ -35,6 +35,11 @@ class Entry(NamedTuple):
     source: str
     is_installed: bool = False
 
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """A built-in's other names. They are not inherited, as its name is not."""
+        return vars(self.plugin).get("aliases", ()) if self.source == BUILT_IN else ()
+
 
 class SchemaFile(NamedTuple):
     path: Path
@@ -62,12 +67,12 @@ class Registry:
 
     def get(self, name: str, *families: str) -> type[Plugin]:
         """The class with this name, in the first of the families that has one."""
-        for listing in (self._known, self.entries):
+        for listing in (self._known, self.spellings):
             for family in families:
                 if entry := listing(family).get(name):
                     return entry.plugin
         what = families[0] if len(families) < len(FAMILIES) else "plugin"
-        error = unknown(what, name, [each for family in families for each in self.entries(family)])
+        error = unknown(what, name, [each for one in families for each in self.spellings(one)])
         if self.failures:
             raise MarketmixError(f"{error} A plugin failed to load: see `marketmix plugins`.")
         raise error
@@ -76,6 +81,12 @@ class Registry:
         """Every plugin of a family, the built-in ones first."""
         self._discover()
         return self._known(family)
+
+    def spellings(self, family: str) -> dict[str, Entry]:
+        """The entries under their names, and then under each alias that is no plugin's name."""
+        named = self.entries(family)
+        aliased = {alias: entry for entry in named.values() for alias in entry.aliases}
+        return named | {alias: entry for alias, entry in aliased.items() if alias not in named}
 
     def schemas(self) -> dict[str, SchemaFile]:
         """Every registered schema by its file's name, the built-in ones first."""

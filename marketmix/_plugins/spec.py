@@ -59,7 +59,7 @@ def meanings(spec: object) -> list[Plugin]:
     call, name = _as_call(_parse(spec))
     REGISTRY.get(name, *FAMILIES)
     found, errors = [], []
-    for family in (family for family in FAMILIES if name in REGISTRY.entries(family)):
+    for family in (family for family in FAMILIES if name in REGISTRY.spellings(family)):
         try:
             found.append(_build(call, (family,)))
         except MarketmixError as error:

@@ -16,6 +16,7 @@ class Absolute(PointLoss):
     """The size of the error, which the median minimises.
 
     For a prediction p and an outcome y, ℓ(p, y) = |p − y|. Its slope at a tie is taken as 0.
+    Specs may also call it `mae`.
 
     Examples
     --------
@@ -24,6 +25,7 @@ class Absolute(PointLoss):
     """
 
     name = "absolute"
+    aliases = ("mae",)
     is_convex = True
 
     def bind(self, space: Space) -> BoundLoss:
@@ -35,6 +37,7 @@ class Percentage(PointLoss):
     """The size of the error, as a fraction of the outcome.
 
     For a prediction p and an outcome y, ℓ(p, y) = |p − y|/|y|. An outcome of 0 is refused.
+    Specs may also call it `mape`.
 
     Examples
     --------
@@ -43,6 +46,7 @@ class Percentage(PointLoss):
     """
 
     name = "percentage"
+    aliases = ("mape",)
     is_convex = True
 
     def bind(self, space: Space) -> BoundLoss:

@@ -17,7 +17,7 @@ _LIMIT = number(at_least=-LARGEST_VALUE, at_most=LARGEST_VALUE)
 class Square(PointLoss):
     """The square of the error, which the mean minimises.
 
-    For a prediction p and an outcome y, ℓ(p, y) = (p − y)².
+    For a prediction p and an outcome y, ℓ(p, y) = (p − y)². Specs may also call it `mse`.
 
     Parameters
     ----------
@@ -34,6 +34,7 @@ class Square(PointLoss):
     """
 
     name = "square"
+    aliases = ("mse",)
     is_convex = True
     low: float = attrs.field(default=None, validator=_LIMIT)
     high: float = attrs.field(default=None, validator=_LIMIT)
