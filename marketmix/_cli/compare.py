@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from marketmix._report.result import Result
 
 
+def _how_many(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text == "all":
+        return text
+    if not text.isdecimal():
+        raise click.BadParameter(f"give a number of experts, or all, not {text!r}.")
+    return int(text)
+
+
 @command
 @reads_forecasts
 @reports
@@ -34,6 +42,17 @@ if TYPE_CHECKING:
     type=click.IntRange(0),
     metavar="M",
     help="Add the best sequence of experts with at most M switches.",
+)
+@click.option(
+    "--focus",
+    metavar="SPEC",
+    help="The rule whose experts and breakdowns are shown. Default: the best but the average.",
+)
+@click.option(
+    "--contributions",
+    metavar="N|all",
+    callback=_how_many,
+    help="How many leading experts to leave out in turn. Default: 12, or fewer on a large table.",
 )
 @jobs_option
 def compare(

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,13 @@ def natural_key(label: Hashable) -> tuple[str, str]:
     ['a', 'M9', 'm10']
     """
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(label).casefold()), str(label)
+
+
+def horizon_key(label: Any) -> tuple[int, Any]:
+    """Numbers by size, even as text, then other labels as people sort them, then a blank."""
+    if isinstance(label, Real) or (isinstance(label, str) and label.removeprefix("-").isdecimal()):
+        return 0, float(label)
+    return (2, 0) if label is None else (1, natural_key(label))
 
 
 def pack_label(label: Any) -> Any:

@@ -24,7 +24,7 @@ from marketmix._data.source import Source
 from marketmix._data.validation import clean, clean_ragged
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
-from marketmix._report.sections import Section
+from marketmix._report.sections import Account, Section
 from marketmix._report.text import counted
 
 _BY_ROUND = (
@@ -329,7 +329,7 @@ class Forecasts(ReadOnly):
     @property
     def _account(self) -> list[str]:
         """The paragraph that says how a table was read, if one was."""
-        return [" ".join(self.notes)] if self.schema else []
+        return [Account(" ".join(self.notes))] if self.schema else []
 
     def _reading(self) -> dict[str, Any] | None:
         """How a table was read, for a result's JSON."""
@@ -344,7 +344,7 @@ class Forecasts(ReadOnly):
     def _with_account(self, sections: list[Section], timing: str) -> list[Section]:
         """A result with the notes, which come first if they say how a table was read."""
         account = " ".join([*(self.notes or [f"{self.summary()}."]), f"Timing: {timing}."])
-        return [account, *sections] if self.schema else [*sections, account]
+        return [Account(account), *sections] if self.schema else [*sections, account]
 
     def _locate(self, round: int, expert: int | None = None) -> str:
         """A round, and perhaps an expert, by name: how an error message starts."""

@@ -13,6 +13,7 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
 from marketmix._engine.bounds import Guaranteed, guarantee, held_against, why_larger
+from marketmix._engine.forecast_plot import plot_forecast
 from marketmix._engine.standings import Standings, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -151,6 +152,33 @@ class Run(Result, Guaranteed, ReadOnly):
     def _standings(self) -> Standings:
         return standings(self.forecasts, self._backtest.bound_loss, self.losses[None])
 
+    def plot_forecast(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        series: Hashable = None,
+        unit: Hashable = None,
+        horizon: Hashable = None,
+        outcome: Hashable = None,
+        last: int | None = None,
+    ) -> Axes:
+        """Plot the combined forecast and its intervals over time, against the outcomes.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        series, unit, horizon
+            Which to draw. The default for each is the one with most outcomes.
+        outcome
+            For probabilities, whose chance to draw. The default is the yes, or else the commonest.
+        last
+            How many of the latest scored rounds to draw: by default 150, or all for probabilities.
+        """
+        wanted = {"series": series, "unit": unit, "horizon": horizon, "outcome": outcome}
+        rule = repr(self.rule)
+        return plot_forecast(ax, self.forecasts, rule, self.predictions, {}, wanted, last)
+
     def plot_loss(self, ax: "Axes | None" = None) -> Axes:
         """Plot the running total of the loss, less the plain average's.
 
@@ -213,8 +241,9 @@ class Run(Result, Guaranteed, ReadOnly):
         trust = [Chart(self.plot_weights, captions.WEIGHTS)] if self.rule.weights_by else []
         if not self.resolved_rounds:
             return trust
-        kind = "quantiles" if self.forecasts.space.levels else self.forecasts.kind
+        kind = self.forecasts.kind
         return [
+            Chart(self.plot_forecast, captions.FORECAST[kind]),
             Chart(self.plot_loss, captions.LOSS),
             Chart(self.plot_regret, captions.REGRET),
             *trust,

@@ -10,12 +10,13 @@ from marketmix._report.text import printable
 def as_html(sections: Sequence[Section]) -> str:
     """An HTML fragment in which all text is escaped."""
     return "\n".join(
-        _element("p", section) if isinstance(section, str) else _html_table(section)
+        element("p", section) if isinstance(section, str) else _html_table(section)
         for section in sections
     )
 
 
-def _element(tag: str, text: str, attributes: str = "") -> str:
+def element(tag: str, text: str, attributes: str = "") -> str:
+    """An element that holds only text."""
     return f"<{tag}{attributes}>{html.escape(printable(text))}</{tag}>"
 
 
@@ -24,11 +25,11 @@ def _html_table(table: TextTable) -> str:
         figures = "right;white-space:pre" if tag == "td" else "right"
         sides = ["left"] * table.text_columns + [figures] * len(cells)
         styles = (f' style="text-align:{side}"' for side in sides)
-        return f"<tr>{''.join(map(_element, [tag] * len(cells), cells, styles))}</tr>"
+        return f"<tr>{''.join(map(element, [tag] * len(cells), cells, styles))}</tr>"
 
-    caption = _element("caption", table.title, ' style="text-align:left"') if table.title else ""
+    caption = element("caption", table.title, ' style="text-align:left"') if table.title else ""
     body = "".join(line("td", row) for row in table.rows)
-    notes = "".join(_element("p", note, ' class="note"') for note in table.notes)
+    notes = "".join(element("p", note, ' class="note"') for note in table.notes)
     head = line("th", table.header)
     whole = f"<table>{caption}<thead>{head}</thead><tbody>{body}</tbody></table>"
     return f'<div class="table" style="overflow-x:auto">{whole}</div>{notes}'

@@ -1,6 +1,7 @@
 """A result as one web page that needs nothing else: no scripts, no other files, no network."""
 
 import base64
+import html
 import io
 import re
 import tomllib
@@ -10,12 +11,12 @@ from pathlib import Path
 
 from marketmix._atomic import FilePath, replacing
 from marketmix._errors import MarketmixError
-from marketmix._report.markup import as_html
-from marketmix._report.sections import Chart, Section
+from marketmix._report.markup import as_html, element
+from marketmix._report.sections import Account, Chart, Fold, Heading, Part
 from marketmix._report.text import printable
 
 # Inches. A phone gets a drawing of its own, because the wide one's text would be too small.
-_WIDE, _NARROW = (7.6, 4.5), (4.4, 4.8)
+_WIDE, _NARROW = (7.6, 4.0), (4.4, 4.6)
 _DOTS_PER_INCH = 160
 
 
@@ -31,23 +32,23 @@ def require_destination(path: FilePath) -> None:
         )
 
 
-def write_report(
-    path: FilePath, title: str, sections: Sequence[Section], charts: Sequence[Chart]
-) -> None:
-    """Write the answer, the tables, the plots, and the meanings of the terms that they use."""
+def write_report(path: FilePath, title: str, parts: Sequence[Part]) -> None:
+    """Write any account of a table, the answer, the other parts, and the terms that they use."""
     import jinja2
 
     require_destination(path)
     folder = resources.files(__package__)
-    answer, body = printable(str(sections[0])), as_html(sections[1:])
-    words = " ".join([answer, re.sub("<[^>]*>", " ", body), *(chart.caption for chart in charts)])
+    account = printable(parts[0]) if isinstance(parts[0], Account) else ""
+    first, *rest = parts[bool(account) :]
+    answer, body = printable(str(first)), _html(rest)
+    words = " ".join([account, answer, re.sub("<[^>]*>", " ", body)])
     glossary = tomllib.loads((folder / "glossary.toml").read_text(encoding="utf-8"))
     template = (folder / "page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         title=printable(title),
+        account=account,
         answer=re.sub(" ([=<±]) ", "\xa0\\1\xa0", answer),  # a figure stays on one line
         body=body,
-        pictures=[_picture(chart) for chart in charts],
         glossary={
             term: meaning
             for term, meaning in glossary.items()
@@ -58,13 +59,35 @@ def write_report(
         temporary.write_text(page, encoding="utf-8")
 
 
-def _picture(chart: Chart) -> dict[str, str]:
+def _html(parts: Sequence[Part]) -> str:
+    return "\n".join(map(_part, parts))
+
+
+def _part(part: Part) -> str:
+    match part:
+        case Heading(text):
+            return element("h2", text)
+        case Fold(summary, parts):
+            return f"<details>{element('summary', summary)}\n{_html(parts)}</details>"
+        case Chart():
+            return _figure(part)
+    return as_html([part])
+
+
+def _figure(chart: Chart) -> str:
+    (wide, title), (narrow, _) = (_picture(chart, size) for size in (_WIDE, _NARROW))
+    return (
+        f'<figure><picture><source media="(max-width: 34rem)" srcset="{narrow}">'
+        f'<img src="{wide}" alt="{html.escape(title)}"></picture>'
+        f"{element('figcaption', chart.caption)}</figure>"
+    )
+
+
+def _picture(chart: Chart, size: tuple[float, float]) -> tuple[str, str]:
+    """The drawing as an address that holds it, and its title."""
     from matplotlib.figure import Figure
 
-    picture = {"caption": chart.caption}
-    for shape, size in {"wide": _WIDE, "narrow": _NARROW}.items():
-        figure, image = Figure(size, layout="constrained"), io.BytesIO()
-        picture["title"] = chart.draw(figure.subplots()).get_title("left")
-        figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight")
-        picture[shape] = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-    return picture
+    figure, image = Figure(size, layout="constrained"), io.BytesIO()
+    title = chart.draw(figure.subplots()).get_title("left")
+    figure.savefig(image, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight")
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}", title

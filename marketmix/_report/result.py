@@ -1,6 +1,7 @@
 """`Result`: describe yourself once, as sentences and tables, and be shown anywhere."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from marketmix._atomic import FilePath
 from marketmix._errors import MarketmixError
 from marketmix._report.markup import as_html
 from marketmix._report.page import write_report
-from marketmix._report.sections import Chart, Section
+from marketmix._report.sections import Chart, Part, Section, folded_if_long
 from marketmix._report.strict_json import strict_json
 from marketmix._report.terminal import as_text
 
@@ -24,9 +25,11 @@ class Result:
         """Paragraphs and tables, starting with the answer in a sentence."""
         raise NotImplementedError
 
-    def _page_sections(self) -> list[Section]:
-        """Those of `report`, which has room for more than a terminal."""
-        return self._sections()
+    def _page(self) -> list[Part]:
+        """The parts of `report`: the opening paragraphs, the plots, and then the rest."""
+        sections = self._sections()
+        opening = list(takewhile(lambda each: isinstance(each, str), sections))
+        return [*opening, *self._charts(), *map(folded_if_long, sections[len(opening) :])]
 
     def _json_fields(self) -> dict[str, Any]:
         """The content of `to_json`, which may still hold arrays, labels of any type and NaN."""
@@ -60,7 +63,7 @@ class Result:
         return []
 
     def report(self, path: FilePath, title: str = "marketmix report") -> None:
-        """Write one self-contained web page: the answer, the tables, the plots and a glossary.
+        """Write one self-contained web page: the answer, the plots, the tables and a glossary.
 
         Parameters
         ----------
@@ -69,7 +72,7 @@ class Result:
         title
             The page's heading.
         """
-        write_report(path, title, self._page_sections(), self._charts())
+        write_report(path, title, self._page())
 
     def __repr__(self) -> str:
         return as_text(self._sections())

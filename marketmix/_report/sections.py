@@ -8,6 +8,8 @@ import attrs
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_OPEN_ROWS = 12
+
 
 @attrs.frozen
 class TextTable:
@@ -32,6 +34,10 @@ class TextTable:
         return cls(list(columns), rows, title, notes, text_columns)
 
 
+class Account(str):
+    """The paragraph that says how a table was read, which a page sets apart from the answer."""
+
+
 Section = str | TextTable
 
 
@@ -40,3 +46,27 @@ class Chart(NamedTuple):
 
     draw: Callable[["Axes"], "Axes"]
     caption: str
+
+
+class Heading(NamedTuple):
+    """The start of a topic on a page."""
+
+    text: str
+
+
+class Fold(NamedTuple):
+    """Parts of a page that stay hidden until the reader opens their `summary`."""
+
+    summary: str
+    parts: Sequence["Part"]
+
+
+Part = Section | Chart | Heading | Fold
+
+
+def folded_if_long(section: Section) -> Part:
+    """A table with many rows, under its title. Anything else is left as it is."""
+    if isinstance(section, str) or len(section.rows) <= _MOST_OPEN_ROWS:
+        return section
+    summary = f"{section.title or 'The table'} ({len(section.rows):,} rows)"
+    return Fold(summary, [attrs.evolve(section, title="")])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._report.sections import Section, TextTable
+from marketmix._report.sections import Account, Section, TextTable
 from marketmix._report.text import counted, figure, listed
 from marketmix._simulation.measures import (
     MakerResult,
@@ -30,7 +30,7 @@ def sections(sweep: Sweep, world: World) -> list[Section]:
         return _log_sections(sweep, world, world.log)
     scenario, chosen = sweep.scenario, sweep.one_for_each_maker()
     is_fee_sweep = len(scenario.fees) > 1
-    found: list[Section] = [world.reading["account"]] if world.reading else []
+    found: list[Section] = [Account(world.reading["account"])] if world.reading else []
     if is_fee_sweep:
         found.append(_break_even(sweep))
     if scenario.target or not is_fee_sweep:

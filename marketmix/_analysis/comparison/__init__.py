@@ -1,12 +1,15 @@
 """`compare`: backtest several rules side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from marketmix._analysis.comparison import records, verdict
-from marketmix._analysis.comparison.breakdown_tables import breakdowns
+import numpy as np
+
+from marketmix._analysis.comparison import expert_tables, page, records, verdict
+from marketmix._analysis.comparison.breakdown_tables import by_group, calibration
+from marketmix._analysis.comparison.experts import Experts, HowMany, require_how_many
+from marketmix._analysis.comparison.ranking import Entrant, lowest
 from marketmix._analysis.comparison.scoreboard import Score, Scoreboard
 from marketmix._analysis.comparison.tables import totals as total_tables
 from marketmix._analysis.significance import Steps
@@ -16,24 +19,28 @@ from marketmix._data.forecasts import Forecasts
 from marketmix._data.schedule import Schedule
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, require_forecasts
+from marketmix._engine.forecast_plot import plot_forecast
 from marketmix._engine.parallel import Task, play_all
 from marketmix._engine.run import Run
 from marketmix._engine.zeros import floored_log, noting_floor
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
-from marketmix._report.plots import captions, totals
+from marketmix._report.plots import totals
 from marketmix._report.plots.canvas import Axes
 from marketmix._report.result import Result, as_frame
-from marketmix._report.sections import Chart, Section
+from marketmix._report.sections import Part, Section
 from marketmix.hindsight._reference import scored
 from marketmix.rules import Average
+
+_MOST_GROUPS = 12  # of each kind, in a terminal
 
 
 class Comparison(Result):
     """Several rules' backtests side by side, with a scoreboard for each loss. `compare` makes it.
 
     Print it for the verdict and the tables. `comparison["aa"]` is a rule's `Run` under the first
-    loss, `to_frame` has a row for each loss and rule, and `breakdown` goes by horizon or unit.
+    loss, `to_frame` has a row for each loss and rule, `experts` says which experts matter, and
+    `breakdown` goes by horizon or unit.
 
     Attributes
     ----------
@@ -51,8 +58,31 @@ class Comparison(Result):
     (['aa', 'average'], 0.8639)
     """
 
-    def __init__(self, forecasts: Forecasts, boards: list[Scoreboard]) -> None:
-        self.forecasts, self.boards = forecasts, boards
+    def __init__(self, forecasts: Forecasts, boards: list[Scoreboard], _experts: Experts) -> None:
+        self.forecasts, self.boards, self._experts = forecasts, boards, _experts
+
+    @property
+    def focus(self) -> Run:
+        """The run that `experts` and the printed breakdowns are about, under the first loss."""
+        return self._experts.run
+
+    @property
+    def experts(self) -> Any:
+        """A Polars frame with a row for each expert, in the pool's order. Reading it replays.
+
+        `rounds` counts its scored forecasts, and `relative_loss` is their `mean_loss` divided by
+        the plain average's on the same rounds. `weight` is its mean weight in the `focus`.
+        `contribution` is the share by which that rule's loss rises when it is replayed without the
+        expert, so 0.05 means 5% more loss. With several units or series, `scale_free_contribution`
+        counts each equally. A figure that is undefined or was not worked out is NaN.
+
+        Examples
+        --------
+        >>> forecasts = Forecasts({"low": [1, 1], "high": [5, 5]}, [2, 2])
+        >>> compare(forecasts, ["average"]).experts.select("expert", "contribution").rows()
+        [('low', 8.0), ('high', 0.0)]
+        """
+        return as_frame(self._experts.columns(), "polars")
 
     @property
     def scores(self) -> list[Score]:
@@ -135,20 +165,34 @@ class Comparison(Result):
         runs = _distinct_rules(board) or {totals.Key("average"): board.average}
         return plotting.plot_regret(ax, board.backtest, runs)
 
-    def _charts(self) -> list[Chart]:
-        first, *others = self.boards
-        runs = sorted(_distinct_rules(first).values(), key=lambda run: run.mean_loss)
-        best, weighted = [*runs, first.average][0], [run for run in runs if run.rule.weights_by]
-        return [
-            Chart(self.plot_loss, captions.LOSS),
-            *(
-                Chart(partial(self.plot_loss, loss=each.loss), captions.LOSS_AGAIN)
-                for each in others
-            ),
-            Chart(self.plot_regret, captions.REGRET),
-            *(Chart(run.plot_weights, captions.WEIGHTS) for run in weighted[:1]),
-            Chart(best.plot_calibration, captions.CALIBRATION[self.forecasts.kind]),
-        ]
+    def plot_forecast(
+        self,
+        ax: "Axes | None" = None,
+        rule: str | Rule | None = None,
+        *,
+        series: Hashable = None,
+        unit: Hashable = None,
+        horizon: Hashable = None,
+        outcome: Hashable = None,
+        last: int | None = None,
+    ) -> Axes:
+        """Plot a rule's combined forecast and its intervals over time, against the outcomes.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        rule
+            Which of the rules compared; by default the `focus`.
+        series, unit, horizon, outcome, last
+            As for `Run.plot_forecast`.
+        """
+        run = self.focus if rule is None else self[rule]
+        forecasts, steps = run.forecasts, self.boards[0].groups.get("horizon")
+        if steps is not None and forecasts.horizon is None:  # as the breakdown numbers them
+            forecasts = forecasts._with(horizon=np.array(steps.labels)[steps.of_round])
+        wanted = {"series": series, "unit": unit, "horizon": horizon, "outcome": outcome}
+        return plot_forecast(ax, forecasts, repr(run.rule), run.predictions, {}, wanted, last)
 
     def _board(self, loss: str | Loss | None) -> Scoreboard:
         wanted = repr(self.boards[0].loss if loss is None else resolve(loss, "loss"))
@@ -157,17 +201,20 @@ class Comparison(Result):
                 return board
         raise MarketmixError(f"{wanted} is not among the losses that were compared.")
 
-    def _sections(self, is_page: bool = False) -> list[Section]:
-        first = self.boards[0]
+    def _sections(self) -> list[Section]:
+        first, experts = self.boards[0], self._experts
         sections: list[Section] = [
-            *filter(None, [verdict.headline(first), verdict.evidence(first)]),
+            *filter(None, [" ".join(verdict.findings(first)), verdict.evidence(first)]),
             *(table for board in self.boards for table in total_tables(board)),
-            *breakdowns(first, is_page),
+            expert_tables.of_leaders(experts),
+            *calibration(first),
+            *by_group(first, experts.focus, _MOST_GROUPS),
         ]
         return self.forecasts._with_account(sections, self.timing)
 
-    def _page_sections(self) -> list[Section]:
-        return self._sections(is_page=True)
+    def _page(self) -> list[Part]:
+        parts: list[Any] = list(page.parts(self, self.boards, self._experts))
+        return list(self.forecasts._with_account(parts, self.timing))
 
     def _columns(self) -> dict[str, list[Any]]:
         rows = [row for board in self.boards for row in records.results(board)]
@@ -186,7 +233,8 @@ class Comparison(Result):
             },
             "kind": self.forecasts.kind,
             "rounds": len(self.forecasts),
-            "experts": self.forecasts.experts,
+            "focus": {"rule": repr(self.focus.rule), "loss": repr(self.focus.loss)},
+            "experts": records.as_rows(self._experts.columns()),
             "outcomes": self.forecasts.outcomes,
             "timing": self.timing,
             "reading": self.forecasts._reading(),
@@ -207,6 +255,8 @@ def compare(
     delay: Any = None,
     hindsight: bool = False,
     switches: int | None = None,
+    focus: str | Rule | None = None,
+    contributions: HowMany = None,
     n_jobs: int | None = None,
 ) -> Comparison:
     """Replay each rule, and score it beside the plain average and the best single expert.
@@ -227,6 +277,12 @@ def compare(
         Also find the best fixed blends of the experts, with the outcomes in hand.
     switches
         Also find the best sequence of experts that has at most this many changes.
+    focus
+        The rule whose experts, breakdowns and forecast are shown. It is added to the rules if need
+        be. The default is the one with the least mean loss, other than the plain average.
+    contributions
+        For how many of the leading experts to replay that rule without them, or "all". The default
+        is 12, or fewer if the table is large.
     n_jobs
         How many workers to spread the rules over; −1 for one a core. By default, built-in rules
         on a large table run on a thread for each core. Give 1 to keep to one core.
@@ -238,6 +294,8 @@ def compare(
     0.9163
     """
     require_forecasts(forecasts)
+    require_how_many(contributions)
+    chosen: Rule | None = None if focus is None else resolve(focus, "rule")
     if loss is None:
         loss, noted = forecasts.space.default_losses, noting_floor(forecasts)
         if noted is not forecasts:
@@ -247,7 +305,7 @@ def compare(
     backtests = [
         scored(Backtest.on(schedule, each, prior), None) for each in _as_list(loss) or [None]
     ]
-    plans = [_plan(backtest, asked) for backtest in backtests]
+    plans = [_plan(backtest, asked, chosen) for backtest in backtests]
     issued = play_all([task for tasks, _ in plans for task in tasks], n_jobs)
     boards, steps = [], Steps.of(backtests[0])
     for backtest, (tasks, omissions) in zip(backtests, plans, strict=True):
@@ -257,7 +315,15 @@ def compare(
                 backtest, runs, steps, omissions=omissions, blends=hindsight, switches=switches
             )
         )
-    return Comparison(forecasts, boards)
+    experts = Experts(boards[0], _focus(boards[0], chosen), contributions, n_jobs)
+    return Comparison(forecasts, boards, experts)
+
+
+def _focus(board: Scoreboard, chosen: Rule | None) -> Entrant:
+    if chosen is not None:
+        return next(each for each in board.rules if each.name == repr(chosen))
+    others = [each for each in board.rules if each is not board.plain]
+    return lowest(others or board.rules, Entrant.mean_loss)
 
 
 def _distinct_rules(board: Scoreboard) -> dict[totals.Key, Run]:
@@ -275,10 +341,14 @@ def _as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def _plan(backtest: Backtest, asked: list[Rule] | None) -> tuple[list[Task], list[str]]:
+def _plan(
+    backtest: Backtest, asked: list[Rule] | None, focus: Rule | None
+) -> tuple[list[Task], list[str]]:
     """What to play under one loss, and why any default rule is left out."""
     game = backtest.game
     rules, omissions = _defaults(game) if asked is None else (list(asked), [])
+    if focus is not None and repr(focus) not in map(repr, rules):
+        rules.append(focus)
     if Average() not in rules:
         rules.append(Average())
     plain = backtest.without_prior()  # the yardstick is the plain average, whatever the prior

@@ -1,8 +1,7 @@
 """Rounds grouped by horizon, unit or series, and each entrant's figures in each group."""
 
-import math
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from numbers import Real
 from typing import Any, Self
 
 import attrs
@@ -10,8 +9,8 @@ import numpy as np
 
 from marketmix._analysis.comparison.ranking import Entrant
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.labels import natural_key
-from marketmix._contracts.space import Space
+from marketmix._contracts.labels import horizon_key
+from marketmix._data.central import central_intervals, centres
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
@@ -100,24 +99,18 @@ def overall(rounds: int) -> Groups:
 def _groups_in_use(by: str, labels: tuple[Hashable, ...], codes: Integers) -> Groups:
     used = np.flatnonzero(np.bincount(codes)).tolist()
     if by == "horizon":
-        used.sort(key=lambda code: _horizon_key(labels[code]))
+        used.sort(key=lambda code: horizon_key(labels[code]))
     places = np.zeros(len(labels), np.int64)
     places[used] = np.arange(len(used))
     return Groups(by, tuple(labels[code] for code in used), places[codes])
-
-
-def _horizon_key(label: Any) -> tuple[int, Any]:
-    """Numbers by size, even as text, then other labels as people sort them, then a blank."""
-    if isinstance(label, Real) or (isinstance(label, str) and label.removeprefix("-").isdecimal()):
-        return 0, float(label)
-    return (2, 0) if label is None else (1, natural_key(label))
 
 
 @attrs.frozen(eq=False, slots=False)
 class Breakdown(ReadOnly):
     """Arrays are (entrants, groups), over each entrant's own rounds, and NaN where it has none.
 
-    `coverage` has one for each central interval, by the percentage that it should hold.
+    `intervals` has them by the figure's name and the percentage that the interval should hold.
+    Every interval has a coverage, and one that a rule learnt also has a width and a loss.
     """
 
     groups: Groups
@@ -126,33 +119,39 @@ class Breakdown(ReadOnly):
     mean_loss: Floats
     relative_loss: Floats  # to the plain average's, on the same rounds
     bias: Floats
-    coverage: dict[float, Floats]
+    intervals: dict[tuple[str, float], Floats]
 
     @classmethod
     def of(cls, groups: Groups, entrants: Sequence[Entrant], average: Run) -> Self:
         forecasts, shape = average.forecasts, (len(entrants), len(groups))
-        intervals, centre = central_intervals(forecasts.space), centre_of(forecasts.space)
+        space, observed = forecasts.space, forecasts.observed
         rounds = np.zeros(shape, np.int64)
         mean_loss, plain, bias = np.full((3, *shape), np.nan)
-        coverage = {percent: np.full(shape, np.nan) for percent in intervals}
+        intervals = defaultdict[tuple[str, float], Floats](lambda: np.full(shape, np.nan))
         for row, entrant in enumerate(entrants):
             has = ~np.isnan(entrant.losses)
             rounds[row], mean_loss[row] = groups.counts(has), groups.means(entrant.losses, has)
             plain[row] = groups.means(average.losses, has)
-            if centre is None and not intervals:
+            if (space.outcomes and space.width > 2) or (
+                issued := entrant.predictions(forecasts)
+            ) is None:
                 continue
-            issued = entrant.predictions(forecasts)
-            if issued is None:
-                continue
-            if centre is not None:
-                bias[row] = groups.means(issued[:, centre] - _target(forecasts, centre), has)
-            for percent, (low, high) in intervals.items():
-                observed = forecasts.observed
-                is_inside = (issued[:, low] <= observed) & (observed <= issued[:, high])
-                coverage[percent][row] = groups.means(is_inside, has)
+            if (centre := centres(space, issued)) is not None:
+                bias[row] = groups.means(centre - _target(forecasts), has)
+            for percent, ends in central_intervals(space, issued).items():
+                intervals["coverage", percent][row] = groups.means(_holds(ends, observed), has)
+            for percent, ends in entrant.intervals.items():
+                is_ready = has & ~np.isnan(ends[:, 0])
+                for name, values in _interval_figures(percent, ends, observed).items():
+                    intervals[name, percent][row] = groups.means(values, is_ready)
         with np.errstate(divide="ignore", invalid="ignore"):
             relative = np.where(plain > 0, mean_loss / plain, np.nan)
-        return cls(groups, entrants, rounds, mean_loss, relative, bias, coverage)
+        return cls(groups, entrants, rounds, mean_loss, relative, bias, dict(intervals))
+
+    @property
+    def percents(self) -> list[float]:
+        """Those of the intervals, narrowest first."""
+        return sorted({percent for _, percent in self.intervals})
 
     def columns(self) -> dict[str, list[Any]]:
         """A row for each group and each entrant that has a round in it."""
@@ -162,7 +161,7 @@ class Breakdown(ReadOnly):
             "mean_loss": self.mean_loss,
             "relative_loss": self.relative_loss,
             "bias": self.bias,
-            **{f"coverage_{percent:g}": each for percent, each in self.coverage.items()},
+            **{f"{name}_{percent:g}": each for (name, percent), each in self.intervals.items()},
         }
         labels = [self.groups.labels[group] for group in groups.tolist()]
         who = [self.entrants[row] for row in entrants.tolist()]
@@ -174,25 +173,22 @@ class Breakdown(ReadOnly):
         }
 
 
-def central_intervals(space: Space) -> dict[float, tuple[int, int]]:
-    """The columns of each pair of levels τ and 1 − τ, narrowest first, by percentage."""
+def _holds(ends: Floats, observed: Floats) -> Array:
+    return np.asarray((ends[:, 0] <= observed) & (observed <= ends[:, 1]))
+
+
+def _interval_figures(percent: float, ends: Floats, observed: Floats) -> dict[str, Array]:
+    """For each round. The loss is the interval score of Gneiting and Raftery (2007)."""
+    low, high = ends.T
+    miss = np.maximum(low - observed, 0) + np.maximum(observed - high, 0)
     return {
-        round(100 * (1 - 2 * level), 6): (low, high)
-        for low, level in reversed(list(enumerate(space.levels)))
-        for high in range(low + 1, len(space.levels))
-        if math.isclose(level + space.levels[high], 1)
+        "coverage": _holds(ends, observed),
+        "width": high - low,
+        "interval_loss": high - low + 200 / (100 - percent) * miss,
     }
 
 
-def centre_of(space: Space) -> int | None:
-    """The column whose mean error is the bias: the number, the median, or the chance of a yes."""
-    if space.outcomes:
-        return yes_position(space.outcomes) if space.width == 2 and not space.own_widths else None
-    if space.levels:
-        return next((at for at, level in enumerate(space.levels) if math.isclose(level, 0.5)), None)
-    return 0
-
-
-def _target(forecasts: Forecasts, centre: int) -> Floats:
-    observed = forecasts.observed
-    return (observed == centre).astype(float) if forecasts.space.outcomes else observed
+def _target(forecasts: Forecasts) -> Floats:
+    """What a forecast's centre aims at."""
+    observed, outcomes = forecasts.observed, forecasts.space.outcomes
+    return (observed == yes_position(outcomes)).astype(float) if outcomes else observed

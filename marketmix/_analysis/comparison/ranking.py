@@ -4,7 +4,7 @@ Some may lack some rounds, so each pair is compared on the rounds that it shares
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import attrs
@@ -41,6 +41,11 @@ class Entrant:
     def is_hindsight(self) -> bool:
         """Whether it was chosen with the outcomes in hand."""
         return self.role in ("expert", "hindsight")
+
+    @property
+    def intervals(self) -> Mapping[float, Floats]:
+        """Those that a rule learnt around its numbers."""
+        return getattr(self.source, "intervals", {})
 
     def mean_loss(self, rounds: Array | None = None) -> float:
         """The mean over a mask of rounds, which it must have. The default is all that it has."""

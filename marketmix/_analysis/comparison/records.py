@@ -1,12 +1,13 @@
 """Scoreboards as plain data, for JSON and frames."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from marketmix._analysis.comparison.ranking import shared_rounds
+from marketmix._analysis.comparison.ranking import Entrant, shared_rounds
 from marketmix._analysis.comparison.scoreboard import Scoreboard
 
 Record = dict[str, Any]
@@ -14,9 +15,7 @@ Record = dict[str, Any]
 
 def results(board: Scoreboard) -> Iterator[Record]:
     for score, rule in zip(board.scores, board.rules, strict=True):
-        yield score._json_fields() | {
-            "scale_free_loss": board.scale_free and board.scale_free(rule)
-        }
+        yield score._json_fields() | _figures(board, rule)
 
 
 def references(board: Scoreboard) -> Iterator[Record]:
@@ -30,11 +29,20 @@ def references(board: Scoreboard) -> Iterator[Record]:
             "rounds": reference.rounds,
             "mean_loss": reference.mean_loss,
             "rules_mean_loss": {rule.name: rule.mean_loss(rounds) for rule in board.rules},
-            "scale_free_loss": scale_free and scale_free(entrant),
+            **_figures(board, entrant),
             "rules_scale_free_loss": scale_free
             and {rule.name: scale_free(rule, rounds) for rule in board.rules},
             "weights": reference.weights,
         }
+
+
+def _figures(board: Scoreboard, entrant: Entrant) -> Record:
+    """Those that only some kinds of forecast, or some losses, have."""
+    return {
+        "scale_free_loss": board.scale_free and board.scale_free(entrant),
+        "rmse": math.sqrt(entrant.mean_loss()) if board.is_square else None,
+        "miscalibration": board.miscalibrations.get(entrant),
+    }
 
 
 def series(board: Scoreboard) -> Iterator[Record]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from marketmix import hindsight
 from marketmix._analysis.comparison.breakdown import Breakdown, groups_of, overall
+from marketmix._analysis.comparison.miscalibration import miscalibration
 from marketmix._analysis.comparison.ranking import Entrant, Measure, Ranking, Role, rank
 from marketmix._analysis.comparison.scale_free import ScaleFree
 from marketmix._analysis.significance import Lead, Steps, lead
@@ -23,6 +24,7 @@ from marketmix._report.strict_json import strict_json
 from marketmix.hindsight import Reference
 from marketmix.hindsight._expert import as_reference, best_of, eligible_experts
 from marketmix.hindsight._reference import losses_of, prepared_by_round
+from marketmix.losses import Square
 from marketmix.rules import Average
 
 # Predictions this close, relative to their size, are the same up to rounding.
@@ -144,6 +146,23 @@ class Scoreboard(ReadOnly):
     @cached_property
     def scale_free_ranking(self) -> Ranking | None:
         return None if self.scale_free is None else self._rank(self.scale_free)
+
+    @cached_property
+    def miscalibrations(self) -> dict[Entrant, float]:
+        """Of each entrant that issued probabilities."""
+        forecasts = self.backtest.forecasts
+        if not forecasts.space.outcomes:
+            return {}
+        return {
+            each: miscalibration(issued, forecasts, ~np.isnan(each.losses))
+            for each in self.entrants
+            if (issued := each.predictions(forecasts)) is not None
+        }
+
+    @property
+    def is_square(self) -> bool:
+        """Whether the root of a mean loss is an RMSE."""
+        return type(self.loss) is Square
 
     def short_name(self, run: Run) -> str:
         """A rule's bare name, unless another on the board shares it."""

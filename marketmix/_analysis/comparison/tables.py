@@ -38,7 +38,8 @@ def _on_all_rounds(board: Scoreboard) -> TextTable:
     entrants, scores = [each for each in board.entrants if each.is_complete], board.scores
     rounds, blanks = board.average.resolved_rounds, [""] * (len(entrants) - len(scores))
     losses = _loss_columns(board, entrants, None)
-    columns = {name: losses.pop(name) for name in ("Rule", "Mean loss")}
+    first: list[str] = ["Rule", "Mean loss", "RMSE"]
+    columns = {name: losses.pop(name) for name in first if name in losses}
     columns["Total loss"] = figures([each.mean_loss() * rounds for each in entrants])
     columns |= losses
     marks = ["*" if score.lead.p_value < LEVEL else " " for score in scores] + [" "] * len(blanks)
@@ -69,11 +70,17 @@ def _loss_columns(
     names = [
         each.label if board.scale_free and each.role == "rule" else each.name for each in entrants
     ]
-    columns = {"Rule": names, "Mean loss": figures(means)}
+    columns = {"Rule": names, **mean_loss_columns(board, means)}
     for name, column in ratios.items():
         column[entrants.index(board.plain)] = math.nan
         columns[name] = changes(column)
     return columns
+
+
+def mean_loss_columns(board: Scoreboard, means: Sequence[float]) -> dict[str, list[str]]:
+    """Mean losses, and beside square loss its root, which is in the outcomes' own units."""
+    roots = {"RMSE": figures(np.sqrt(means).tolist(), 3)} if board.is_square else {}
+    return {"Mean loss": figures(means), **roots}
 
 
 def _notes(board: Scoreboard) -> Iterator[str]:

@@ -12,11 +12,11 @@ from marketmix._report.text import counted, figures, label_text, listed
 _MOST_BENCHMARKS = 2  # that a paragraph tests a rule against
 
 
-def headline(board: Scoreboard) -> str:
-    """What did best, and whether that stands when every unit counts equally."""
+def findings(board: Scoreboard) -> list[str]:
+    """What did best, and then whether that stands when every unit counts equally."""
     if math.isinf(board.ranking.best.mean_loss()):
-        return f"Every rule has infinite {board.loss.name} loss; the notes below say why."
-    return " ".join([*_by_mean_loss(board), *_scale_free(board)])
+        return [f"Every rule has infinite {board.loss.name} loss; the notes below say why."]
+    return [*_by_mean_loss(board), *_scale_free(board)]
 
 
 def evidence(board: Scoreboard) -> str:
@@ -47,7 +47,7 @@ def to_json(board: Scoreboard) -> dict[str, Any]:
     ranking, scale_free = board.ranking, board.scale_free_ranking
     return {
         "loss": repr(board.loss),
-        "headline": headline(board),
+        "headline": " ".join(findings(board)),
         "best": ranking.best.name,
         "role": ranking.best.role,
         "in_hindsight": ranking.best.is_hindsight,

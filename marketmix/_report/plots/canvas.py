@@ -45,6 +45,17 @@ def prepare_axes(ax: "Axes | None", title: str, x_label: str, y_label: str) -> A
     return ax
 
 
+def wrap_title(ax: Axes) -> Axes:
+    """Give a title that is wider than the axes further lines."""
+    title = ax.get_title("left")
+    text = ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", **LITERAL)
+    if (width := text.get_window_extent().width) > ax.bbox.width:
+        text.set_text(
+            textwrap.fill(title, max(int(_FILLED * len(title) * ax.bbox.width / width), 20))
+        )
+    return ax
+
+
 def start_y_at_zero(ax: Axes) -> None:
     """Start the heights at 0, with a margin above that keeps even a level line off the edge."""
     ax.update_datalim([(0.0, 0.0)], updatex=False)

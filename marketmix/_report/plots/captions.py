@@ -5,6 +5,15 @@ LOSS = (
     "better than the average. A line that keeps falling shows a steady advantage; one sudden drop "
     "may be luck. Broken lines are yardsticks, and a best expert is known only afterwards."
 )
+FORECAST = dict.fromkeys(
+    ["numbers", "quantiles", "samples"],
+    "The line is the combined forecast, made before each outcome was known, and the dots are what "
+    "happened. About eight dots in ten should fall inside an 80% interval, and so on.",
+)
+FORECAST["probabilities"] = (
+    "The line is the chance that the combined forecast gave, and the dots show whether it "
+    "happened, or how often in a stretch of rounds. The dots should scatter around the line."
+)
 LOSS_AGAIN = "The same, under another loss. A lead that holds under both is more convincing."
 REGRET = (
     "How far each rule is behind the expert who has beaten it by most, on that expert's rounds. A "
@@ -34,6 +43,7 @@ CALIBRATION = {
         "the cloud lies above it the predictions ran too low, and where below it too high."
     ),
 }
+CALIBRATION["samples"] = CALIBRATION["quantiles"]
 PRICES = (
     "The price of each outcome after each trade, which can be read as the chance that the market "
     "gives it. Buying raises a price and selling lowers it. Larger triangles are larger trades."

@@ -14,9 +14,13 @@ _CALENDAR = np.array(["1000", "9000"], "datetime64[us]")
 
 
 class Timeline:
-    """The rounds that are `shown`, in `order`. Those that share a time share a point of `x`."""
+    """The rounds that are `shown`, in `order`. Those that share a time share a point of `x`.
 
-    def __init__(self, time: Array | None, shown: Array) -> None:
+    With `by_round`, the times give only the order, and each round has a point of its own.
+    """
+
+    def __init__(self, time: Array | None, shown: Array, by_round: bool = False) -> None:
+        self.time = time
         self.order: Integers = np.flatnonzero(shown)
         self.label = "Round"
         places: Array = self.order + 1
@@ -24,10 +28,19 @@ class Timeline:
             self.order = self.order[np.argsort(time[self.order], kind="stable")]
             first, last = time[self.order[[0, -1]]]
             are_dates = time.dtype.kind == "M"
-            if first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
+            if by_round:
+                places = np.arange(len(self.order)) + 1
+            elif first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
                 places = time[self.order]
                 self.label = "Date" if are_dates else "Time"
         self.x, self.starts = np.unique(places, return_index=True)
+        self.sizes = np.diff(self.starts, append=len(self.order))
+
+    def coarsen(self, points: int) -> None:
+        """Join neighbours into at most so many points, with about as many rounds in each."""
+        stretches = (self.starts + self.sizes // 2) * points // len(self.order)
+        _, firsts, counts = np.unique(stretches, return_index=True, return_counts=True)
+        self.x, self.starts = self.x[firsts + counts // 2], self.starts[firsts]
         self.sizes = np.diff(self.starts, append=len(self.order))
 
     def latest(self, ordered: Floats) -> Floats:
@@ -48,11 +61,11 @@ class Timeline:
         ax = prepare_axes(ax, title, self.label, y_label)
         ax.set_xmargin(0.01)
         ax.xaxis.update_units(self.x)  # type: ignore[no-untyped-call]
-        if self.label == "Date":
+        if self.x.dtype.kind == "M":
             ticks = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(ticks)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
-        elif self.label == "Round":
+        elif self.label.startswith("Round"):
             use_integer_ticks(ax)
         # The axis spans every round, even if all the lines end early.
         ends = ax.convert_xunits(self.x[[0, -1]])  # type: ignore[no-untyped-call]
