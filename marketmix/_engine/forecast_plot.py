@@ -66,8 +66,8 @@ def plot_forecast(
 def _one_line(forecasts: Forecasts, wanted: Mapping[str, Hashable]) -> tuple[Array, list[str]]:
     """A mask of the rounds of one series, unit and horizon, and the names of those that vary.
 
-    Of those not given, it takes the one with most outcomes, and then the table's first series or
-    unit, or the shortest horizon.
+    Of those not given, it takes the one with most outcomes. A tie goes to the shortest horizon, to
+    the largest numbers, or else to the first in the table.
     """
     shown, about = forecasts._rows.sizes > 0, dict.fromkeys(["series", "unit", "horizon"], "")
     for by in sorted(about, key=lambda by: wanted[by] is None):
@@ -78,9 +78,13 @@ def _one_line(forecasts: Forecasts, wanted: Mapping[str, Hashable]) -> tuple[Arr
         codes, labels = numbered(column)
         present = np.unique(codes[shown])
         if wanted[by] is None:
-            counts = np.bincount(codes[shown & forecasts._is_scored], minlength=len(labels))
-            tied = present[counts[present] == counts.max()]
-            code = min(tied, key=lambda at: horizon_key(labels[at]) if by == "horizon" else at)
+            scored = shown & forecasts._is_scored
+            counts = np.bincount(codes[scored], minlength=len(labels))
+            sizes = np.bincount(codes[scored], np.abs(forecasts.observed[scored]), len(labels))
+            tied = present[counts[present] == counts.max()].tolist()
+            code = tied[0 if forecasts.space.outcomes else sizes[tied].argmax()]
+            if by == "horizon":
+                code = min(tied, key=lambda at: horizon_key(labels[at]))
         else:
             known = {label_text(labels[each]): each for each in present}
             if (code := known.get(label_text(wanted[by]))) is None:

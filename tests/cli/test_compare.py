@@ -155,3 +155,11 @@ def test_a_rule_derived_from_the_average_is_not_taken_for_it():
     predictions, observed = arrays("numbers")
     board = mm.compare(mm.Forecasts(predictions, observed), [Polynomial()]).boards[0]
     assert board.average.predictions == pytest.approx(predictions.mean(1))
+
+
+def test_rmse_stands_beside_square_loss_alone(cli, tmp_path):
+    file = tmp_path / "in.csv"
+    file.write_text("observed,a,b\n10,11,13\n20,25,23\n30,34,34\n")
+    words = [file, "--rule", "average", "--loss", "mse", "--loss", "mae"]
+    assert [row["rmse"] for row in report(cli, *words)["results"]] == [pytest.approx(12**0.5), None]
+    assert cli("compare", *words).stdout.count(" 3.464 ") == 1

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -29,7 +30,7 @@ class Page(HTMLParser):
 @pytest.mark.parametrize(
     ("words", "plots", "term", "other_term"),
     [
-        (["compare", "--demo"], 5, "Regret", "Subsidy"),
+        (["compare", "--demo"], 6, "Regret", "Subsidy"),
         (["simulate", "sweep", "--runs", 5], 3, "Subsidy", "auto"),
         (["equivalence", "--demo"], 2, "Identity", "Slippage"),
     ],
@@ -92,3 +93,24 @@ def test_a_report_never_replaces_its_scenario(cli, tmp_path):
     scenario.write_text("runs = 2")
     assert "will not replace it" in cli("simulate", scenario, "--report", scenario).stderr
     assert scenario.read_text() == "runs = 2"
+
+
+def test_a_comparison_has_its_plots_before_any_table_and_each_unit_once(cli, tmp_path):
+    rows = [
+        f"2030-01-{day:02},shop{unit:02},{day + unit},"
+        + ",".join(str(day + unit + (day * expert) % 3 - 1) for expert in range(14))
+        for day in range(1, 6)
+        for unit in range(20)
+    ]
+    names = [f"model_{letter}" for letter in "abcdefghijklmn"]
+    (tmp_path / "in.csv").write_text("\n".join([f"date,unit,observed,{','.join(names)}", *rows]))
+    out = tmp_path / "out.html"
+    result = cli("compare", tmp_path / "in.csv", "--experts", "model_*", "--report", out)
+    assert result.exit_code == 0, result.output
+    page, text = Page(out), out.read_text(encoding="utf-8")
+    assert page.texts["p"][1].startswith("Read a wide table")
+    assert text.index("Read a wide table") < text.index("<h1>")
+    assert "did best" in page.texts["h1"][0]
+    assert page.tags[: page.tags.index("table")].count("img") == 2
+    assert [page.texts["td"].count(each) for each in ["shop07", *names]] == [1] * 15
+    assert "shop07</td>" not in re.sub("<details>.*?</details>", "", text, flags=re.DOTALL)

@@ -90,3 +90,20 @@ def test_a_spec_is_never_run(tmp_path):
     with pytest.raises(mm.MarketmixError):
         resolve(f"aa(eta=open({str(tmp_path / 'made')!r}, 'w'))", "rule")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("alias", "name"),
+    [("mse(0, 9)", "square(low=0, high=9)"), ("mae", "absolute"), ("mape", "percentage")],
+)
+def test_a_loss_has_a_second_name(alias, name):
+    assert [repr(each) for each in (resolve(alias, "loss"), *meanings(alias))] == [name, name]
+
+
+def test_an_alias_gives_way_to_a_plugin_of_that_name():
+    @mm.register
+    class MAE(mm.PointLoss):
+        def value(self, predictions, observed):
+            return abs(predictions - observed)
+
+    assert isinstance(resolve("mae", "loss"), MAE)

@@ -55,19 +55,17 @@ def table(experts: Experts, shown: list[int], in_all: int) -> TextTable:
     """Of some experts. `in_all` also counts any that are shown in another table."""
     found = [experts.contributions.get(at, Contribution()) for at in shown]
     board, weights = experts.board, experts.weight[shown].tolist()
-    optional = {
-        "vs average": changes(experts.relative_loss[shown].tolist(), 1),
-        "Weight": ["" if math.isnan(each) else f"{each:z.1%}" for each in weights],
+    columns = {
         "Contribution": _rises([each.mean for each in found]),
         "Scale-free": _rises([each.scale_free for each in found]),
-    }
-    columns = {
-        "Expert": [label_text(experts.names[at]) for at in shown],
-        "Rounds": [f"{count:,}" for count in experts.rounds[shown]],
+        "Weight": ["" if math.isnan(each) else f"{each:z.1%}" for each in weights],
+        "vs average": changes(experts.relative_loss[shown].tolist(), 1),
         # Where scales are mixed, an expert's mean loss mostly says which units it forecast.
         **({} if board.scale_free else mean_loss_columns(board, experts.mean_loss[shown].tolist())),
-        **{name: cells for name, cells in optional.items() if any(cells)},
+        "Rounds": [f"{count:,}" for count in experts.rounds[shown]],
     }
+    names = {"Expert": [label_text(experts.names[at]) for at in shown]}
+    columns = names | {name: cells for name, cells in columns.items() if any(cells)}
     title = f"The experts in {experts.focus.label}, {board.loss} loss"
     return TextTable.of(columns, title, list(_notes(experts, columns, in_all)))
 

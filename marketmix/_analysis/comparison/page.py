@@ -33,7 +33,7 @@ class Plots(Protocol):
 def parts(plots: Plots, boards: Sequence[Scoreboard], experts: Experts) -> Iterator[Part]:
     first, run = boards[0], experts.run
     answer, *more = verdict.findings(first)
-    yield from filter(None, [answer, " ".join([*more, verdict.evidence(first)]).strip()])
+    yield from filter(None, [answer, " ".join(more), verdict.evidence(first)])
     yield Chart(plots.plot_loss, captions.LOSS)
     yield Chart(plots.plot_forecast, captions.FORECAST[run.forecasts.kind])
     yield from _rules(plots, boards)
