@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from marketmix._arrays import Array, Floats
+from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import horizon_key, numbered
 from marketmix._data.central import Bands, central_intervals, centres
 from marketmix._data.chances import yes_position
@@ -36,31 +36,29 @@ def plot_forecast(
         raise MarketmixError(f"last must be a number of rounds, 1 or more, not {last!r}.")
     space, rows = forecasts.space, predictions.reshape(len(forecasts), -1)
     shown, about = _one_line(forecasts, wanted)
-    time, count = plotting.attended(forecasts).time, int(shown.sum())
-    if last is not None or not space.outcomes:
-        shown = _latest(Timeline(time, shown), forecasts._is_scored, last or _MOST_ROUNDS)
-    timeline = _timeline(forecasts, time, shown)
-    if shown.sum() < count:
-        timeline.label += f" (the last {shown.sum():,} of {count:,} rounds)"
-    title = ", ".join([f"Forecast of {name(rule, 40)}", *about])
-    if not space.outcomes:
-        if wanted["outcome"] is not None:
-            raise MarketmixError(f"Only probabilities have an outcome to choose, not {space.kind}.")
-        bands, centre = {**central_intervals(space, rows), **learnt}, centres(space, rows)
-        if centre is None and not bands:  # levels with no median and no pairs
-            at = int(np.abs(np.subtract(space.levels, 0.5)).argmin())
-            centre, title = rows[:, at], f"{title}, level {space.levels[at]:g}"
-        return forecast.plot_forecast(
-            ax, timeline, title, "Value", centre, bands, forecasts.observed
-        )
-    at, what = _outcome(forecasts, wanted["outcome"])
-    y_label = f"Probability of {what}"
-    happened = np.where(np.isnan(forecasts.observed), np.nan, forecasts.observed == at)
-    if shown.sum() > _MOST_ROUNDS and (shown & forecasts._is_scored).any():
+    time, about = plotting.attended(forecasts).time, [f"Forecast of {name(rule, 40)}", *about]
+    if last is None and space.outcomes and (shown & forecasts._is_scored).sum() > _MOST_ROUNDS:
         timeline = Timeline(time, shown & forecasts._is_scored)
         timeline.coarsen(_STRETCHES)
-        timeline.label += f" (means over about {timeline.sizes.mean():,.0f} rounds)"
-    return forecast.plot_forecast(ax, timeline, title, y_label, rows[:, at], {}, happened)
+        about.append(f"means of about {timeline.sizes.mean():,.0f} rounds")
+    else:
+        order = Timeline(time, shown).order
+        latest = _latest(forecasts._is_scored[order], last or _MOST_ROUNDS)
+        timeline = _timeline(forecasts, time, order[latest], latest.start)
+        if len(timeline.order) < len(order):
+            about.append(f"the last {len(timeline.order):,} of {len(order):,} rounds")
+    observed, y_label = forecasts.observed, "Value"
+    bands, centre = {**central_intervals(space, rows), **learnt}, centres(space, rows)
+    if space.outcomes:
+        at, what = _outcome(forecasts, wanted["outcome"])
+        centre, y_label = rows[:, at], f"Probability of {what}"
+        observed = np.where(np.isnan(observed), np.nan, observed == at)
+    elif wanted["outcome"] is not None:
+        raise MarketmixError(f"Only probabilities have an outcome to choose, not {space.kind}.")
+    elif centre is None and not bands:  # levels with no median and no pairs
+        at = int(np.abs(np.subtract(space.levels, 0.5)).argmin())
+        centre, y_label = rows[:, at], f"Quantile at level {space.levels[at]:g}"
+    return forecast.plot_forecast(ax, timeline, ", ".join(about), y_label, centre, bands, observed)
 
 
 def _one_line(forecasts: Forecasts, wanted: Mapping[str, Hashable]) -> tuple[Array, list[str]]:
@@ -95,24 +93,24 @@ def _one_line(forecasts: Forecasts, wanted: Mapping[str, Hashable]) -> tuple[Arr
     return shown, list(filter(None, about.values()))
 
 
-def _latest(timeline: Timeline, is_scored: Array, count: int) -> Array:
-    """A mask of so many of the last scored rounds, and of as many open ones after them at most."""
-    order, shown = timeline.order, np.zeros(len(is_scored), bool)
-    scored = np.flatnonzero(is_scored[order])
-    first = scored[-count] if len(scored) > count else 0
-    shown[order[first : scored[-1] + count + 1] if len(scored) else order[-count:]] = True
-    return shown
+def _latest(is_scored: Array, count: int) -> slice:
+    """So many of the last scored rounds, and at most as many open ones after them."""
+    scored = np.flatnonzero(is_scored)
+    if not len(scored):
+        return slice(max(len(is_scored) - count, 0), None)
+    return slice(scored[-count] if len(scored) > count else 0, scored[-1] + count + 1)
 
 
-def _timeline(forecasts: Forecasts, time: Array | None, shown: Array) -> Timeline:
-    """By the time of the forecast or of the outcome, if one of them tells the rounds apart."""
+def _timeline(forecasts: Forecasts, time: Array | None, rounds: Integers, before: int) -> Timeline:
+    """By the time of the forecast or the outcome, if one tells the rounds apart, or by number."""
+    shown = np.isin(np.arange(len(forecasts)), rounds)
     for times, whose in [(time, "forecast"), (forecasts.resolved, "outcome")]:
         if times is not None and not np.isnan(times[shown]).any():
             timeline = Timeline(times, shown)
             if timeline.label != "Round" and timeline.sizes.max() == 1:
                 timeline.label += f" of the {whose}"
                 return timeline
-    return Timeline(time, shown, by_round=True)
+    return Timeline(time, shown, numbered_from=before + 1)
 
 
 def _outcome(forecasts: Forecasts, wanted: Hashable) -> tuple[int, str]:

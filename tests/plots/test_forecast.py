@@ -83,7 +83,8 @@ def test_a_long_run_shows_its_last_rounds_and_says_so():
     run = mm.replay(mm.Forecasts(np.arange(400.0)[:, None], [*range(398), None, None]), "average")
     ax = run.plot_forecast()
     assert drawn(ax) == [list(range(248, 400)), list(range(248, 398))]
-    assert "the last 152 of 400" in ax.get_xlabel()
+    assert "the last 152 of 400" in ax.get_title("left")
+    assert ax.lines[0].get_xdata()[[0, -1]].tolist() == [249, 400]
     assert drawn(run.plot_forecast(last=1000))[0] == list(range(400))
 
 

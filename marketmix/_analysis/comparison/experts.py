@@ -82,7 +82,7 @@ class Experts:
         scored = np.flatnonzero(self.rounds)
         rounds, weight = self.rounds[scored], np.abs(self.weight[scored])
         # A few lucky rounds would otherwise fill the places of a large pool.
-        is_rare = rounds < rounds.mean() / 2
+        is_rare = 10 * rounds < rounds.max()
         by_loss = np.lexsort([self.mean_loss[scored], self.relative_loss[scored], is_rare])
         by_weight = by_loss if np.isnan(weight).all() else np.argsort(-weight, kind="stable")
         turns = scored[np.column_stack([by_weight, by_loss]).ravel()]

@@ -16,10 +16,10 @@ _CALENDAR = np.array(["1000", "9000"], "datetime64[us]")
 class Timeline:
     """The rounds that are `shown`, in `order`. Those that share a time share a point of `x`.
 
-    With `by_round`, the times give only the order, and each round has a point of its own.
+    With `numbered_from`, the times give only the order, and each round has a point of its own.
     """
 
-    def __init__(self, time: Array | None, shown: Array, by_round: bool = False) -> None:
+    def __init__(self, time: Array | None, shown: Array, numbered_from: int | None = None) -> None:
         self.time = time
         self.order: Integers = np.flatnonzero(shown)
         self.label = "Round"
@@ -28,11 +28,11 @@ class Timeline:
             self.order = self.order[np.argsort(time[self.order], kind="stable")]
             first, last = time[self.order[[0, -1]]]
             are_dates = time.dtype.kind == "M"
-            if by_round:
-                places = np.arange(len(self.order)) + 1
-            elif first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
+            if first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
                 places = time[self.order]
                 self.label = "Date" if are_dates else "Time"
+        if numbered_from is not None:
+            self.label, places = "Round", np.arange(len(self.order)) + numbered_from
         self.x, self.starts = np.unique(places, return_index=True)
         self.sizes = np.diff(self.starts, append=len(self.order))
 
@@ -65,7 +65,7 @@ class Timeline:
             ticks = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(ticks)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
-        elif self.label.startswith("Round"):
+        elif self.label == "Round":
             use_integer_ticks(ax)
         # The axis spans every round, even if all the lines end early.
         ends = ax.convert_xunits(self.x[[0, -1]])  # type: ignore[no-untyped-call]
