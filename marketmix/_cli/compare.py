@@ -36,6 +36,11 @@ def _how_many(context: click.Context, option: click.Parameter, text: str | None)
 @sequential_option
 @delay_option
 @prior_option
+@click.option(
+    "--intervals",
+    metavar="PERCENT,...",
+    help="For numbers, learn and score intervals of these coverages, such as 80,90.",
+)
 @click.option("--hindsight", is_flag=True, help="Add the best fixed blends in hindsight.")
 @click.option(
     "--switches",

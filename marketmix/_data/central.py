@@ -7,8 +7,6 @@ from marketmix._contracts.space import Samples, Space
 from marketmix._data.chances import yes_position
 from marketmix._data.samples import quantiles_of
 
-Bands = dict[float, Floats]  # by percentage, narrowest first: each round's lower and upper end
-
 _OF_SAMPLES = (50, 80, 90, 95)
 
 
@@ -23,8 +21,11 @@ def centres(space: Space, rows: Floats) -> Floats | None:
     return next((rows[:, at] for at in places), None)
 
 
-def central_intervals(space: Space, rows: Floats) -> Bands:
-    """Those of each pair of levels τ and 1 − τ, or the usual ones that samples are enough for."""
+def central_intervals(space: Space, rows: Floats) -> dict[float, Floats]:
+    """Those of each pair of levels τ and 1 − τ, or the usual ones that samples are enough for.
+
+    They go by percentage, narrowest first, and hold each round's lower and upper end.
+    """
     if isinstance(space, Samples):
         return {
             percent: quantiles_of(rows, [0.5 - percent / 200, 0.5 + percent / 200])

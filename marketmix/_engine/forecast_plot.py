@@ -7,7 +7,7 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import horizon_key, numbered
-from marketmix._data.central import Bands, central_intervals, centres
+from marketmix._data.central import central_intervals, centres
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
@@ -27,7 +27,7 @@ def plot_forecast(
     forecasts: Forecasts,
     rule: str,
     predictions: Floats,
-    learnt: Bands,
+    learnt: Mapping[float, Floats],
     wanted: Mapping[str, Hashable],
     last: int | None,
 ) -> Axes:

@@ -109,3 +109,16 @@ def test_many_chances_are_drawn_as_means():
     line, dots = drawn(run.plot_forecast())
     assert (line, dots) == (pytest.approx(chances[::10]), pytest.approx([0.2] * 40))
     assert drawn(run.plot_forecast(outcome="no", last=2)) == [pytest.approx([0.1] * 2), [1, 1]]
+
+
+@pytest.mark.parametrize(("asked", "shown"), [(None, [50, 80, 95]), ([90], [90])])
+def test_numbers_have_the_intervals_asked_for_or_else_the_usual_ones(asked, shown):
+    table = np.random.default_rng(0).normal(size=(60, 3))
+    forecasts = mm.Forecasts(table[:, 1:], table[:, 0])
+    expected = mm.replay(forecasts, "mlpol", intervals=shown).intervals
+    for make in (mm.replay, mm.compare):
+        ax = make(forecasts, "mlpol", intervals=asked).plot_forecast()
+        assert legend(ax)[1:-1] == [f"{each}% interval" for each in shown]
+        for band, ends in zip(ax.collections, expected.values(), strict=True):
+            assert extent(band) == (np.nanmin(ends), np.nanmax(ends))
+            assert band.get_paths()[0].vertices[:, 0].min() == np.isnan(ends[:, 0]).sum() + 1

@@ -20,6 +20,7 @@ from marketmix._data.schedule import Schedule
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, require_forecasts
 from marketmix._engine.forecast_plot import plot_forecast
+from marketmix._engine.intervals import as_coverages
 from marketmix._engine.parallel import Task, play_all
 from marketmix._engine.run import Run
 from marketmix._engine.zeros import floored_log, noting_floor
@@ -113,6 +114,7 @@ class Comparison(Result):
         average's on those rounds. `bias` is the mean of the forecast less the outcome: of the
         median for quantiles, and of the chance of a yes for two outcomes. `coverage_80` is the
         share of outcomes in the central 80% interval, and likewise for each pair of levels.
+        Intervals that were asked for also have their mean `width_80` and `interval_loss_80`.
 
         Parameters
         ----------
@@ -192,7 +194,8 @@ class Comparison(Result):
         if steps is not None and forecasts.horizon is None:  # as the breakdown numbers them
             forecasts = forecasts._with(horizon=np.array(steps.labels)[steps.of_round])
         wanted = {"series": series, "unit": unit, "horizon": horizon, "outcome": outcome}
-        return plot_forecast(ax, forecasts, repr(run.rule), run.predictions, {}, wanted, last)
+        bands = run._intervals_to_draw
+        return plot_forecast(ax, forecasts, repr(run.rule), run.predictions, bands, wanted, last)
 
     def _board(self, loss: str | Loss | None) -> Scoreboard:
         wanted = repr(self.boards[0].loss if loss is None else resolve(loss, "loss"))
@@ -253,6 +256,7 @@ def compare(
     prior: Any = None,
     sequential: bool = False,
     delay: Any = None,
+    intervals: Iterable[float] | float | None = None,
     hindsight: bool = False,
     switches: int | None = None,
     focus: str | Rule | None = None,
@@ -271,7 +275,7 @@ def compare(
     loss
         A loss, or a list of them. Probabilities default to log and Brier loss, and if any is at
         or near 0, the log loss has a floor.
-    prior, sequential, delay
+    prior, sequential, delay, intervals
         As for `replay`.
     hindsight
         Also find the best fixed blends of the experts, with the outcomes in hand.
@@ -295,6 +299,7 @@ def compare(
     """
     require_forecasts(forecasts)
     require_how_many(contributions)
+    coverages = as_coverages(intervals, forecasts.space)
     chosen: Rule | None = None if focus is None else resolve(focus, "rule")
     if loss is None:
         loss, noted = forecasts.space.default_losses, noting_floor(forecasts)
@@ -303,7 +308,8 @@ def compare(
     schedule = Schedule.of(forecasts, sequential, delay)
     asked = None if rules is None else [resolve(rule, "rule") for rule in _as_list(rules)]
     backtests = [
-        scored(Backtest.on(schedule, each, prior), None) for each in _as_list(loss) or [None]
+        scored(Backtest.on(schedule, each, prior), None).with_intervals(coverages)
+        for each in _as_list(loss) or [None]
     ]
     plans = [_plan(backtest, asked, chosen) for backtest in backtests]
     issued = play_all([task for tasks, _ in plans for task in tasks], n_jobs)

@@ -153,6 +153,11 @@ class Breakdown(ReadOnly):
         """Those of the intervals, narrowest first."""
         return sorted({percent for _, percent in self.intervals})
 
+    @property
+    def interval_figures(self) -> dict[str, Floats]:
+        """Under names such as `coverage_80`."""
+        return {f"{name}_{percent:g}": each for (name, percent), each in self.intervals.items()}
+
     def columns(self) -> dict[str, list[Any]]:
         """A row for each group and each entrant that has a round in it."""
         groups, entrants = np.nonzero(self.rounds.T)
@@ -161,7 +166,7 @@ class Breakdown(ReadOnly):
             "mean_loss": self.mean_loss,
             "relative_loss": self.relative_loss,
             "bias": self.bias,
-            **{f"{name}_{percent:g}": each for (name, percent), each in self.intervals.items()},
+            **self.interval_figures,
         }
         labels = [self.groups.labels[group] for group in groups.tolist()]
         who = [self.entrants[row] for row in entrants.tolist()]

@@ -45,7 +45,7 @@ class Entrant:
     @property
     def intervals(self) -> Mapping[float, Floats]:
         """Those that a rule learnt around its numbers."""
-        return getattr(self.source, "intervals", {})
+        return self.source.intervals if isinstance(self.source, Run) else {}
 
     def mean_loss(self, rounds: Array | None = None) -> float:
         """The mean over a mask of rounds, which it must have. The default is all that it has."""

@@ -14,8 +14,10 @@ Record = dict[str, Any]
 
 
 def results(board: Scoreboard) -> Iterator[Record]:
-    for score, rule in zip(board.scores, board.rules, strict=True):
-        yield score._json_fields() | _figures(board, rule)
+    intervals = board.breakdown("overall").interval_figures if board.plain.intervals else {}
+    for row, (score, rule) in enumerate(zip(board.scores, board.rules, strict=True)):
+        own = {name: float(each[row, 0]) for name, each in intervals.items()}
+        yield score._json_fields() | _figures(board, rule) | own
 
 
 def references(board: Scoreboard) -> Iterator[Record]:

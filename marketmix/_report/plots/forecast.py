@@ -8,7 +8,7 @@ from marketmix._arrays import Floats
 from marketmix._report.plots.canvas import Axes, Legend, add_legend, colour, wrap_title
 from marketmix._report.plots.timeline import Timeline, draw_line, thinned
 
-_USUAL_BANDS = (50, 80, 95)  # any more shades could not be told apart
+USUAL_BANDS = (50, 80, 95)  # any more shades could not be told apart
 _OPACITY = 0.17  # of each band; the narrow ones lie on the wide ones, and so look darker
 _CROWD = 100  # more outcomes than this get smaller dots
 
@@ -33,7 +33,7 @@ def plot_forecast(
         legend.append((line, "forecast"))
     ends = {
         percent: np.array([timeline.mean(end) for end in bands[percent].T])
-        for percent in nearest(sorted(bands), _USUAL_BANDS)
+        for percent in nearest(sorted(bands), USUAL_BANDS)
     }
     ends = {percent: pair for percent, pair in ends.items() if not np.isnan(pair).all()}
     for layers, (percent, (low, high)) in zip(range(len(ends), 0, -1), ends.items(), strict=True):
