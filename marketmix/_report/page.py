@@ -47,7 +47,7 @@ def write_report(path: FilePath, title: str, parts: Sequence[Part]) -> None:
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         title=printable(title),
         account=account,
-        answer=re.sub(" ([=<±]) ", "\xa0\\1\xa0", answer),  # a figure stays on one line
+        answer=_unbroken(answer),
         body=body,
         glossary={
             term: meaning
@@ -71,7 +71,12 @@ def _part(part: Part) -> str:
             return f"<details>{element('summary', summary)}\n{_html(parts)}</details>"
         case Chart():
             return _figure(part)
-    return as_html([part])
+    return as_html([_unbroken(part) if isinstance(part, str) else part])
+
+
+def _unbroken(text: str) -> str:
+    """With figures such as "p = 0.04" kept on one line."""
+    return re.sub(" ([=<±]) ", "\xa0\\1\xa0", text)
 
 
 def _figure(chart: Chart) -> str:

@@ -122,3 +122,10 @@ def test_numbers_have_the_intervals_asked_for_or_else_the_usual_ones(asked, show
         for band, ends in zip(ax.collections, expected.values(), strict=True):
             assert extent(band) == (np.nanmin(ends), np.nanmax(ends))
             assert band.get_paths()[0].vertices[:, 0].min() == np.isnan(ends[:, 0]).sum() + 1
+
+
+def test_outcomes_that_equal_a_quantile_are_a_band_in_its_calibration():
+    forecasts = mm.Forecasts([[[0, 3]]] * 4, [0, 0, 2, 4], quantiles=[0.25, 0.75])
+    ax = mm.replay(forecasts, "average").plot_calibration()
+    corners = {*map(tuple, ax.collections[0].get_paths()[0].vertices)}
+    assert corners == {(0.25, 0), (0.25, 0.5), (0.75, 0.75)}

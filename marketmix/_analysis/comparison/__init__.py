@@ -29,7 +29,7 @@ from marketmix._plugins import resolve
 from marketmix._report.plots import totals
 from marketmix._report.plots.canvas import Axes
 from marketmix._report.result import Result, as_frame
-from marketmix._report.sections import Part, Section
+from marketmix._report.sections import Account, Part, Section
 from marketmix.hindsight._reference import scored
 from marketmix.rules import Average
 
@@ -216,8 +216,8 @@ class Comparison(Result):
         return self.forecasts._with_account(sections, self.timing)
 
     def _page(self) -> list[Part]:
-        parts: list[Any] = list(page.parts(self, self.boards, self._experts))
-        return list(self.forecasts._with_account(parts, self.timing))
+        (account,) = self.forecasts._with_account([], self.timing)
+        return [Account(account), *page.parts(self, self.boards, self._experts)]
 
     def _columns(self) -> dict[str, list[Any]]:
         rows = [row for board in self.boards for row in records.results(board)]

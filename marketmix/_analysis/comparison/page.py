@@ -40,7 +40,7 @@ def parts(plots: Plots, boards: Sequence[Scoreboard], experts: Experts) -> Itera
     yield from _experts(experts)
     yield Heading("Calibration")
     yield Chart(run.plot_calibration, captions.CALIBRATION[run.forecasts.kind])
-    yield from map(folded_if_long, calibration(first))
+    yield from calibration(first)
     yield from _groups(experts)
 
 

@@ -19,7 +19,8 @@ from marketmix._report.plots.labels import name, names
 from marketmix._report.plots.overlaps import alternate_colours
 
 _BANDS, _MANY_CHANCES = 10, 500  # fewer chances than this get half as many bands
-_MOST_DOTS = 3000
+_MOST_DOTS, _MOST_MARKED = 3000, 30
+_FEW_TIES = 0.01  # a smaller share of outcomes would not show
 _FEWEST_JOINED = 10  # a band with fewer chances is mostly luck, and stays off the line
 _Z = 1.96  # standard errors in a 95% interval
 
@@ -39,8 +40,7 @@ def plot_calibration(
         legend = _reliability(ax, predictions, observed, outcomes)
     elif levels:
         ax = prepare_axes(ax, title, "Quantile level", "Share of outcomes at or below it")
-        shares = (observed[:, None] <= predictions).mean(0)
-        legend = [(ax.plot(levels, shares, "o-", color=colour(0), markersize=4)[0], "coverage")]
+        legend = _coverage(ax, predictions, observed, levels)
     else:
         ax = prepare_axes(ax, title, "Predicted", "Observed")
         legend = [_scatter(ax, predictions, observed)]
@@ -48,7 +48,7 @@ def plot_calibration(
     diagonal = ax.axline((corner, corner), slope=1, color=GREY, linestyle="--", linewidth=1)
     if outcomes or levels:
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        alternate_colours(ax, [line for line, _ in legend])
+        alternate_colours(ax, [line for line, _ in legend if line in ax.lines])
     return add_legend(ax, [*legend, (diagonal, "perfect")])
 
 
@@ -61,6 +61,21 @@ def plot_pooled(
     chances, is_wrong = predictions[exists], (observed[:, None] != places)[exists]
     pairs = np.column_stack([chances, 1 - chances])
     return plot_calibration(ax, rule, pairs, is_wrong.astype(float), ["every outcome", ""], ())
+
+
+def _coverage(ax: Axes, predictions: Floats, observed: Floats, levels: Sequence[float]) -> Legend:
+    """With a band for ties, such as dry days, which lift even a perfect forecast's line."""
+    below, shares = (
+        each(observed[:, None], predictions).mean(0) for each in (np.less, np.less_equal)
+    )
+    marker = "o" if len(levels) <= _MOST_MARKED else ""
+    legend: Legend = [
+        (ax.plot(levels, shares, marker=marker, color=colour(0), markersize=4)[0], "coverage")
+    ]
+    if (shares - below).max() > _FEW_TIES:
+        band = ax.fill_between(levels, below, shares, color=colour(0), alpha=0.17, linewidth=0)
+        legend.append((band, "outcomes equal to the quantile"))
+    return legend
 
 
 def _reliability(

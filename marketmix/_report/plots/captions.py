@@ -36,7 +36,8 @@ CALIBRATION = {
     "quantiles": (
         "The 0.9 quantile should be at or above the outcome 90% of the time, and so on for each "
         "level. Points below the diagonal mean that forecasts ran too low, and points above it too "
-        "high. A line flatter than the diagonal means that the ranges were too narrow."
+        "high. A line flatter than the diagonal means that the ranges were too narrow. If outcomes "
+        "often equal a quantile, as zeros do, the diagonal should instead lie in the shaded band."
     ),
     "numbers": (
         "What was predicted, against what happened. The closer to the diagonal, the better. Where "
