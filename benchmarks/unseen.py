@@ -33,6 +33,8 @@ import polars as pl
 import marketmix as mm
 
 YARDSTICKS = ["trimmed", "average", "median", "mlpol"]
+# One wild forecast ruins the trimmed mean here, which would flatter every other rule.
+OVER_THE_MEDIAN = "respicast_covid_medians"
 RSV_WEEKS = ["2026-01-03", "2026-01-10", "2026-01-17", "2026-01-24"]
 # Those that the repository's script collects, less FiveThirtyEight, which `auto` has seen.
 MODELS = [
@@ -215,7 +217,7 @@ def relative_losses(forecasts):
 
 
 def print_row(*cells, ratios):
-    ratios = ["" if np.isnan(ratio) else f"{ratio:.3f}" for ratio in ratios]
+    ratios = ["" if np.isnan(x) else "over 100" if x > 100 else f"{x:.3f}" for x in ratios]
     print(f"| {' | '.join([*cells, *ratios])} |")
 
 
@@ -246,6 +248,8 @@ def main():
     rows = []
     for name, forecasts in all_sets():
         rounds, ratios = relative_losses(forecasts)
+        if name == OVER_THE_MEDIAN:
+            ratios[:-1] = np.divide(ratios[:-1], ratios[YARDSTICKS.index("median")])
         sizes = f"{rounds:,}", str(len(forecasts.experts))
         print_row(name, forecasts.kind, *sizes, ratios=ratios)
         rows.append(ratios)

@@ -42,7 +42,12 @@ class InputTable(Source):
         return attrs.evolve(self, positions=self.positions[rounds])
 
     def with_expert(
-        self, forecasts: Forecasts, values: Floats, name: str, form: SampleForm | None
+        self,
+        forecasts: Forecasts,
+        values: Floats,
+        name: str,
+        form: SampleForm | None,
+        ends: dict[str, Floats],
     ) -> pl.DataFrame:
         """Every row and column of the input, and a forecast for each round as this expert's."""
         options = self.rounds.schema
@@ -61,14 +66,16 @@ class InputTable(Source):
         if form and options.sample and not options.expert:
             return self._with_column_of_draws(forecasts, values, name)
         if self.rounds.is_long:
-            return self._with_rows(forecasts, values, name, lines, form).drop(LINE)
+            return self._with_rows(forecasts, values, name, lines, form, ends).drop(LINE)
         if form:
             headings, form = self._sample_headings(name, form)
             return self._with_columns(
                 dict(zip(headings, form.numbers(forecasts, values).T, strict=True)), lines
             )
         parts = self._headings(forecasts, name)
-        return self._with_columns({each: values[:, part] for each, part in parts.items()}, lines)
+        added = {each: values[:, part] for each, part in parts.items()}
+        added |= {f"{name}-{heading.replace('_', '-')}": each for heading, each in ends.items()}
+        return self._with_columns(added, lines)
 
     def _with_columns(self, added: dict[str, Floats], lines: pl.Series) -> pl.DataFrame:
         if taken := [column for column in added if column in self.table.columns]:
@@ -122,6 +129,7 @@ class InputTable(Source):
         name: str,
         lines: pl.Series,
         form: SampleForm | None,
+        ends: dict[str, Floats],
     ) -> pl.DataFrame:
         schema, frame = self.rounds.schema, self.table.frame
         if not schema.expert:
@@ -144,6 +152,9 @@ class InputTable(Source):
         else:
             at = yes_position(forecasts.outcomes) if forecasts.outcomes else 0
             cells = {number[0]: pl.Series(values[:, at], nan_to_null=True)}
+        if taken := [heading for heading in ends if heading in self.table.columns]:
+            raise MarketmixError(f"The table already has {taken[0]!r}. Leave out --layout input.")
+        cells |= {heading: pl.Series(each, nan_to_null=True) for heading, each in ends.items()}
         of_round = schema._columns(*OF_A_ROUND)
         shared = [
             column

@@ -1,6 +1,7 @@
 """Combined forecasts and their weights as long tables, which the reader reads back."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from marketmix._arrays import Array, Floats, Integers, as_floats
 from marketmix._contracts.schema import folded
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import offsets_of
+from marketmix._engine.intervals import as_coverages
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import USUAL_NAMES
 from marketmix._io.tables.outcomes import ANNULLED
@@ -24,6 +26,21 @@ def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
     if values.shape[:1] != shape[:1] or values.size != shape[0] * shape[1]:
         raise MarketmixError(f"The predictions have shape {values.shape}; expected {shape}.")
     return values.reshape(shape)
+
+
+def ends_by_heading(
+    forecasts: Forecasts, intervals: Mapping[float, ArrayLike]
+) -> dict[str, Floats]:
+    """The ends of intervals around numbers, as `lo_80` and `hi_80`."""
+    columns = {}
+    for coverage, given in intervals.items():
+        as_coverages(coverage, forecasts.space)
+        if (ends := as_floats(given, "intervals")).shape != (len(forecasts), 2):
+            raise MarketmixError(
+                f"The intervals have shape {ends.shape}; expected {(len(forecasts), 2)}."
+            )
+        columns |= {f"lo_{coverage}": ends[:, 0], f"hi_{coverage}": ends[:, 1]}
+    return columns
 
 
 def parts_of(
@@ -52,10 +69,15 @@ def parts_of(
 
 
 def tidy(
-    forecasts: Forecasts, values: Floats, expert: str, form: SampleForm | None
+    forecasts: Forecasts,
+    values: Floats,
+    expert: str,
+    form: SampleForm | None,
+    ends: dict[str, Floats],
 ) -> pl.DataFrame:
     """A prediction for each round, as the forecasts of one expert."""
     rows, forecast = parts_of(forecasts, values, form)
+    forecast |= {heading: pl.Series(each, nan_to_null=True) for heading, each in ends.items()}
     observed = pl.Series(forecasts.observed, nan_to_null=True)
     if forecasts.space.outcomes:
         labels, starts = _outcomes(forecasts)
