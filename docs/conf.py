@@ -16,6 +16,7 @@ from pygments.lexers.special import TextLexer
 NAVIGATION = {
     "Guides": [
         "docs/forecasting",
+        "docs/uncertainty",
         "docs/hubs",
         "docs/three-rules",
         "docs/markets",

@@ -62,6 +62,18 @@ def by_coverage(ends: Floats, coverages: Coverages) -> dict[float, Floats]:
     return {each: ends[..., [count - 1 - at, count + at]] for at, each in enumerate(coverages)}
 
 
+def end_columns(intervals: Mapping[float, Floats], expert: str | None = None) -> dict[str, Floats]:
+    """A column for each end, named as Nixtla's libraries do if it stands beside an expert's own.
+
+    In a long table, a heading such as lo_80 would make the rows read back as quantiles.
+    """
+    return {
+        f"interval_{coverage}_{side}" if expert is None else f"{expert}-{side[:2]}-{coverage}": end
+        for coverage, ends in intervals.items()
+        for side, end in zip(("low", "high"), ends.T, strict=True)
+    }
+
+
 def ends_in(memos: Floats, coverages: Coverages) -> Floats:
     """The ends that rounds' memos hold; NaN where a round was predicted without any."""
     if not coverages:
@@ -83,8 +95,7 @@ def coverage_note(intervals: Mapping[float, Floats], observed: Floats) -> str:
         )
     if is_empty.any():
         sentences.append(
-            f"No intervals for {counted(int(is_empty.sum()), 'round')}, which came before "
-            f"{_FEWEST_ERRORS} errors of their series were known, or any like theirs."
+            f"Too few errors were known to give intervals for {counted(is_empty.sum(), 'round')}."
         )
     return " ".join(sentences)
 

@@ -21,7 +21,7 @@ from marketmix._engine.bounds import (
     why_larger,
 )
 from marketmix._engine.forecast_plot import plot_forecast
-from marketmix._engine.intervals import by_coverage, coverage_note
+from marketmix._engine.intervals import by_coverage, coverage_note, end_columns
 from marketmix._engine.standings import Standings, largest_regrets, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -358,8 +358,7 @@ def prediction_columns(
     parts = range(1, space.width + 1) if space.kind == "samples" else space.parts
     names = [f"prediction_{part}" for part in parts] or ["prediction"]
     columns = dict(zip(names, predictions.reshape(-1, space.width).T, strict=False))
-    for coverage, ends in intervals.items():
-        columns |= {f"lo_{coverage}": ends[:, 0], f"hi_{coverage}": ends[:, 1]}
+    columns |= end_columns(intervals)
     if (own := forecasts.round_outcomes) is not None:
         rows = (row[: len(each)].tolist() for row, each in zip(predictions, own, strict=True))
         happened = (

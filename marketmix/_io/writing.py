@@ -13,7 +13,7 @@ from marketmix._errors import MarketmixError, unknown
 from marketmix._io.tables.input_table import InputTable
 from marketmix._io.tables.sample_form import SampleForm
 from marketmix._io.tables.saving import save
-from marketmix._io.tables.tidy import by_round, ends_by_heading, tidy, tidy_weights
+from marketmix._io.tables.tidy import by_round, checked_intervals, tidy, tidy_weights
 from marketmix._live.combined import Combined, RowWeights, require_weights
 
 Layout = Literal["long", "input"]
@@ -89,8 +89,8 @@ def combined_frame(
         "long" gives a long table of the predictions alone. "input" gives the table that
         `read_forecasts` read, with the predictions added as one more expert's columns or rows.
     intervals
-        For numbers, a run's `intervals`. Their ends go in columns such as `lo_80` and `hi_80`, or
-        in a wide table `combined-lo-80` and `combined-hi-80`.
+        For numbers, a run's `intervals`. Their ends go in columns such as `interval_80_low`, or
+        in a wide table `combined-lo-80`.
     quantiles, draws
         For samples, the levels of quantiles to give, or how many draws. The default is draws, or a
         mean and a standard deviation if the table gave those. Each round's draws are shuffled.
@@ -104,9 +104,9 @@ def combined_frame(
     ['combined', 'combined-lo-80', 'combined-hi-80']
     """
     values, form = by_round(forecasts, predictions), SampleForm.of(forecasts, quantiles, draws)
-    ends = ends_by_heading(forecasts, intervals or {})
+    checked = checked_intervals(forecasts, intervals or {})
     if layout == "long":
-        return tidy(forecasts, values, expert, form, ends)
+        return tidy(forecasts, values, expert, form, checked)
     if layout != "input":
         raise unknown("layout", layout, ("long", "input"))
     if not isinstance(source := forecasts._source, InputTable):
@@ -114,7 +114,7 @@ def combined_frame(
             "The input layout needs forecasts as `read_forecasts` read them from a table, not "
             "from arrays, a hub or a pickle."
         )
-    return source.with_expert(forecasts, values, expert, form, ends)
+    return source.with_expert(forecasts, values, expert, form, checked)
 
 
 def weights_frame(run: Run | Combined) -> pl.DataFrame:

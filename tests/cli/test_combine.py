@@ -199,3 +199,23 @@ def test_a_batch_of_outcomes_alone_keeps_the_last_forecasts(cli, tmp_path):
     written = output.read_text()
     assert json.loads(cli("combine", late, *options, "--json").stdout)["waiting"] == 1
     assert output.read_text() == written
+
+
+@pytest.mark.parametrize(
+    ("layout", "is_long", "low", "high"),
+    [
+        ("long", False, "interval_90_low", "interval_90_high"),
+        ("input", False, "combined-lo-90", "combined-hi-90"),
+        ("input", True, "interval_90_low", "interval_90_high"),
+    ],
+)
+def test_intervals_are_written_in_each_layout(cli, table, tmp_path, layout, is_long, low, high):
+    given = table.unpivot(index=["date", "observed"], variable_name="model") if is_long else table
+    given.write_csv(tmp_path / "in.csv")
+    files = [tmp_path / "in.csv", "-o", tmp_path / "out.csv", "--state", tmp_path / "state.json"]
+    result = cli("combine", *files, "--intervals", "90", "--layout", layout)
+    assert "Intervals of 90% held" in " ".join(result.stdout.split())
+    expected = mm.replay(mm.read_forecasts(table), intervals=90).intervals[90]
+    written = pl.read_csv(tmp_path / "out.csv", infer_schema_length=None).select(low, high)
+    np.testing.assert_allclose(written.tail(40).to_numpy(), expected)
+    assert mm.read_forecasts(tmp_path / "out.csv").kind == "numbers"

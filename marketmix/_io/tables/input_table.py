@@ -15,12 +15,13 @@ from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import offsets_of
 from marketmix._data.source import Source
+from marketmix._engine.intervals import end_columns
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.table import LINE, Table
 from marketmix._io.tables.headings import GAP
 from marketmix._io.tables.rounds import Rounds
 from marketmix._io.tables.sample_form import SampleForm
-from marketmix._io.tables.tidy import parts_of
+from marketmix._io.tables.tidy import Intervals, interval_cells, parts_of
 
 
 @attrs.frozen(eq=False)
@@ -47,7 +48,7 @@ class InputTable(Source):
         values: Floats,
         name: str,
         form: SampleForm | None,
-        ends: dict[str, Floats],
+        intervals: Intervals,
     ) -> pl.DataFrame:
         """Every row and column of the input, and a forecast for each round as this expert's."""
         options = self.rounds.schema
@@ -66,7 +67,7 @@ class InputTable(Source):
         if form and options.sample and not options.expert:
             return self._with_column_of_draws(forecasts, values, name)
         if self.rounds.is_long:
-            return self._with_rows(forecasts, values, name, lines, form, ends).drop(LINE)
+            return self._with_rows(forecasts, values, name, lines, form, intervals).drop(LINE)
         if form:
             headings, form = self._sample_headings(name, form)
             return self._with_columns(
@@ -74,8 +75,7 @@ class InputTable(Source):
             )
         parts = self._headings(forecasts, name)
         added = {each: values[:, part] for each, part in parts.items()}
-        added |= {f"{name}-{heading.replace('_', '-')}": each for heading, each in ends.items()}
-        return self._with_columns(added, lines)
+        return self._with_columns(added | end_columns(intervals, name), lines)
 
     def _with_columns(self, added: dict[str, Floats], lines: pl.Series) -> pl.DataFrame:
         if taken := [column for column in added if column in self.table.columns]:
@@ -129,7 +129,7 @@ class InputTable(Source):
         name: str,
         lines: pl.Series,
         form: SampleForm | None,
-        ends: dict[str, Floats],
+        intervals: Intervals,
     ) -> pl.DataFrame:
         schema, frame = self.rounds.schema, self.table.frame
         if not schema.expert:
@@ -152,9 +152,10 @@ class InputTable(Source):
         else:
             at = yes_position(forecasts.outcomes) if forecasts.outcomes else 0
             cells = {number[0]: pl.Series(values[:, at], nan_to_null=True)}
+        ends = interval_cells(intervals)
         if taken := [heading for heading in ends if heading in self.table.columns]:
             raise MarketmixError(f"The table already has {taken[0]!r}. Leave out --layout input.")
-        cells |= {heading: pl.Series(each, nan_to_null=True) for heading, each in ends.items()}
+        cells |= ends
         of_round = schema._columns(*OF_A_ROUND)
         shared = [
             column

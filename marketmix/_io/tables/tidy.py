@@ -11,13 +11,15 @@ from marketmix._arrays import Array, Floats, Integers, as_floats
 from marketmix._contracts.schema import folded
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.rows import offsets_of
-from marketmix._engine.intervals import as_coverages
+from marketmix._engine.intervals import as_coverages, end_columns
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import USUAL_NAMES
 from marketmix._io.tables.outcomes import ANNULLED
 from marketmix._io.tables.sample_form import SampleForm
 from marketmix._io.tables.times import as_given
 from marketmix._live.combined import RowWeights
+
+Intervals = Mapping[float, Floats]
 
 
 def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
@@ -28,19 +30,20 @@ def by_round(forecasts: Forecasts, predictions: ArrayLike) -> Floats:
     return values.reshape(shape)
 
 
-def ends_by_heading(
-    forecasts: Forecasts, intervals: Mapping[float, ArrayLike]
-) -> dict[str, Floats]:
-    """The ends of intervals around numbers, as `lo_80` and `hi_80`."""
-    columns = {}
-    for coverage, given in intervals.items():
-        as_coverages(coverage, forecasts.space)
-        if (ends := as_floats(given, "intervals")).shape != (len(forecasts), 2):
-            raise MarketmixError(
-                f"The intervals have shape {ends.shape}; expected {(len(forecasts), 2)}."
-            )
-        columns |= {f"lo_{coverage}": ends[:, 0], f"hi_{coverage}": ends[:, 1]}
-    return columns
+def checked_intervals(forecasts: Forecasts, given: Mapping[float, ArrayLike]) -> Intervals:
+    """Intervals as (rounds, 2), which only numbers may have."""
+    as_coverages(list(given), forecasts.space)
+    intervals = {coverage: as_floats(ends, "intervals") for coverage, ends in given.items()}
+    if shapes := {ends.shape for ends in intervals.values()} - {(len(forecasts), 2)}:
+        raise MarketmixError(
+            f"The intervals have shape {shapes.pop()}; expected {(len(forecasts), 2)}."
+        )
+    return intervals
+
+
+def interval_cells(intervals: Intervals) -> dict[str, pl.Series]:
+    """A long table's columns for the ends of intervals."""
+    return {name: pl.Series(x, nan_to_null=True) for name, x in end_columns(intervals).items()}
 
 
 def parts_of(
@@ -73,11 +76,11 @@ def tidy(
     values: Floats,
     expert: str,
     form: SampleForm | None,
-    ends: dict[str, Floats],
+    intervals: Intervals,
 ) -> pl.DataFrame:
     """A prediction for each round, as the forecasts of one expert."""
     rows, forecast = parts_of(forecasts, values, form)
-    forecast |= {heading: pl.Series(each, nan_to_null=True) for heading, each in ends.items()}
+    forecast |= interval_cells(intervals)
     observed = pl.Series(forecasts.observed, nan_to_null=True)
     if forecasts.space.outcomes:
         labels, starts = _outcomes(forecasts)
