@@ -24,7 +24,7 @@ from marketmix.rules._auto.correction import middle_of
 _TRUST_IN_WIDTH = 4.0
 # The tails lie beyond the levels nearest to these. Their band may miss this much too often.
 _TAILS, _TOLERANCE = (0.05, 0.95), 0.01
-_RATE = 0.5
+_RATE, _WIDENING_RATE = 0.5, 0.05
 # Evidence builds up this far beyond a share of 0 or 1, so that chance does not undo it.
 _RESERVE = 0.5
 # A band that is plainly wrong adds this many times the usual pace to the other levels' share.
@@ -37,12 +37,14 @@ class Calibrated(Addition):
 
     All levels go by `gain`, which rises while the errors' quantiles have the lower pinball loss.
     The tails go at least by `shortfall`, which rises while the inner rule's band covers too little.
-    The loss alone would leave a band too narrow, since it is nearly flat there.
+    The loss alone would leave a band too narrow, since it is nearly flat there. The tails that
+    they move to are `widening` wider while the issued band has misses to make up for.
     """
 
-    learnt = ("errors", "gain", "shortfall")
+    learnt = ("errors", "gain", "shortfall", "widening")
     gain: float
     shortfall: float
+    widening: float
     low: int
     high: int
 
@@ -70,9 +72,14 @@ class Calibrated(Addition):
         tail_share = min(max(self.shortfall, share), 1.0)
         if tail_share > 0 and memo[SCALE] > 0 and errors.scale.outcomes >= _FEWEST_ERRORS:
             learnt = window(memo, QUANTILES, len(plain))
+            centre = (learnt[self.low] + learnt[self.high]) / 2
             for column in range(len(plain)):
-                moved = share if self.low < column < self.high else tail_share
-                prediction[column] += moved * (learnt[column] - plain[column])
+                move = learnt[column] - plain[column]
+                if self.low < column < self.high:
+                    prediction[column] += share * move
+                else:
+                    outward = self.widening * (learnt[column] - centre)
+                    prediction[column] += tail_share * (move + outward)
             nest(prediction, floor_of(errors, plain[0]))
 
     @kernel
@@ -81,15 +88,26 @@ class Calibrated(Addition):
         memo = window(round.memo, self.inner.memo_size, self.errors.memo_size)
         plain = window(round.memo, self.numbers_start, len(round.prediction))
         if memo[IS_NOTED]:
-            view.prediction, outcome, levels = plain, round.outcome, self.errors.levels
+            view.prediction, outcome = plain, round.outcome
             gain = _gain(self.errors, plain, memo, outcome)
             rate = learn_quantiles(self.errors, round, memo)
-            low, high = snapped(plain[self.low], outcome), snapped(plain[self.high], outcome)
-            excess = levels[self.high] - levels[self.low] - (low <= outcome <= high) - _TOLERANCE
+            widening = self.widening + _WIDENING_RATE * rate * _excess(
+                self, round.prediction, outcome
+            )
+            self.widening = min(max(widening, 0.0), _RESERVE)
+            excess = _excess(self, plain, outcome) - _TOLERANCE
             self.shortfall = _within_reserve(self.shortfall + _RATE * rate * excess)
             haste = 1 + _HASTE * max(self.shortfall - 1, 0.0) / _RESERVE
             self.gain = _within_reserve(self.gain + haste * _RATE * rate * gain)
         self.inner.update(view)
+
+
+@kernel(inline=True)
+def _excess(state: Calibrated, quantiles: Vector, outcome: float) -> float:
+    """1 if the band missed, less the share that it should miss."""
+    low, high = snapped(quantiles[state.low], outcome), snapped(quantiles[state.high], outcome)
+    levels = state.errors.levels
+    return float(levels[state.high] - levels[state.low]) - (low <= outcome <= high)
 
 
 @kernel(inline=True)
