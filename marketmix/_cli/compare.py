@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from marketmix._cli.command import command
-from marketmix._cli.learning import delay_option, jobs_option, prior_option, sequential_option
+from marketmix._cli.learning import (
+    delay_option,
+    intervals_option,
+    jobs_option,
+    prior_option,
+    sequential_option,
+)
 from marketmix._cli.report import reports
 from marketmix._cli.source import Source, reads_forecasts
 from marketmix._errors import MarketmixError
@@ -13,6 +19,14 @@ from marketmix._errors import MarketmixError
 if TYPE_CHECKING:
     from marketmix._data.forecasts import Forecasts
     from marketmix._report.result import Result
+
+
+def _how_many(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text == "all":
+        return text
+    if not text.isdecimal():
+        raise click.BadParameter(f"give a number of experts, or all, not {text!r}.")
+    return int(text)
 
 
 @command
@@ -28,12 +42,24 @@ if TYPE_CHECKING:
 @sequential_option
 @delay_option
 @prior_option
+@intervals_option
 @click.option("--hindsight", is_flag=True, help="Add the best fixed blends in hindsight.")
 @click.option(
     "--switches",
     type=click.IntRange(0),
     metavar="M",
     help="Add the best sequence of experts with at most M switches.",
+)
+@click.option(
+    "--focus",
+    metavar="SPEC",
+    help="The rule whose experts and breakdowns are shown. Default: the best but the average.",
+)
+@click.option(
+    "--contributions",
+    metavar="N|all",
+    callback=_how_many,
+    help="How many leading experts to leave out in turn. Default: 12, or fewer on a large table.",
 )
 @jobs_option
 def compare(

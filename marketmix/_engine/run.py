@@ -12,14 +12,23 @@ from marketmix._contracts.rule import Guarantee, Rule
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine import plotting
 from marketmix._engine.backtest import Backtest, Issued
-from marketmix._engine.bounds import Guaranteed, guarantee, held_against, why_larger
+from marketmix._engine.bounds import (
+    Guaranteed,
+    depends_on_state,
+    guarantee,
+    held_against,
+    rests_on_plugin,
+    why_larger,
+)
+from marketmix._engine.forecast_plot import plot_forecast
 from marketmix._engine.intervals import by_coverage, coverage_note
-from marketmix._engine.standings import Standings, standings
+from marketmix._engine.standings import Standings, largest_regrets, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 from marketmix._read_only import ReadOnly, read_only_property
 from marketmix._report.plots import calibration, captions, totals, weights
 from marketmix._report.plots.canvas import Axes
+from marketmix._report.plots.forecast import USUAL_BANDS
 from marketmix._report.result import Result
 from marketmix._report.sections import Chart, Section, TextTable
 from marketmix._report.text import counted, figure
@@ -137,7 +146,16 @@ class Run(Result, Guaranteed, ReadOnly):
             return earned
         if self._backtest.revisions is not None:
             return Guarantee(reason="some outcomes were revised after they had been learnt")
-        return held_against(self.regret, earned, self.rule, game, self.resolved_rounds)
+        regret = self.regret.copy()
+        if rests_on_plugin(self.rule, game) and self.resolved_rounds:
+            if len(issued.tallies) > 1:  # one series' lead must not hide another's breach
+                claims = (run.guarantee for run in self.by_series.values())
+                return next((each for each in claims if each.bound is None), earned)
+            if not depends_on_state(self.rule):  # a constant bound holds at all times
+                order, loss = plotting.resolved(self.forecasts).order, self._backtest.bound_loss
+                path, rivals = largest_regrets(self.forecasts, loss, order, self.losses[None])
+                np.fmax.at(regret, rivals[0], path[0])
+        return held_against(regret, earned, self.rule, game, self.resolved_rounds)
 
     @read_only_property
     def by_series(self) -> Mapping[Hashable, "Run"]:
@@ -166,6 +184,43 @@ class Run(Result, Guaranteed, ReadOnly):
     @read_only_property
     def _standings(self) -> Standings:
         return standings(self.forecasts, self._backtest.bound_loss, self.losses[None])
+
+    def plot_forecast(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        series: Hashable = None,
+        unit: Hashable = None,
+        horizon: Hashable = None,
+        outcome: Hashable = None,
+        last: int | None = None,
+    ) -> Axes:
+        """Plot the combined forecast and its intervals over time, against the outcomes.
+
+        Numbers that were replayed without `intervals` are given those of 50%, 80% and 95%.
+
+        Parameters
+        ----------
+        ax
+            The Matplotlib axes to draw on. Without them, a new figure is made.
+        series, unit, horizon
+            Which to draw. The default for each is the one with most outcomes.
+        outcome
+            For probabilities, whose chance to draw. The default is the yes, or else the commonest.
+        last
+            How many of the latest scored rounds to draw: by default 150, or all for probabilities.
+        """
+        wanted = {"series": series, "unit": unit, "horizon": horizon, "outcome": outcome}
+        rule, bands = repr(self.rule), self._intervals_to_draw
+        return plot_forecast(ax, self.forecasts, rule, self.predictions, bands, wanted, last)
+
+    @read_only_property
+    def _intervals_to_draw(self) -> Mapping[float, Floats]:
+        """Those asked for. For numbers that have none, this replays to learn the usual ones."""
+        if self.intervals or self.forecasts.space.parts:
+            return self.intervals
+        backtest = self._backtest.with_intervals(USUAL_BANDS)
+        return Run(backtest, self.rule, backtest.play(self.rule)).intervals
 
     def plot_loss(self, ax: "Axes | None" = None) -> Axes:
         """Plot the running total of the loss, less the plain average's.
@@ -229,8 +284,9 @@ class Run(Result, Guaranteed, ReadOnly):
         trust = [Chart(self.plot_weights, captions.WEIGHTS)] if self.rule.weights_by else []
         if not self.resolved_rounds:
             return trust
-        kind = "quantiles" if self.forecasts.space.levels else self.forecasts.kind
+        kind = self.forecasts.kind
         return [
+            Chart(self.plot_forecast, captions.FORECAST[kind]),
             Chart(self.plot_loss, captions.LOSS),
             Chart(self.plot_regret, captions.REGRET),
             *trust,
@@ -303,7 +359,7 @@ def prediction_columns(
     names = [f"prediction_{part}" for part in parts] or ["prediction"]
     columns = dict(zip(names, predictions.reshape(-1, space.width).T, strict=False))
     for coverage, ends in intervals.items():
-        columns |= {f"low_{coverage}": ends[:, 0], f"high_{coverage}": ends[:, 1]}
+        columns |= {f"lo_{coverage}": ends[:, 0], f"hi_{coverage}": ends[:, 1]}
     if (own := forecasts.round_outcomes) is not None:
         rows = (row[: len(each)].tolist() for row, each in zip(predictions, own, strict=True))
         happened = (

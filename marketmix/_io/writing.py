@@ -1,6 +1,6 @@
 """Combined forecasts and their weights, as frames and as files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import polars as pl
@@ -13,7 +13,7 @@ from marketmix._errors import MarketmixError, unknown
 from marketmix._io.tables.input_table import InputTable
 from marketmix._io.tables.sample_form import SampleForm
 from marketmix._io.tables.saving import save
-from marketmix._io.tables.tidy import by_round, tidy, tidy_weights
+from marketmix._io.tables.tidy import by_round, ends_by_heading, tidy, tidy_weights
 from marketmix._live.combined import Combined, RowWeights, require_weights
 
 Layout = Literal["long", "input"]
@@ -26,6 +26,7 @@ def write_forecasts(
     *,
     expert: str = "combined",
     layout: Layout = "long",
+    intervals: Mapping[float, ArrayLike] | None = None,
     quantiles: str | Iterable[float] | None = None,
     draws: int | None = None,
 ) -> str:
@@ -37,7 +38,7 @@ def write_forecasts(
     ----------
     path
         The file. Its suffix chooses CSV or TSV, either with .gz, or Parquet; "-" prints CSV.
-    forecasts, predictions, expert, layout, quantiles, draws
+    forecasts, predictions, expert, layout, intervals, quantiles, draws
         As for `combined_frame`.
 
     Returns
@@ -53,7 +54,13 @@ def write_forecasts(
     May,combined,12.0,
     """
     frame = combined_frame(
-        forecasts, predictions, expert=expert, layout=layout, quantiles=quantiles, draws=draws
+        forecasts,
+        predictions,
+        expert=expert,
+        layout=layout,
+        intervals=intervals,
+        quantiles=quantiles,
+        draws=draws,
     )
     return save(frame, path)
 
@@ -64,6 +71,7 @@ def combined_frame(
     *,
     expert: str = "combined",
     layout: Layout = "long",
+    intervals: Mapping[float, ArrayLike] | None = None,
     quantiles: str | Iterable[float] | None = None,
     draws: int | None = None,
 ) -> pl.DataFrame:
@@ -80,6 +88,9 @@ def combined_frame(
     layout
         "long" gives a long table of the predictions alone. "input" gives the table that
         `read_forecasts` read, with the predictions added as one more expert's columns or rows.
+    intervals
+        For numbers, a run's `intervals`. Their ends go in columns such as `lo_80` and `hi_80`, or
+        in a wide table `combined-lo-80` and `combined-hi-80`.
     quantiles, draws
         For samples, the levels of quantiles to give, or how many draws. The default is draws, or a
         mean and a standard deviation if the table gave those. Each round's draws are shuffled.
@@ -93,8 +104,9 @@ def combined_frame(
     ['combined', 'combined-lo-80', 'combined-hi-80']
     """
     values, form = by_round(forecasts, predictions), SampleForm.of(forecasts, quantiles, draws)
+    ends = ends_by_heading(forecasts, intervals or {})
     if layout == "long":
-        return tidy(forecasts, values, expert, form)
+        return tidy(forecasts, values, expert, form, ends)
     if layout != "input":
         raise unknown("layout", layout, ("long", "input"))
     if not isinstance(source := forecasts._source, InputTable):
@@ -102,7 +114,7 @@ def combined_frame(
             "The input layout needs forecasts as `read_forecasts` read them from a table, not "
             "from arrays, a hub or a pickle."
         )
-    return source.with_expert(forecasts, values, expert, form)
+    return source.with_expert(forecasts, values, expert, form, ends)
 
 
 def weights_frame(run: Run | Combined) -> pl.DataFrame:

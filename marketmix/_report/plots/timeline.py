@@ -14,9 +14,13 @@ _CALENDAR = np.array(["1000", "9000"], "datetime64[us]")
 
 
 class Timeline:
-    """The rounds that are `shown`, in `order`. Those that share a time share a point of `x`."""
+    """The rounds that are `shown`, in `order`. Those that share a time share a point of `x`.
 
-    def __init__(self, time: Array | None, shown: Array) -> None:
+    With `numbered_from`, the times give only the order, and each round has a point of its own.
+    """
+
+    def __init__(self, time: Array | None, shown: Array, numbered_from: int | None = None) -> None:
+        self.time = time
         self.order: Integers = np.flatnonzero(shown)
         self.label = "Round"
         places: Array = self.order + 1
@@ -27,7 +31,16 @@ class Timeline:
             if first < last and (not are_dates or _CALENDAR[0] < first < last < _CALENDAR[1]):
                 places = time[self.order]
                 self.label = "Date" if are_dates else "Time"
+        if numbered_from is not None:
+            self.label, places = "Round", np.arange(len(self.order)) + numbered_from
         self.x, self.starts = np.unique(places, return_index=True)
+        self.sizes = np.diff(self.starts, append=len(self.order))
+
+    def coarsen(self, points: int) -> None:
+        """Join neighbours into at most so many points, with about as many rounds in each."""
+        stretches = (self.starts + self.sizes // 2) * points // len(self.order)
+        _, firsts, counts = np.unique(stretches, return_index=True, return_counts=True)
+        self.x, self.starts = self.x[firsts + counts // 2], self.starts[firsts]
         self.sizes = np.diff(self.starts, append=len(self.order))
 
     def latest(self, ordered: Floats) -> Floats:
@@ -48,7 +61,7 @@ class Timeline:
         ax = prepare_axes(ax, title, self.label, y_label)
         ax.set_xmargin(0.01)
         ax.xaxis.update_units(self.x)  # type: ignore[no-untyped-call]
-        if self.label == "Date":
+        if self.x.dtype.kind == "M":
             ticks = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(ticks)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
