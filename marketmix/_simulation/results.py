@@ -21,7 +21,7 @@ from marketmix._simulation.measures import (
     estimate,
     expected_profit,
 )
-from marketmix._simulation.runs import settings_of
+from marketmix._simulation.runs import MakerSetting, settings_of
 from marketmix._simulation.scenario import Scenario, whole
 from marketmix._simulation.trace import Trace, trace_of
 from marketmix._simulation.world import World
@@ -74,11 +74,7 @@ class Simulation(Result):
         run, market
             Which run, and which of its markets, counting from 0.
         """
-        if isinstance(result, MakerResult):
-            if result not in self.results:
-                raise MarketmixError("That result belongs to another simulation.")
-            result = self.results.index(result)
-        setting = settings_of(self.scenario)[whole(result, "result", len(self.results) - 1, 0)]
+        setting = self._setting(result)
         run = whole(run, "run", len(self._world.seeds) - 1, 0)
         market = whole(market, "market", self._world.markets - 1, 0)
         return trace_of(self.scenario, self._world.part(run, run + 1), setting, market)
@@ -172,14 +168,21 @@ class Simulation(Result):
     def _sweep(self) -> Sweep:
         return Sweep(self.scenario, self.results)
 
+    def _setting(self, result: MakerResult | int) -> MakerSetting:
+        if isinstance(result, MakerResult):
+            if result not in self.results:
+                raise MarketmixError("That result belongs to another simulation.")
+            result = self.results.index(result)
+        return settings_of(self.scenario)[whole(result, "result", len(self.results) - 1, 0)]
+
     def _charts(self) -> list[Chart]:
-        scenario, is_played = self.scenario, self._world.log is None
+        scenario = self.scenario
         charts = [
             (len(scenario.fees) > 1, self.plot_fee, captions.FEES),
-            (is_played and len(self._sweep.sizes) > 1, self.plot_subsidy, captions.SWEEP),
-            (scenario.news or not is_played, self.plot_prices, captions.TRACKING),
-            (is_played, self.plot_profit, captions.PROFITS),
-            (is_played, self.plot_price_error, captions.PRICE_ERRORS),
+            (len(self._sweep.sizes) > 1, self.plot_subsidy, captions.SWEEP),
+            (scenario.news, self.plot_prices, captions.TRACKING),
+            (True, self.plot_profit, captions.PROFITS),
+            (True, self.plot_price_error, captions.PRICE_ERRORS),
         ]
         return [Chart(plot, caption) for is_shown, plot, caption in charts if is_shown]
 
@@ -200,12 +203,6 @@ class Simulation(Result):
         return row
 
     def _trader_profits(self, result: MakerResult) -> dict[str, Any]:
-        if log := self._world.log:
-            by_winner = np.asarray(result.profit_by_winner).tolist()
-            return {
-                "traders": _profits(log.traders, result.trader_profits),
-                "profit_by_winner": dict(zip(log.outcomes, by_winner, strict=True)),
-            }
         return {
             "traders": _profits(self.scenario.labels, result.group_profits),
             "experts": _profits(self._world.expert_names, result.trader_profits),

@@ -6,7 +6,6 @@ import reprlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from marketmix._arrays import Floats, Matrix
@@ -17,6 +16,7 @@ from marketmix._markets.market import Market
 from marketmix._markets.opening import Maker
 from marketmix._parallel import spread
 from marketmix._report.progress import progress
+from marketmix._simulation.log_replay import replay_log
 from marketmix._simulation.loop import TALLIES
 from marketmix._simulation.measures import MakerResult
 from marketmix._simulation.results import Simulation
@@ -93,9 +93,10 @@ def simulate(
     """
     keys = stated_keys(locals())
     chosen = _as_scenario(keys or "basic") if scenario is None else _as_scenario(scenario, keys)
+    if chosen.trades is not None:
+        return replay_log(chosen, n_jobs)
     world, settings = build_world(chosen), settings_of(chosen)
-    measure = _play if world.log is None else _replay
-    return Simulation(chosen, world, tuple(measure(chosen, world, settings, n_jobs)))
+    return Simulation(chosen, world, tuple(_play(chosen, world, settings, n_jobs)))
 
 
 def _as_scenario(given: Any, keys: Mapping[str, Any] | None = None) -> Scenario:
@@ -139,42 +140,6 @@ def _play(
                 advance(1)
             tables = [np.concatenate(table) for table in zip(*pieces, strict=True)]
             yield _result(opening, world.markets, groups, *tables)
-
-
-def _replay(
-    scenario: Scenario, world: World, settings: list[MakerSetting], n_jobs: int | None
-) -> Iterator[MakerResult]:
-    with progress("Replaying", len(settings)) as advance:
-        for result in spread(_replay_log, ((scenario, world, x) for x in settings), n_jobs):
-            advance(1)
-            yield result
-
-
-def _replay_log(scenario: Scenario, world: World, setting: MakerSetting) -> MakerResult:
-    """Shares are valued at the truth if there is one, and otherwise at the closing prices."""
-    market, log, truth = setting.open(scenario, world), world.log, world.truths[0]
-    assert log is not None
-    opening, totals = _opening(setting, market), dict.fromkeys(TALLIES, 0.0)
-    for fill, price in log.replay(market):
-        if fill is not None:
-            totals["trades"] += 1
-            totals["volume"] += abs(fill.shares)
-            totals["slippage"] += fill.cost - fill.shares * price
-    closing = market.prices / market.prices.sum()
-    by_winner = market.cash - market.outstanding
-    chances = closing if np.isnan(truth).any() else truth
-    totals |= {"profit": chances @ by_winner, "largest_loss": -by_winner.min(), "fees": market.fees}
-    totals["loss_versus_rebalancing"] = market.fees - totals["profit"]
-    gains = {name: each.cash + each.position @ chances for name, each in market.accounts.items()}
-    result = _result(
-        opening,
-        markets=1,
-        groups=[0] * len(log.traders),
-        tallies=np.array([list(totals.values())]),
-        squared_errors=np.array([[((closing - truth) ** 2).sum() / 2]]),
-        trader_profits=np.array([[gains.get(name, 0.0) for name in log.traders]]),
-    )
-    return attrs.evolve(result, profit_by_winner=by_winner)
 
 
 def _opening(setting: MakerSetting, market: Market) -> dict[str, Any]:

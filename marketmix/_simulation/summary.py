@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from marketmix._arrays import Floats
 from marketmix._report.sections import Section, TextTable
 from marketmix._report.text import counted, figure, listed
@@ -16,23 +14,20 @@ from marketmix._simulation.measures import (
     expected_profit,
     percent,
 )
-from marketmix._simulation.trade_log import SIZES, TradeLog
 from marketmix._simulation.world import World
 
 # A difference of fewer standard errors than this could easily be chance.
 _CLEAR = 2
 _AT_TRUTH = 1e-5  # traders leave a smaller price error alone
-_GROUPS_PER_TABLE, _EXPERTS_SHOWN, _WINNERS_SHOWN = 3, 12, 4
+_GROUPS_PER_TABLE, _EXPERTS_SHOWN = 3, 12
 
 
 def sections(sweep: Sweep, world: World) -> list[Section]:
-    if world.log is not None:
-        return _log_sections(sweep, world, world.log)
     scenario, chosen = sweep.scenario, sweep.one_for_each_maker()
     is_fee_sweep = len(scenario.fees) > 1
     found: list[Section] = [world.reading["account"]] if world.reading else []
     if is_fee_sweep:
-        found.append(_break_even(sweep))
+        found.append(break_even(sweep))
     if scenario.target or not is_fee_sweep:
         found.append(_headline(sweep))
     found += [_description(sweep, world), _makers(sweep, world)]
@@ -70,7 +65,7 @@ def _headline(sweep: Sweep) -> str:
     return f"Closest to the truth: {facts}{doubt}"
 
 
-def _break_even(sweep: Sweep) -> str:
+def break_even(sweep: Sweep) -> str:
     findings = []
     for results in sweep.over_fees():
         name, fee = sweep.name(results[0], fee=False), break_even_fee(results)
@@ -92,7 +87,7 @@ def _description(sweep: Sweep, world: World) -> str:
     ]
     arrival = f"in {counted(scenario.shocks, 'shock')}" if scenario.shocks else "steadily"
     return (
-        _title(sweep)
+        title(sweep)
         + f"{counted(scenario.runs, 'run')} of {counted(world.markets, 'market')} with "
         f"{counted(world.space.width, 'outcome')}; every maker meets the same traders, who "
         f"have {counted(scenario.turns, 'turn')} each: {listed(traders)}."
@@ -101,7 +96,7 @@ def _description(sweep: Sweep, world: World) -> str:
     )
 
 
-def _title(sweep: Sweep) -> str:
+def title(sweep: Sweep) -> str:
     return f"{sweep.scenario.title.removesuffix('.')}. " if sweep.scenario.title else ""
 
 
@@ -183,8 +178,8 @@ def _groups(sweep: Sweep, chosen: Sequence[MakerResult]) -> Iterator[TextTable]:
             [sweep.name(each), *map(_mean_and_error, each.group_profits.T[shown])]
             for each in chosen
         ]
-        title = "" if first else "Profit of each kind of trader, together, per market"
-        yield TextTable(["Maker", *labels[shown]], rows, title)
+        heading = "" if first else "Profit of each kind of trader, together, per market"
+        yield TextTable(["Maker", *labels[shown]], rows, heading)
 
 
 def _experts(sweep: Sweep, world: World) -> Iterator[TextTable]:
@@ -199,68 +194,6 @@ def _experts(sweep: Sweep, world: World) -> Iterator[TextTable]:
             f"Experts' profit over all markets, against {sweep.name(best)}",
             [f"{hidden:,} more are in the JSON."] if hidden else [],
         )
-
-
-def _log_sections(sweep: Sweep, world: World, log: TradeLog) -> list[Section]:
-    """The answer for a log of real trades, which has one run and so no standard errors."""
-    found: list[Section] = [_log_headline(sweep)]
-    if len(sweep.scenario.fees) > 1:
-        found.append(_break_even(sweep))
-    found += [_log_description(sweep, world, log), _log_costs(sweep, log), _by_winner(sweep, log)]
-    return found
-
-
-def _log_headline(sweep: Sweep) -> str:
-    best = max(sweep.results, key=lambda each: each.profit[0])
-    who, profit = sweep.name(best), best.profit[0]
-    if len(sweep.results) > 1:
-        who = f"The maker that does best, {who},"
-    has_truth = sweep.scenario.truth is not None
-    basis = "the truth that was given" if has_truth else "each maker's closing prices"
-    return (
-        f"{who} would have {'made' if profit > 0 else 'lost'} {figure(abs(profit))} on these "
-        f"trades, valuing shares at {basis}."
-    )
-
-
-def _log_description(sweep: Sweep, world: World, log: TradeLog) -> str:
-    units = [
-        f"{times:,} by {'the price reached' if unit == 'price' else unit}"
-        for unit, times in zip(SIZES, np.bincount(log.units, minlength=len(SIZES)), strict=True)
-        if times
-    ]
-    trades, traders = counted(len(log.sizes), "trade"), counted(len(log.traders), "trader")
-    return (
-        f"{_title(sweep)}{trades} by {traders} in {counted(world.space.width, 'outcome')} are "
-        f"replayed through each maker: {listed(units)}. The traders do not react to its prices. "
-        f"{' '.join(log.notes)}"
-    ).strip()
-
-
-def _log_costs(sweep: Sweep, log: TradeLog) -> TextTable:
-    rows, refusals = [], []
-    for each in sweep.results:
-        amounts = each.subsidy, each.profit[0], each.fees[0], each.volume[0], each.slippage[0]
-        rows.append([sweep.name(each), *map(figure, amounts)])
-        if refused := len(log.sizes) - int(each.trades[0]):
-            refusals.append(
-                f"{sweep.name(each)} refused {counted(refused, 'trade')}: a sale for more than it "
-                "would pay, an amount below a tick, or a price that it cannot reach."
-            )
-    header = ["Maker", "Subsidy", "Maker's profit", "Fees", "Volume", "Slippage"]
-    return TextTable(header, rows, "What the trades would have cost", refusals)
-
-
-def _by_winner(sweep: Sweep, log: TradeLog) -> TextTable:
-    profits = np.array([each.profit_by_winner for each in sweep.results])
-    shown = np.sort(profits.min(0).argsort(kind="stable")[:_WINNERS_SHOWN])
-    rows = [
-        [sweep.name(each), *map(figure, row[shown])]
-        for each, row in zip(sweep.results, profits, strict=True)
-    ]
-    header = ["Maker", *(str(log.outcomes[at]) for at in shown)]
-    notes = ["These are the worst for it."] if len(shown) < len(log.outcomes) else []
-    return TextTable(header, rows, "The maker's profit if each outcome wins", notes)
 
 
 def _is_clear(margins: Floats) -> bool:

@@ -101,16 +101,7 @@ class _SimulatedMarket(Synchronised):
 
 def trace_of(scenario: Scenario, world: World, setting: MakerSetting, market: int) -> Trace:
     """Play a world's only run again, as far as the end of one market."""
-    outcomes, name = world.space.outcomes, repr(setting.maker)
-    if world.log is not None:
-        require_room("trades × outcomes", len(world.log.sizes), len(outcomes))
-        live = setting.open(scenario, world)
-        path = [live.prices]
-        for _ in world.log.replay(live):
-            path.append(live.prices)
-        prices = np.array(path)
-        return Trace(name, outcomes, prices, world.truths.repeat(len(prices), 0), live.ledger)
-    return _replayed(scenario, world, setting, market, _ROWS_PER_TURN + len(outcomes))
+    return _replayed(scenario, world, setting, market, _ROWS_PER_TURN + world.space.width)
 
 
 def _replayed(

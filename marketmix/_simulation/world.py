@@ -70,8 +70,6 @@ def build_world(scenario: Scenario) -> World:
     if scenario.forecasts is not None:
         return _from_table(scenario, seeds)
     outcomes, truth = scenario.outcomes, scenario.truth
-    if scenario.trades is not None:
-        return _from_log(scenario)
     if outcomes is None:
         count = len(truth) if isinstance(truth, list | tuple | np.ndarray) else 2
         outcomes = list(truth) if isinstance(truth, dict) else max(count, 2)
@@ -106,7 +104,7 @@ def _chances(truth: Any, space: Space) -> Floats:
     return distribution(truth, "truth", space)
 
 
-def _from_log(scenario: Scenario) -> World:
+def world_of_log(scenario: Scenario) -> World:
     listed = None if scenario.outcomes is None else Space.of(scenario.outcomes).outcomes
     log = read_log(scenario.trades, listed)
     space, nothing = Space.of(log.outcomes), np.zeros(1, np.int64)
