@@ -38,6 +38,7 @@ from ._io import demo_forecasts as demo_forecasts
 from ._io import demo_hub as demo_hub
 from ._io import read_forecasts as read_forecasts
 from ._io import read_hub as read_hub
+from ._io import read_trades as read_trades
 from ._io import weights_frame as weights_frame
 from ._io import write_forecasts as write_forecasts
 from ._io import write_hub as write_hub

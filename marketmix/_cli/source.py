@@ -39,7 +39,10 @@ def _choice(*words: str) -> dict[str, Any]:
 _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     "What the table means": {
         "schema": ({"metavar": "FILE|NAME"}, "A TOML file from `inspect`, or a producer's name."),
-        "kind": (_choice("probabilities", "numbers", "quantiles"), "What the forecasts are."),
+        "kind": (
+            _choice("probabilities", "numbers", "quantiles", "trades"),
+            "What the table holds.",
+        ),
         "observed": (_COLUMN, "What happened."),
         "truth": (
             {"multiple": True, "callback": _all_or_none, "metavar": "FILE"},

@@ -31,13 +31,26 @@ OF_A_FORECAST = (
     "confidence",
     "withdrawn",
 )
-ROLES = (*OF_A_ROUND, *OF_A_FORECAST)
 # Those of a log of trades, which also has a `time` and an `outcome`.
-OF_A_TRADE = ("market", "trader", "answer", "action", "amount", "shares", "paid", "reached")
+OF_A_TRADE: tuple[str, ...] = (
+    "market",
+    "trader",
+    "answer",
+    "action",
+    "amount",
+    "shares",
+    "paid",
+    "reached",
+)
+OF_A_TRADE += ("id", "redemption", "limit", "fills")
+ROLES = (*OF_A_ROUND, *OF_A_FORECAST, *OF_A_TRADE)
+# What else only a log has.
+OF_A_LOG: tuple[str, ...] = ("sale", "in_cents", "yes_prices", "newest_first", "binary")
+OF_A_LOG += ("sum_to_one", "skip", "only")
 MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed")
 
 CHOICES = {
-    "kind": ("probabilities", "numbers", "quantiles", "samples"),
+    "kind": ("probabilities", "numbers", "quantiles", "samples", "trades"),
     "repeats": ("error", "revision", "round"),
     "odds_format": ("decimal", "american", "fractional"),
     "margin": ("scale", "shin", "power"),
@@ -155,7 +168,7 @@ class Schema:
     Parameters
     ----------
     kind
-        "numbers", "probabilities", "quantiles" or "samples".
+        "numbers", "probabilities", "quantiles" or "samples", or "trades" for `read_trades`.
     observed, status
         The column of what happened, and one that may say that a round was annulled.
     round, series, unit, horizon, key
@@ -184,6 +197,11 @@ class Schema:
         In a log of trades, the columns that name the market, the trader and any answer whose yes
         or no is traded; say whether it is a purchase or a sale; and give the money, the shares,
         the price paid for each, and the price that the trade left.
+    id, redemption, limit, fills
+        In a log, the columns that name a trade, mark a redemption, give a limit order's price, and
+        list its fills as Manifold does.
+    sale, in_cents, yes_prices, newest_first, binary, sum_to_one, skip, only
+        As for `read_trades`.
     required
         Columns without which a row is skipped.
     outcomes, own_outcomes
@@ -253,6 +271,18 @@ class Schema:
     shares: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     paid: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     reached: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    id: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    redemption: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    limit: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    fills: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    sale: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    in_cents: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    yes_prices: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    newest_first: bool | None = _flag(None)
+    binary: bool = _flag(False)
+    sum_to_one: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    skip: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    only: tuple[str, ...] = attrs.field(default=(), converter=as_names)
 
     outcomes: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     own_outcomes: bool | None = _flag(None)

@@ -37,6 +37,27 @@ _MEANINGS = {
     "own_outcomes": "whether each round has only the outcomes that it lists",
     "ignore": "no part in the reading",
 }
+_MEANINGS_IN_A_LOG = _MEANINGS | {
+    "time": "when a trade was made",
+    "outcome": "what was traded",
+    "market": "each value has a maker of its own",
+    "answer": "the answer whose yes or no was traded",
+    "action": "buy or sell",
+    "amount": "the money; a row is replayed by this if it has it",
+    "shares": "a row without an amount is replayed by this",
+    "paid": "the price paid for each share",
+    "reached": "the price that a trade left; used if a row has no size",
+    "id": "a row that repeats one is left out",
+    "redemption": "true for a redemption, which is left out",
+    "limit": "a limit order's price",
+    "fills": "says how much of a limit order rested",
+    "in_cents": "prices that run to 100",
+    "yes_prices": "the price of yes, even where no was traded",
+    "newest_first": "where the times do not say",
+    "binary": "every market has two outcomes",
+    "sum_to_one": "the markets in which exactly one answer wins",
+    "skip": "rows that are left out",
+}
 
 
 @attrs.frozen(repr=False)
@@ -75,7 +96,8 @@ class Inspection(Result):
             textwrap.wrap(printable(each), _WIDTH, break_on_hyphens=False) for each in paragraphs
         )
         comments = "#\n".join("".join(f"# {line}\n" for line in lines) for lines in wrapped)
-        return f"{comments}\n{as_toml(self.schema, _MEANINGS)}"
+        meanings = _MEANINGS_IN_A_LOG if self.schema.kind == "trades" else _MEANINGS
+        return f"{comments}\n{as_toml(self.schema, meanings)}"
 
     def _json_fields(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False) | {"schema": self.schema.to_dict()}

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from marketmix._atomic import FilePath
-from marketmix._contracts.schema import Names, Schema
+from marketmix._contracts.schema import OF_A_LOG, OF_A_TRADE, Names, Schema
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.loading import load
@@ -192,6 +192,12 @@ def _loaded(
 
 
 def _read_table(given: Table, outcomes: Table | None, producer: str | None) -> Forecasts:
+    if given.options.kind == "trades":
+        raise MarketmixError(
+            f"{given.name} is a log of trades, and has no forecasts. Replay it with `marketmix "
+            "simulate --trades`, or see how it is read with `marketmix inspect --kind trades`."
+        )
+    given.options.refuse((*OF_A_TRADE, *OF_A_LOG), "forecasts, only to a log of trades")
     table, truth = infer(without_incomplete(without_summary(given)), outcomes)
     schema = table.options
     if not (schema._is_long or schema.forecasts):

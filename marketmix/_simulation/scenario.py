@@ -187,14 +187,14 @@ class Scenario:
     shocks
         The news comes in this many equal lumps at random times, and not steadily.
     trades
-        A log of real trades, as a frame or a path, to replay in place of traders. It has columns
-        `outcome` and `amount`, `shares` or `price`, and may have `time`, `trader` and `side`.
+        A log of real trades to replay in place of traders: a frame, a path, or what `read_trades`
+        returns. If it has several markets, `truth` and `prices` may be given by market.
     forecasts
         A table of probabilities, as `Forecasts`, a frame, a path or "demo". Each round is a market.
     delay, sequential
         When that table's outcomes become known, as for `replay`.
     schema
-        How to read that table, as for `read_forecasts`.
+        How to read that table or log, as for `read_forecasts`.
 
     Examples
     --------
@@ -240,7 +240,9 @@ class Scenario:
         if has_table:
             barred["with forecasts"] = ["outcomes", "truth", "markets", "news", "trades"]
         else:
-            barred["without forecasts"] = ["delay", "sequential", "schema"]
+            barred["without forecasts"] = ["delay", "sequential"] + ["schema"] * (
+                self.trades is None
+            )
         if self.trades is not None:
             barred["with trades"] = ["traders", "markets", "news", "target"]
         if self.shocks and not self.news:

@@ -13,11 +13,11 @@ from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.shared_outcomes import with_shared_outcomes
 from marketmix._data.timing import Timing
+from marketmix._data.trades import Trades, position_among
 from marketmix._errors import MarketmixError, unknown
 from marketmix._read_only import ReadOnly
 from marketmix._simulation.loop import END_OF_SERIES
 from marketmix._simulation.scenario import DEMO, MOST_TRADERS, Scenario, whole
-from marketmix._simulation.trade_log import TradeLog, position_among, read_log
 
 MOST_OUTCOMES = 100_000
 # No array may hold more numbers than this, which is 400 MB.
@@ -39,8 +39,7 @@ class World(ReadOnly):
     forecasts: Matrix
     expert_names: tuple[Hashable, ...] = ()
     timing: str = ""
-    reading: dict[str, Any] | None = None  # how a table of forecasts was read
-    log: TradeLog | None = None
+    reading: dict[str, Any] | None = None  # how a table of forecasts or a log was read
 
     @property
     def markets(self) -> int:
@@ -81,7 +80,7 @@ def build_world(scenario: Scenario) -> World:
     if truth is None:
         chances = truths.dirichlet(np.full(space.width, scenario.concentration), count)
     else:
-        chances = np.tile(_chances(truth, space), (count, 1))
+        chances = np.tile(true_chances(truth, space), (count, 1))
     return World(
         space=space,
         seeds=seeds,
@@ -95,7 +94,7 @@ def build_world(scenario: Scenario) -> World:
     )
 
 
-def _chances(truth: Any, space: Space) -> Floats:
+def true_chances(truth: Any, space: Space) -> Floats:
     """The true probabilities. A label is the outcome that is certain."""
     if isinstance(truth, str | int):
         if (position := position_among(space.outcomes, truth)) < 0:
@@ -104,26 +103,20 @@ def _chances(truth: Any, space: Space) -> Floats:
     return distribution(truth, "truth", space)
 
 
-def world_of_log(scenario: Scenario) -> World:
-    listed = None if scenario.outcomes is None else Space.of(scenario.outcomes).outcomes
-    log = read_log(scenario.trades, listed)
-    space, nothing = Space.of(log.outcomes), np.zeros(1, np.int64)
-    has_truth = scenario.truth is not None
-    if listed is None and any(
-        isinstance(x, list | tuple) for x in (scenario.truth, scenario.prices)
-    ):
-        raise MarketmixError("A log gives its outcomes no order. List them in `outcomes`.")
+def world_of_log(log: Trades) -> World:
+    """A log is one run in which nothing is drawn. Its markets keep their own outcomes."""
+    nothing = np.zeros(1, np.int64)
     return World(
-        space=space,
+        space=Space.of(log.outcomes[0]),
         seeds=nothing,
         events=nothing,
-        truths=np.array([_chances(scenario.truth, space) if has_truth else [np.nan] * space.width]),
+        truths=np.empty((0, 0)),
         winners=nothing,
         truth_stride=1,
-        offsets=np.zeros(2, np.int64),
+        offsets=log._offsets,
         experts=np.empty(0, np.uint32),
-        forecasts=np.empty((0, space.width)),
-        log=log,
+        forecasts=np.empty((0, 0)),
+        reading=log.to_json(),
     )
 
 

@@ -18,6 +18,7 @@ from marketmix._atomic import FilePath
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.delimited import from_text
 from marketmix._io.cells.options import Options
+from marketmix._io.cells.records import from_json, is_json
 from marketmix._io.cells.sheet import Sheet
 from marketmix._io.cells.spelling import spelt_exactly
 from marketmix._io.cells.table import LINE, Table, as_labels
@@ -81,6 +82,8 @@ def _sheet(source: Any, options: Options) -> Sheet:
             return Sheet(frame.columns, frame, f"{name}, row")
         if data[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             return from_workbook(bytes(data), name, options)
+        if is_json(data):
+            return from_json(bytes(data), name, options)
         return from_text(data, name, options)
     except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]

@@ -22,23 +22,29 @@ def account(forecasts: Forecasts, schema: Schema, producer: str | None) -> list[
         sentences.append(f"The expert{'s are' if len(names) > 1 else ' is'} {listed(names)}.")
     if forecasts.benchmarks:
         sentences.append(f"Scored but did not pool {some(list(forecasts.benchmarks))}.")
-    roles = [
-        f"{' + '.join(columns)} as {role.replace('_', ' ')}"
-        for role in ROLES
-        if (columns := schema._columns(role)) and folded("".join(columns)) != folded(role)
-        if role != "target_time" or schema.target_time != schema.resolved
-    ]
-    sentences += [f"Read {listed(roles)}."] if roles else []
-    if schema.ignore:
-        sentences.append(
-            f"Ignored the column{'s' * (len(schema.ignore) > 1)} {some(schema.ignore)}."
-        )
+    sentences += account_of_columns(schema)
     if schema.horizon and schema.horizon_step:
         sentences.append(f"A step of {schema.horizon[0]} is {schema.horizon_step}.")
     if schema.day_ahead:
         sentences.append(f"Each day was forecast at {schema.day_ahead} on the day before.")
     if schema.known_at_cutoff and schema.time and forecasts.resolved is not None:
         sentences.append(f"An outcome at or before the {schema.time[0]} is known.")
+    return sentences
+
+
+def account_of_columns(schema: Schema) -> list[str]:
+    """The role of each column that is not named for it, and the columns that have none."""
+    roles = [
+        f"{' + '.join(columns)} as {role.replace('_', ' ')}"
+        for role in ROLES
+        if (columns := schema._columns(role)) and folded("".join(columns)) != folded(role)
+        if role != "target_time" or schema.target_time != schema.resolved
+    ]
+    sentences = [f"Read {listed(roles)}."] if roles else []
+    if schema.ignore:
+        sentences.append(
+            f"Ignored the column{'s' * (len(schema.ignore) > 1)} {some(schema.ignore)}."
+        )
     return sentences
 
 

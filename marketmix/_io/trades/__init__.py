@@ -1,0 +1,1 @@
+"""Logs of real trades, read by a schema as forecasts are."""
