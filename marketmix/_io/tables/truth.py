@@ -89,7 +89,7 @@ class Truth:
             is_open = (last < 0)[rounds.of_rows()] & added[0].is_null().to_numpy()
             released = np.append(self._released, made[:1])[first][rounds.of_rows()]
             column = pl.Series(RELEASED, np.where(is_open, made.max(), released))
-            added.append(column.set(rows.is_null() & added[0].is_not_null(), None))
+            added.append(column.scatter((rows.is_null() & added[0].is_not_null()).arg_true(), None))
         options = attrs.evolve(options, observed=names)
         return attrs.evolve(table.with_columns(*added), options=options)
 
@@ -346,9 +346,13 @@ def _times(
         targets = named or own["time"] or plain or targets
     if len(targets) > 1 or not (origins or targets):
         wanted = schema._columns("round") or schema._columns("target_time", "time")[:1]
+        keys = [name for name in schema._columns("key") if table.find(name)]
+        by_name = f"--round {shlex.quote(','.join(keys) or 'COLUMNS')}"
+        by_name += " --repeats error" * bool(schema.time)  # or a rematch would be a revision
         raise MarketmixError(
             f"{table.name} needs one column that says what each outcome is of"
-            f"{f', such as {some(wanted)}' if wanted else ', and so do the forecasts'}."
+            f"{f', such as {some(wanted)}' if wanted else ', and so do the forecasts'}. "
+            f"If other columns that both tables have name each round, give {by_name}."
         )
     return {"time": origins, "target_time": targets}
 
