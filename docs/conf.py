@@ -20,6 +20,7 @@ NAVIGATION = {
         "docs/three-rules",
         "docs/markets",
         "docs/simulation",
+        "docs/trade-logs",
         "docs/plugins",
         "docs/equivalence",
         "docs/scikit-learn",

@@ -97,6 +97,7 @@ def with_column(heading, cells):
         ("isSell", "0 1 1 0", "--action isSell --sale VALUE"),
         ("side", "ask ask ask ask", "--action side --sale VALUE"),
         ("topic", "rain rain cup cup", "--market topic"),
+        ("topic", "rain cup cup rain", "--market topic"),
         ("pool", "7 7 9 9", "--market pool"),
         ("marketName", "a b c d", "--market marketName"),
         ("placed", "2025-01-04 2025-01-03 2025-01-02 2025-01-01", "--time placed"),
@@ -115,7 +116,7 @@ def test_a_column_that_may_matter_stops_the_run(log, heading, cells, option):
 
 @pytest.mark.parametrize(
     ("heading", "cells"),
-    [("venue", "x x x x"), ("n", "1 2 3 4"), ("index", "1 0 0 1"), ("fee", "0 0 1 0")],
+    [("venue", "x x x x"), ("n", "1 2 3 4"), ("token", "1 0 0 1"), ("fee", "0 0 1 0")],
 )
 def test_a_column_that_cannot_matter_is_named_in_the_account(log, heading, cells):
     reading = mm.simulate(trades=log(with_column(heading, cells))).to_json()["reading"]

@@ -198,6 +198,10 @@ def test_answers_stop_the_run_until_it_is_said_whether_they_sum_to_one():
     }
 
 
+def test_one_independent_answer_can_be_picked():
+    assert profits(frame(ANSWERS), only="c / a") == {"c / a": lmsr([("yes", "amount", 30)])}
+
+
 def test_a_price_reached_is_that_of_yes_even_after_a_no():
     bets = [bet("a", 1, "YES", 1, probAfter=0.8), bet("b", 2, "NO", 1, probAfter=0.7)]
     trades = mm.read_trades(frame(bets), reached="probAfter")

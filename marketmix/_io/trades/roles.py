@@ -44,6 +44,7 @@ _HINTS = {
         "serial": "id index unnamed row seq sequence",
         "filling": "filled unfilled remaining matched executed limit cancelled canceled",
         "trader": "trader user username wallet",
+        "outcome": "outcome token asset",
         "aside": "comment comments note notes memo fee fees commission balance profit",
     }.items()
 }
@@ -58,7 +59,7 @@ def is_log(table: Table) -> bool:
         return any(map(table.find, names))
 
     observed = (name for name in USUAL_NAMES["observed"] if name != "outcome")
-    has_size = has("amount", "shares") or (has("price") and has("trader", "side", "action", "size"))
+    has_size = has("amount", "shares", "size") or (has("price") and has("trader", "side", "action"))
     return has_size and has("outcome", "side") and not has(*observed, *USUAL_NAMES["probability"])
 
 
@@ -201,8 +202,7 @@ def _other_readings(draft: Draft, name: str, cells: pl.Series, is_known: bool) -
     may_order = schema.time is None and holds_numbers(table, name)
     may_order = may_order and not cells.cast(pl.Float64, strict=False).is_sorted()
     readings = as_time if may_order else {}
-    twins = ["outcome", "action", *["trader"] * _hints(name, "trader")]
-    if _is_twin(draft, cells, *twins):
+    if _is_twin(draft, cells, *(role for role in ("outcome", "trader") if _hints(name, role))):
         return {}
     if cells.drop_nulls().n_unique() == len(cells):
         return readings

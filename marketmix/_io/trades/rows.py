@@ -14,7 +14,7 @@ from marketmix._data.trades import AMOUNT, REACHED, SHARES, UNITS
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.numbers import numbers
 from marketmix._io.cells.options import matching
-from marketmix._io.cells.table import Table
+from marketmix._io.cells.table import Table, some
 from marketmix._io.cells.times import times
 from marketmix._io.inference.draft import option
 from marketmix._io.trades.roles import PURCHASES, REDEMPTIONS, SALES
@@ -41,17 +41,19 @@ def without_skipped(table: Table) -> Table:
 
 
 def of_chosen_markets(table: Table) -> Table:
-    """The rows of the markets that `only` names, if it names any."""
-    schema = table.options
-    if schema.only:
-        if not schema.market:
-            raise MarketmixError("--only picks markets, but no column names them. Give --market.")
-        cells = table.labels(schema.market[0])
-        names = cells.drop_nulls().unique(maintain_order=True).to_list()
-        picked = matching("market", schema.only, names)
-        table.notes.append(f"Kept {len(picked):,} of {counted(len(names), 'market')}.")
-        table = attrs.evolve(table, frame=table.frame.filter(cells.is_in(picked)))
-    return table
+    """The rows of the markets that `only` names. An answer is named as "market / answer"."""
+    if not table.options.only:
+        return table
+    if not table.options._columns("market", "answer"):
+        raise MarketmixError("--only picks markets, but no column names them. Give --market.")
+    markets, answers = _labels(table, "market"), _labels(table, "answer")
+    answers = markets + " / " + answers if table.options.market else answers
+    names = pl.concat([markets, answers]).drop_nulls().unique(maintain_order=True).to_list()
+    picked = matching("market", table.options.only, names)
+    table.notes.append(f"Kept only {some(table.options.only)}.")
+    return attrs.evolve(
+        table, frame=table.frame.filter(markets.is_in(picked) | answers.is_in(picked))
+    )
 
 
 def parts_of(rule: str) -> tuple[str, bool, str]:
