@@ -124,6 +124,11 @@ def test_a_column_that_cannot_matter_is_named_in_the_account(log, heading, cells
     assert reading["schema"]["ignore"] == heading
 
 
+def test_two_labels_in_two_rows_may_be_buy_and_sell(log):
+    with pytest.raises(mm.MarketmixError, match="--action Art"):
+        sizes(log("Art,outcome,amount\nKauf,yes,5\nVerkauf,yes,2\n"))
+
+
 def test_all_doubts_come_at_once_and_their_options_settle_them(log, cli):
     path = log(
         "placed,Art,topic,outcome,size\n2025-01-03,V,x,yes,4\n2025-01-02,K,y,no,5\n2025-01-01,K,x,yes,6\n2025-01-01,K,x,no,7\n"

@@ -5,6 +5,7 @@ import math
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -155,6 +156,12 @@ def test_limit_orders_without_their_fills_stop_only_if_a_later_row_could_have_fi
     assert profits(frame(bets), skip="limitProb!=") == {"c": lmsr([("no", "amount", 12)])}
     bets[1]["outcome"] = "YES"
     assert profits(frame(bets)) == {"c": lmsr([("yes", "amount", 22)])}
+
+
+def test_fills_may_be_arrays_as_pandas_reads_them_from_parquet():
+    log = pd.DataFrame([order("a", 0, "YES", (None, 0, 7), ("b", 9, 2)), bet("b", 9, "NO", 2)])
+    log["fills"] = log["fills"].map(np.array, na_action="ignore")
+    assert profits(log) == {"c": lmsr([("yes", "amount", 7), ("no", "amount", 2)])}
 
 
 def test_fills_that_cannot_be_read_are_refused_with_the_place():

@@ -127,7 +127,8 @@ def _fills(table: Table, row: int, cell: Any, unit: str) -> Iterator[Fill]:
     """A cell holds a list, or its text in JSON or, as pandas saves it, in Python."""
     try:
         if isinstance(cell, str) and cell.strip().lower() not in MISSING:
-            cell = json.loads(cell) if '"' in cell else ast.literal_eval(cell.strip())
+            cell = cell.strip().replace("}\n {", "}, {")  # NumPy leaves out the commas
+            cell = json.loads(cell) if '"' in cell else ast.literal_eval(cell)
         for each in cell if isinstance(cell, list) else ():
             match = each.get("matchedBetId")
             yield Fill(float(each[unit]), float(each["timestamp"]), match and str(match))

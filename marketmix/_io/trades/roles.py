@@ -42,7 +42,7 @@ _HINTS = {
         "action": "side direction action buy sell sale",
         "time": "time timestamp date datetime ts epoch created when t",
         "serial": "id index unnamed row seq sequence",
-        "filling": "filled unfilled remaining matched executed limit cancelled canceled",
+        "filling": "filled unfilled remaining matched executed limit cancelled canceled taker",
         "trader": "trader user username wallet",
         "outcome": "outcome token asset",
         "aside": "comment comments note notes memo fee fees commission balance profit",
@@ -204,7 +204,8 @@ def _other_readings(draft: Draft, name: str, cells: pl.Series, is_known: bool) -
     readings = as_time if may_order else {}
     if _is_twin(draft, cells, *(role for role in ("outcome", "trader") if _hints(name, role))):
         return {}
-    if cells.drop_nulls().n_unique() == len(cells):
+    is_serial = len(cells) > 2 or _hints(name, "serial")  # two labels may be buy and sell
+    if is_serial and cells.drop_nulls().n_unique() == len(cells):
         return readings
     if draft.given.market is None:
         readings = as_market | readings
