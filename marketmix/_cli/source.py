@@ -40,7 +40,7 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     "What the table means": {
         "schema": ({"metavar": "FILE|NAME"}, "A TOML file from `inspect`, or a producer's name."),
         "kind": (
-            _choice("probabilities", "numbers", "quantiles", "trades"),
+            _choice("probabilities", "numbers", "quantiles", "samples", "trades"),
             "What the table holds.",
         ),
         "observed": (_COLUMN, "What happened."),
@@ -48,6 +48,7 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
             {"multiple": True, "callback": _all_or_none, "metavar": "FILE"},
             "Outcomes in a file of their own. Repeatable.",
         ),
+        "sample-pattern": ({"metavar": "REGEX"}, "The headings of draws: '(?P<expert>.+)_r\\d+'."),
         "keep": (_NAMES, "Carry these columns into the output."),
         "ignore": (_NAMES, "Give these columns no part."),
     },
@@ -81,6 +82,8 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
         "probability": (_COLUMN, "The probability."),
         "value": (_COLUMN, "The number forecast."),
         "quantile": (_COLUMN, "The quantile's level."),
+        "sample": (_COLUMN, "Which draw or ensemble member it is."),
+        "sd": (_COLUMN, "The standard deviation, if the number is a normal's mean."),
         "confidence": (_COLUMN, "How much a forecast counts, 0 to 1."),
     },
     "Probabilities and odds": {

@@ -120,3 +120,26 @@ def test_a_backtests_horizons_are_counted_from_its_two_times():
     assert breakdown(origin + step + 1).select("horizon", "bias").rows() == [(1, 1), (2, 2), (3, 3)]
     with pytest.raises(mm.MarketmixError):
         breakdown(origin + 1)
+
+
+def test_each_rules_intervals_are_scored_where_it_has_them(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(120, 4)).round(3)
+    forecasts = mm.Forecasts(table[:, 1:], [*table[:-1, 0], None], unit=np.arange(120) % 2)
+    comparison = mm.compare(forecasts, ["mlpol"], ["mse", "mae"], intervals=iter([90, 80]))
+    for row in comparison.to_frame().to_dicts():
+        run = mm.replay(forecasts, row["rule"], row["loss"], intervals=[80, 90])
+        for percent, ends in run.intervals.items():
+            has = ~np.isnan(ends[:, 0] + forecasts.observed)
+            gaps, alpha = table[has, :1] - ends[has], 1 - percent / 100
+            levels = np.array([alpha / 2, 1 - alpha / 2])
+            pinball = np.maximum(levels * gaps, (levels - 1) * gaps).sum(1)
+            expected = [gaps.prod(1) <= 0, np.diff(ends[has]), 2 / alpha * pinball]
+            found = [row[f"{name}_{percent}"] for name in ("coverage", "width", "interval_loss")]
+            assert found == pytest.approx([each.mean() for each in expected])
+    assert "In 90%" in str(comparison)
+    assert "width_80" in comparison.breakdown("unit").columns
+    np.savetxt(tmp_path / "in.csv", table, "%.3f", ",", header="observed,a,b,c", comments="")
+    text = cli("compare", tmp_path / "in.csv", "--intervals", "80,90").stdout
+    assert re.search(r"Coverage +Mean width +Interval loss\n.*\nauto +80% +110 ", text)
+    assert "are for numbers" in cli("compare", "--demo", "--intervals", "80").stderr

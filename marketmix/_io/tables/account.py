@@ -23,6 +23,11 @@ def account(forecasts: Forecasts, schema: Schema, producer: str | None) -> list[
     if forecasts.benchmarks:
         sentences.append(f"Scored but did not pool {some(list(forecasts.benchmarks))}.")
     sentences += account_of_columns(schema)
+    if schema.sd or any(each.statistic for each in schema.forecasts):
+        sentences.append(
+            "Each mean and standard deviation was read as a normal distribution, and is held as "
+            "evenly spaced samples."
+        )
     if schema.horizon and schema.horizon_step:
         sentences.append(f"A step of {schema.horizon[0]} is {schema.horizon_step}.")
     if schema.day_ahead:
