@@ -23,8 +23,8 @@ from marketmix._io.trades import markets, matches, roles
 from marketmix._io.trades.rows import of_chosen_markets, parts_of, rows_of, without_skipped
 from marketmix._report.text import counted, listed
 
-KEYS = (*OF_A_TRADE, *OF_A_LOG, "kind", "time", "outcome", "outcomes", "ignore", "required")
-KEYS += ("date_order", "decimal", "encoding", "sheet")
+_KEYS = {*OF_A_TRADE, *OF_A_LOG, "kind", "time", "outcome", "outcomes", "ignore", "required"}
+_KEYS |= {"date_order", "decimal", "encoding", "sheet"}
 _BY = ("amount", "shares", "the price reached")
 
 
@@ -149,7 +149,7 @@ def is_log(sources: Sequence[str], schema: Any, keywords: dict[str, Any]) -> boo
     if options.kind or said & {*OF_A_TRADE, *OF_A_LOG}:
         return options.kind == "trades" or bool(said & {*OF_A_TRADE, *OF_A_LOG})
     # A pipe can be read only once, so it is not looked into.
-    if said - {*KEYS} or options.truth or not all(map(os.path.isfile, sources)):
+    if said - _KEYS or options.truth or not all(map(os.path.isfile, sources)):
         return False
     table = load(sources, options)
     producer = producer_of(table) if stated is None else None
@@ -164,7 +164,7 @@ def _loaded(
     merged = options.over(said)
     if merged.kind not in (None, "trades"):
         raise MarketmixError(f"The schema is for forecasts of {merged.kind}, and not for trades.")
-    if others := [name for name in said_in(merged) if name not in KEYS]:
+    if others := [name for name in said_in(merged) if name not in _KEYS]:
         raise MarketmixError(f"{option(others[0])} does not apply to a log of trades.")
     table = load(source if isinstance(source, list | tuple) else [source], merged)
     if not len(table):
