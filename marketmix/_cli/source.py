@@ -40,8 +40,8 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     "What the table means": {
         "schema": ({"metavar": "FILE|NAME"}, "A TOML file from `inspect`, or a producer's name."),
         "kind": (
-            _choice("probabilities", "numbers", "quantiles", "samples"),
-            "What the forecasts are.",
+            _choice("probabilities", "numbers", "quantiles", "samples", "trades"),
+            "What the table holds.",
         ),
         "observed": (_COLUMN, "What happened."),
         "truth": (
