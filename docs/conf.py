@@ -16,10 +16,12 @@ from pygments.lexers.special import TextLexer
 NAVIGATION = {
     "Guides": [
         "docs/forecasting",
+        "docs/uncertainty",
         "docs/hubs",
         "docs/three-rules",
         "docs/markets",
         "docs/simulation",
+        "docs/trade-logs",
         "docs/plugins",
         "docs/equivalence",
         "docs/scikit-learn",

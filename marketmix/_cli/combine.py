@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from marketmix._cli.command import command, make_way_for
-from marketmix._cli.learning import delay_option, jobs_option, prior_option, sequential_option
+from marketmix._cli.learning import (
+    delay_option,
+    intervals_option,
+    jobs_option,
+    prior_option,
+    sequential_option,
+)
 from marketmix._cli.source import Source, reads_forecasts
 from marketmix._errors import MarketmixError
 
@@ -34,6 +40,11 @@ if TYPE_CHECKING:
     help="long (the default): the combined forecast alone. input: your table with it added.",
 )
 @click.option("--name", metavar="NAME", help="What to call it. Default: combined.")
+@intervals_option
+@click.option("--quantiles", metavar="LEVELS", help="Write samples as quantiles: 0.05,0.5,0.95.")
+@click.option(
+    "--draws", type=click.IntRange(1), metavar="N", help="Write samples as so many draws."
+)
 @click.option("--weights", metavar="FILE", help="Also write each expert's weight in each round.")
 @click.option("--rule", metavar="SPEC", help="The rule. Default: auto.")
 @click.option("--loss", metavar="SPEC", help="The loss that it learns from.")
@@ -55,6 +66,8 @@ def combine(
     output: str,
     layout: str | None,
     name: str | None,
+    quantiles: str | None,
+    draws: int | None,
     weights: str | None,
     state: str | None,
     window: int | None,
@@ -69,19 +82,23 @@ def combine(
 
     For a hub it writes the latest round's submission, with every target that it can combine.
     """
+    from marketmix._io.tables.sample_form import SampleForm
+
     make_way_for(output, "-o")
     given = {
         name: value for name, value in options.items() if value is not None and value is not False
     }
     declared = [name.strip() for name in declare.split(",") if name.strip()]
-    form = {key: value for key, value in {"layout": layout, "expert": name}.items() if value}
+    asked = {"layout": layout, "expert": name, "quantiles": quantiles, "draws": draws}
+    form = {key: value for key, value in asked.items() if value}
     if weights is not None:
         _check_weights(source, weights, [output, state])
-    if source.is_hub and form:
+    if source.is_hub and (form or "intervals" in given):
         raise MarketmixError("A hub's submission has its own layout, and --model-id names it.")
     if state is None and source.is_hub:
         return _submit(source, output, weights, declared, jobs, given)
     if state is None:
+        SampleForm.of(source.forecasts, quantiles, draws)  # refused before anything is written
         run, combined = _replay(source.forecasts, declared, jobs, given)
         if weights is not None:
             _save_weights([run], weights)
@@ -99,6 +116,7 @@ def combine(
         stream = _open(state, declared, window, given)
         # The output comes first: if the run dies between the two, running it again is safe.
         combined = _feed(stream, source, state, keep_weights=weights is not None)
+        SampleForm.of(combined.forecasts, quantiles, draws)
         _save_new_weights(combined, weights)
         if len(combined.forecasts) or not os.path.isfile(output):  # else keep the last forecasts
             combined = _write(source, output, combined, form)
@@ -194,6 +212,7 @@ def _replay(
         forecasts,
         run.predictions,
         *facts,
+        intervals=run.intervals,
         new=len(forecasts),
         learnt=int(np.isfinite(forecasts.observed).sum()),
     )
@@ -239,7 +258,7 @@ def _open(state: str, declared: list[str], window: int | None, given: dict[str, 
 
     stream = asked = Stream(experts=declared, **given)
     if os.path.exists(state):
-        stream = Stream.load(state)
+        stream = Stream.load(state, intervals=given.get("intervals"))
         if differing := [name for name in given if not _agree(stream, asked, name)]:
             raise MarketmixError(
                 f"{state} was started with another --{differing[0]}. Leave the option out to carry "
@@ -292,5 +311,11 @@ def _write(source: Source, output: str, combined: "Combined", form: dict[str, An
     from marketmix import _io
 
     source.protect(output)
-    written = _io.write_forecasts(output or "-", combined.forecasts, combined.predictions, **form)
+    written = _io.write_forecasts(
+        output or "-",
+        combined.forecasts,
+        combined.predictions,
+        intervals=combined.intervals,
+        **form,
+    )
     return attrs.evolve(combined, output=written)

@@ -30,6 +30,11 @@ prior_option: Decorator = click.option(
     callback=_weights,
     help="Starting weights. Default: equal.",
 )
+intervals_option: Decorator = click.option(
+    "--intervals",
+    metavar="PERCENT,...",
+    help="For numbers, learn intervals of these coverages, such as 80,90.",
+)
 sequential_option: Decorator = click.option(
     "--sequential",
     cls=GroupedOption,

@@ -31,13 +31,28 @@ OF_A_FORECAST = (
     "confidence",
     "withdrawn",
 )
-ROLES = (*OF_A_ROUND, *OF_A_FORECAST)
 # Those of a log of trades, which also has a `time` and an `outcome`.
-OF_A_TRADE = ("market", "trader", "answer", "action", "amount", "shares", "paid", "reached")
-MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed")
+OF_A_TRADE = (
+    *("market", "trader", "answer", "action", "amount", "shares", "paid", "reached"),
+    *("id", "redemption", "limit", "fills"),
+)
+ROLES = (*OF_A_ROUND, *OF_A_FORECAST, *OF_A_TRADE)
+WITHIN_A_ROUND = ("expert", "outcome", "quantile", "sample")  # what tells a round's rows apart
+MAY_BE_SEVERAL = ("round", "series", "unit", "key", "time", "observed", "sample")
+# The other fields that only a log has.
+OF_A_LOG = (
+    "sale",
+    "in_cents",
+    "yes_prices",
+    "newest_first",
+    "binary",
+    "sum_to_one",
+    "skip",
+    "only",
+)
 
 CHOICES = {
-    "kind": ("probabilities", "numbers", "quantiles", "samples"),
+    "kind": ("probabilities", "numbers", "quantiles", "samples", "trades"),
     "repeats": ("error", "revision", "round"),
     "odds_format": ("decimal", "american", "fractional"),
     "margin": ("scale", "shin", "power"),
@@ -155,7 +170,7 @@ class Schema:
     Parameters
     ----------
     kind
-        "numbers", "probabilities", "quantiles" or "samples".
+        "numbers", "probabilities", "quantiles" or "samples", or "trades" for `read_trades`.
     observed, status
         The column of what happened, and one that may say that a round was annulled.
     round, series, unit, horizon, key
@@ -184,6 +199,11 @@ class Schema:
         In a log of trades, the columns that name the market, the trader and any answer whose yes
         or no is traded; say whether it is a purchase or a sale; and give the money, the shares,
         the price paid for each, and the price that the trade left.
+    id, redemption, limit, fills
+        In a log, the columns that name a trade, mark a redemption, give a limit order's price, and
+        list its fills as Manifold does.
+    sale, in_cents, yes_prices, newest_first, binary, sum_to_one, skip, only
+        As for `read_trades`.
     required
         Columns without which a row is skipped.
     outcomes, own_outcomes
@@ -199,6 +219,10 @@ class Schema:
     level_pattern
         A regular expression for headings of quantiles. Its groups are `expert`, and either `level`
         or an interval's `coverage` and `side`.
+    sample_pattern
+        One for headings of draws. Its groups are `expert` and `sample`, and both may be left out.
+    sample_count
+        The number of draws that every forecast is brought to. The default is the most that any has.
     date_order, decimal, encoding, sheet
         How the file was saved.
     forecasts
@@ -255,6 +279,18 @@ class Schema:
     shares: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     paid: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
     reached: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    id: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    redemption: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    limit: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    fills: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    sale: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    in_cents: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    yes_prices: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    newest_first: bool | None = _flag(None)
+    binary: bool = _flag(False)
+    sum_to_one: tuple[str, ...] | None = attrs.field(default=None, converter=_role)
+    skip: tuple[str, ...] = attrs.field(default=(), converter=as_names)
+    only: tuple[str, ...] = attrs.field(default=(), converter=as_names)
 
     outcomes: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     own_outcomes: bool | None = _flag(None)
@@ -270,6 +306,8 @@ class Schema:
     keep: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     ignore: tuple[str, ...] = attrs.field(default=(), converter=as_names)
     level_pattern: str | None = _text()
+    sample_pattern: str | None = _text()
+    sample_count: int | None = None
 
     date_order: str | None = _choice()
     decimal: str | None = _choice()
@@ -326,7 +364,12 @@ class Schema:
 
     @property
     def _is_long(self) -> bool:
-        return bool(self.expert or self.probability or self.value)
+        return bool(self.sample) or not self._has_expert_columns
+
+    @property
+    def _has_expert_columns(self) -> bool:
+        """Whether headings name the experts, as in a wide table or one with a row for each draw."""
+        return not (self.expert or self.probability or self.value)
 
     @property
     def _round_key(self) -> list[str]:
@@ -361,9 +404,11 @@ def overridden(schema: Schema, options: Schema) -> Schema:
     changes = {name: new for name, new in said_in(options).items() if new != getattr(schema, name)}
     moved = [role for role in ROLES if role in changes and role not in ("round", "key")]
     said = said_in(without(schema, [*options._columns(*moved), *options.ignore]))
-    if {"kind", "outcomes", "quantile", "odds"} & changes.keys() and schema.forecasts:
+    of_the_kind = {"kind", "outcomes", "quantile", "odds", "sample", "sd", "sample_pattern"}
+    if of_the_kind & changes.keys() and (schema.forecasts or schema.sd):
         said.pop("forecasts", None)
         said.pop("kind", None)
+        said.pop("sd", None)
     if "round" in changes:
         said.pop("repeats", None)
     if "outcomes" in changes:
