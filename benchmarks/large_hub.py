@@ -1,7 +1,7 @@
 """Peak memory on a hub of virus variants, over the size of the arrays that reading it keeps.
 
 At size 1 it has 119 million rows of model output, nearly all samples, and 53 million of target data
-in partitioned Parquet. Give a size to run it alone: `python -m benchmarks.large_hub 1`.
+in partitioned Parquet. For another size, run `python -m benchmarks.large_hub 0.1`.
 """
 
 import json
@@ -131,7 +131,7 @@ def read(hub, output_type):
     print(json.dumps(found | {"kept": size_of(forecasts, {})}))
 
 
-def measure(size=0.1):
+def measure(size=1):
     with tempfile.TemporaryDirectory() as folder:
         outputs, figures = generate(Path(folder), size)
         for output_type in ("mean", "sample"):

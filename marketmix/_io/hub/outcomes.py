@@ -7,7 +7,7 @@ needed keeps only its figure's number, its release and its value.
 import calendar
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -136,20 +136,9 @@ def _match_versions(
 
     numbering = _Numbering(wanted, keys, source)
     figures = wanted.select(numbering.figures(wanted), INDEX)
-    blocks = defaultdict[int, list[pl.DataFrame]](list)
-    for rows in source.read(wanted[TARGET_DATE] if TARGET_DATE in keys else None):
-        columns = [AS_OF, VALUE, *["output_type_id"] * (target.output_type not in NUMBER_TYPES)]
-        own = rows.select(numbering.figures(rows), *(name for name in columns if name in rows))
-        own = own.drop_nulls(_FIGURE)
-        block = (pl.col(_FIGURE) // (numbering.shares * _BLOCK_FIGURES)).alias(_BLOCK)
-        for (at,), each in (
-            own.with_columns(block).partition_by(_BLOCK, as_dict=True, include_key=False).items()
-        ):
-            blocks[at].append(each)
-
     conflicts, count = list[pl.DataFrame](), 0
-    for at in sorted(blocks):
-        rows = valued(pl.concat(blocks.pop(at)))
+    for block in _blocks(source, numbering, wanted.get_column(TARGET_DATE, default=None)):
+        rows = valued(block)
         if source.share_column:
             rows = _as_shares(rows, numbering.shares, are_counts=source.totals["above_one"] > 0)
         rows = rows.join(figures, on=_FIGURE, how="semi")
@@ -162,9 +151,8 @@ def _match_versions(
         versions.append(changes.join(figures, on=_FIGURE).select(*_VERSIONS))
     if twice := sum(map(len, conflicts)):
         first = figures.join(pl.concat(conflicts), on=_FIGURE)[INDEX].min()
-        row = wanted.filter(pl.col(INDEX) == first).drop(INDEX)
-        row = row.rename({TARGET_DATE: "date"}, strict=False)
-        place = describe(row, row.columns)
+        row = wanted.filter(pl.col(INDEX) == first).rename({TARGET_DATE: "date"}, strict=False)
+        place = describe(row, row.drop(INDEX).columns)
         if twice > _MOST_CONFLICTING_SHARE * count:
             raise MarketmixError(f"{source.name} gives two outcomes for {place}.")
         notes.append(
@@ -197,6 +185,23 @@ class _Numbering:
         wholes = np.searchsorted(self._wholes, codes).clip(max=len(self._wholes) - 1)
         numbers = pl.Series(_FIGURE, wholes * self.shares + coded(rows, self._shares))
         return numbers.cast(pl.UInt32).set(pl.Series(self._wholes[wholes] != codes), None)
+
+
+def _blocks(
+    source: Figures, numbering: _Numbering, dates: pl.Series | None
+) -> Iterator[pl.DataFrame]:
+    """The rows that are needed, with numbers for their labels. Each figure is in just one block."""
+    columns = [AS_OF, VALUE]
+    if source.target.output_type not in NUMBER_TYPES and "output_type_id" in source.labels:
+        columns.append("output_type_id")
+    block = (pl.col(_FIGURE) // (numbering.shares * _BLOCK_FIGURES)).alias(_BLOCK)
+    blocks = defaultdict[int, list[pl.DataFrame]](list)
+    for rows in source.read(dates):
+        own = rows.select(numbering.figures(rows), *columns).drop_nulls(_FIGURE).with_columns(block)
+        for each in own.partition_by(_BLOCK):
+            blocks[each[_BLOCK][0]].append(each.drop(_BLOCK))
+    for at in sorted(blocks):
+        yield pl.concat(blocks.pop(at))
 
 
 def _as_shares(rows: pl.DataFrame, shares: int, are_counts: bool) -> pl.DataFrame:
@@ -294,6 +299,8 @@ def _valuation(
             notes.append(
                 f"{source.name} has the outcome {some(sorted(unlisted))}, unlike tasks.json."
             )
+        if not ids:
+            return None
         return lambda rows: rows.with_columns(
             _positions(rows["output_type_id"], parts).alias(VALUE)
         )
