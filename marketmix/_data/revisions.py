@@ -60,5 +60,11 @@ class Revisions(ReadOnly):
         taken = attrs.evolve(part, rounds=np.repeat(np.arange(len(rounds)), last - first))
         return taken if len(taken.rounds) else None
 
+    def by(self, series: Integers) -> Iterator[tuple[int, "Revisions"]]:
+        """Those of each series that has any, given every round's series."""
+        order = np.argsort(series[self.rounds], kind="stable")
+        found, firsts = np.unique(series[self.rounds[order]], return_index=True)
+        return zip(found.tolist(), map(self._where, np.split(order, firsts[1:])), strict=True)
+
     def _where(self, chosen: Array) -> "Revisions":
         return Revisions(self.rounds[chosen], self.until[chosen], self.outcomes[chosen])

@@ -28,6 +28,17 @@ class Rows(ReadOnly):
     confidence: Vector | None = None
     widths: Integers | None = None
 
+    @classmethod
+    def of(cls, rounds: Sequence[tuple[Ids, Matrix, Vector]]) -> Self:
+        """From some rounds, each as `of_round` gives it."""
+        offsets = offsets_of(np.array([len(each[0]) for each in rounds], np.int64))
+        widths = np.array([each[1].shape[1] for each in rounds], np.int64)
+        blank = np.empty(0, np.uint32), np.empty(0), np.empty(0)
+        ids, numbers, trust = (
+            np.concatenate(each, None) for each in zip(blank, *rounds, strict=True)
+        )
+        return cls(offsets, numbers, int(widths.max(initial=1)), 0, ids, trust, widths)
+
     def __len__(self) -> int:
         return int(self.offsets[-1])
 
@@ -101,19 +112,22 @@ class Rows(ReadOnly):
         trust = None if self.confidence is None else self.confidence[rows]
         return attrs.evolve(self, numbers=numbers, ids=ids, confidence=trust)
 
-    def extended(self, rounds: Sequence[tuple[Ids, Matrix, Vector]]) -> Self:
-        """With more rounds at the end, each as `of_round` gives it."""
-        if not rounds:
+    def extended(self, more: "Rows") -> Self:
+        """With more rounds at the end."""
+        if len(more.offsets) == 1:
             return self
-        ids, forecasts, trust = zip(*rounds, strict=True)
-        widths = [each.shape[1] for each in forecasts]
+        widths = [
+            np.broadcast_to(x.width if x.widths is None else x.widths, len(x.sizes))
+            for x in (self, more)
+        ]
+        is_even = self.widths is None and (widths[1] == self.width).all()
         return attrs.evolve(
             self,
-            offsets=offsets_of(np.append(self.sizes, list(map(len, ids)))),
-            numbers=np.concatenate([self.numbers, *(each.ravel() for each in forecasts)]),
-            ids=np.concatenate([self.experts, *ids]),
-            confidence=np.concatenate([self.trust, *trust]),
-            widths=None if self.widths is None else np.append(self.widths, widths),
+            offsets=offsets_of(np.append(self.sizes, more.sizes)),
+            numbers=np.append(self.numbers, more.numbers),
+            ids=np.append(self.experts, more.experts),
+            confidence=np.append(self.trust, more.trust),
+            widths=None if is_even else np.concatenate(widths),
         )
 
 

@@ -11,7 +11,8 @@ from marketmix._arrays import Integers
 from marketmix._contracts.durations import Delay, as_delay, spell_delay
 from marketmix._contracts.labels import numbered
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.timing import Timing, count_together
+from marketmix._data.rows import offsets_of
+from marketmix._data.timing import Events, Timing, count_together
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
 
@@ -29,34 +30,54 @@ class Schedule(ReadOnly):
         wait = forecasts.delay if delay is None and not sequential else as_delay(delay)
         return cls(forecasts, Timing(forecasts.time, forecasts.resolved, wait, sequential))
 
+    @cached_property
+    def _numbered(self) -> tuple[Integers, tuple[Hashable, ...]]:
+        if self.forecasts.series is None:
+            return np.zeros(len(self.forecasts), np.int64), (None,)
+        return numbered(self.forecasts.series)
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        """The series, in order of first appearance. Without series there is one: None."""
+        return self._numbered[1]
+
+    @property
+    def codes(self) -> Integers:
+        """Each round's position in `names`."""
+        return self._numbered[0]
+
     @read_only_property
     def series(self) -> dict[Hashable, Integers]:
-        """Each series' rounds, in order of first appearance. Without series there is one: None."""
-        if self.forecasts.series is None:
-            return {None: np.arange(len(self.forecasts))}
-        codes, names = numbered(self.forecasts.series)
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        return dict(zip(names, groups, strict=True))
+        """Each series' rounds."""
+        ends = np.cumsum(np.bincount(self.codes))[:-1]
+        groups = np.split(np.argsort(self.codes, kind="stable"), ends)
+        return dict(zip(self.names, groups, strict=True))
 
     @property
     def is_in_turn(self) -> bool:
         """Whether the rows are simply played one after another."""
         return self.forecasts.series is None and self.timing.follows_rows
 
-    @read_only_property
-    def events(self) -> tuple[Integers, ...]:
-        """Each series' events. A round that has no outcome is given up when that was due."""
-        ends = np.ones(len(self.forecasts), bool)
-        return tuple(self.timing.events(rounds, ends) for rounds in self.series.values())
+    @cached_property
+    def order(self) -> Events:
+        """All series' events. A round that has no outcome is given up when that was due."""
+        count = len(self.forecasts)
+        steps = self.timing.events(np.arange(count), np.ones(count, bool), series=self.codes)
+        return Events(steps, offsets_of(2 * np.bincount(self.codes)))
+
+    @property
+    def events(self) -> list[Integers]:
+        """The same for each series."""
+        return np.split(self.order.steps, self.order.bounds[1:-1])
 
     @cached_property
     def packs(self) -> tuple[Integers, int]:
         """How many rounds are predicted with each, if ever several; the most packs open at once."""
         if self.timing.follows_rows:
             return np.empty(0, np.int64), 1
-        events, together = np.concatenate(self.events), np.ones(len(self.forecasts), np.int64)
-        packs = count_together(events, self.timing, self.forecasts._rows.sizes, together)
-        return together, min(packs, int(np.cumsum(1 - 2 * (events % 2)).max()))
+        together, sizes = np.ones(len(self.forecasts), np.int64), self.forecasts._rows.sizes
+        packs = count_together(self.order.steps, self.timing, sizes, together, self.codes)
+        return together, min(packs, self.order.most_open())
 
     def select(self, rounds: Integers) -> "Schedule":
         part = self.forecasts.select(rounds)

@@ -2,7 +2,7 @@
 
 import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -40,6 +40,19 @@ def _in_utc(moment: Any) -> Any:
     if getattr(moment, "tzinfo", None):
         return moment.astimezone(datetime.UTC).replace(tzinfo=None)
     return moment
+
+
+class Events(NamedTuple):
+    """Series s takes `steps[bounds[s]:bounds[s + 1]]`, as `Timing.events` numbers them."""
+
+    steps: Integers
+    bounds: Integers
+
+    def most_open(self) -> int:
+        """The most by which any series' predictions ever outnumber its ends."""
+        excess = np.append(0, np.cumsum(1 - 2 * (self.steps % 2)))
+        at_start = np.repeat(excess[self.bounds[:-1]], np.diff(self.bounds))
+        return int((excess[1:] - at_start).max(initial=0))
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -127,33 +140,49 @@ class Timing(ReadOnly):
             return waits
         return waits * np.isnan(self.resolved[rounds])
 
-    def events(self, rounds: Integers, ends: Array, is_unfinished: bool = False) -> Integers:
+    def events(
+        self,
+        rounds: Integers,
+        ends: Array,
+        is_unfinished: bool = False,
+        series: Integers | None = None,
+    ) -> Integers:
         """The steps for these rounds, in order: 2t predicts round t and 2t + 1 ends it.
 
         `ends` says which rounds end: with an outcome, or given up when theirs was due.
         If more rounds are to come, an outcome that the next of them might not know is held back.
+        `series` numbers each one's series. All the steps of one come before the next one's.
         """
-        if self.follows_rows and ends[rounds].all():
+        series = np.zeros(len(rounds), np.int64) if series is None else series
+        is_in_turn = self.follows_rows and ends[rounds].all()
+        is_timed = self.time is not None and not self.sequential
+        order = np.lexsort(
+            (series,) if self.time is None or is_in_turn else (self.time[rounds], series)
+        )
+        rounds, series = rounds[order], series[order]
+        if is_in_turn:
             return (2 * rounds[:, None] + (0, 1)).ravel()
-        if self.time is not None:
-            rounds = rounds[np.argsort(self.time[rounds], kind="stable")]
-        turns = np.arange(len(rounds))
+        sizes, turns = np.bincount(series), np.arange(len(rounds))
         due = turns + 1 + self._waits(rounds)  # the first turn that may use each outcome
-        if self.time is None or self.sequential:
-            known, horizon = turns, len(rounds)
-        else:
-            known, horizon = self.known_at(rounds), len(rounds) - 1
-            due = np.maximum(due, np.searchsorted(self.time[rounds], known, side="right"))
+        known, horizon = turns, np.cumsum(sizes)[series] - is_timed
+        if self.time is not None and is_timed:
+            # Ranks put the series and the time in one number, so that one search serves them all.
+            known, times = self.known_at(rounds), np.unique(self.time[rounds])
+            made = series * (len(times) + 1) + np.searchsorted(times, self.time[rounds])
+            first_later = series * (len(times) + 1) + np.searchsorted(times, known, "right")
+            due = np.maximum(due, np.searchsorted(made, first_later))
         learnt = np.flatnonzero(ends[rounds] & ((due <= horizon) | (not is_unfinished)))
-        learnt = learnt[np.argsort(known[learnt], kind="stable")]
+        learnt = learnt[np.lexsort((known[learnt], series[learnt]))]
         steps = np.concatenate([2 * rounds[learnt] + 1, 2 * rounds])
-        return steps[np.argsort(np.concatenate([due[learnt], turns]), kind="stable")]
+        return steps[np.lexsort((np.append(due[learnt], turns), np.append(series[learnt], series)))]
 
 
-def count_together(events: Integers, timing: Timing, sizes: Integers, together: Integers) -> int:
+def count_together(
+    events: Integers, timing: Timing, sizes: Integers, together: Integers, series: Integers
+) -> int:
     """Write how many rounds are predicted with each, and return the number of such packs.
 
-    They are those that share a time and have a forecast, with no outcome between them.
+    They are those that share a series and a time and have a forecast, with no outcome between them.
     """
     places = np.flatnonzero(events % 2 == 0)
     learnt = places - np.arange(len(places))
@@ -162,6 +191,7 @@ def count_together(events: Integers, timing: Timing, sizes: Integers, together: 
     if timing.time is None or timing.sequential or not len(rounds):
         return len(rounds)
     time = timing.time[rounds]
-    packs = np.cumsum(np.append(False, (time[1:] != time[:-1]) | (learnt[1:] != learnt[:-1])))
+    is_apart = (time[1:] != time[:-1]) | (np.diff(learnt) != 0) | (np.diff(series[rounds]) != 0)
+    packs = np.cumsum(np.append(False, is_apart))
     together[rounds] = np.bincount(packs)[packs]
     return int(packs[-1]) + 1

@@ -1,7 +1,7 @@
 """`Backtest`: forecasts, a loss and a timing, made ready for any number of rules to play."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,20 +11,30 @@ import numpy as np
 from marketmix._arrays import Floats, Integers
 from marketmix._contracts.bound_loss import BoundLoss
 from marketmix._contracts.loss import prepared
-from marketmix._contracts.rule import Game, Rule, weight_shape
+from marketmix._contracts.rule import Game, Rule, RuleState, weight_shape
 from marketmix._data.forecasts import Forecasts
 from marketmix._data.revisions import Revisions
 from marketmix._data.schedule import Schedule
 from marketmix._data.timing import Timing
 from marketmix._engine.bounds import depends_on_state
 from marketmix._engine.game import as_prior, context_of, set_up, with_context
-from marketmix._engine.intervals import Coverages, as_coverages, ends_in, without_intervals
+from marketmix._engine.handover import Handover, KeepingStates
+from marketmix._engine.intervals import (
+    Coverages,
+    as_coverages,
+    bound_with_intervals,
+    ends_in,
+    without_intervals,
+)
 from marketmix._engine.loop import Playback
-from marketmix._engine.player import Player, Tally, fresh_states
+from marketmix._engine.player import Player, Tally
+from marketmix._engine.revised import play_as_released
 from marketmix._errors import MarketmixError
 from marketmix._parallel import spread, workers
 from marketmix._read_only import ReadOnly, read_only_property
 from marketmix._report.progress import progress
+
+_USUAL_PASSES = 8
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -36,7 +46,7 @@ class Issued(ReadOnly):
     """
 
     predictions: Floats
-    tallies: list[Tally]
+    tallies: Floats
     states: list[Any]
     ends: Floats
     weights: Floats | None = None
@@ -108,7 +118,7 @@ class Backtest(ReadOnly):
         """Play every series with a learner of its own."""
         require_attendance(self.forecasts, rule)
         if self.forecasts.series is not None and (count := workers(n_jobs)) > 1:
-            parts = min(count, len(self.schedule.series))
+            parts = min(count, len(self.schedule.names))
             return self._play_apart(rule, keep_weights, n_jobs, parts)
         with progress(rule.name, self.steps) as advance:
             return self._play(rule, advance, keep_weights, holds_gil=True)
@@ -121,10 +131,10 @@ class Backtest(ReadOnly):
     def _play(
         self, rule: Rule, advance: Callable[[int], None], keep_weights: bool, holds_gil: bool
     ) -> Issued:
-        forecasts, schedule, tallies = self.forecasts, self.schedule, list[Tally]()
+        forecasts, schedule = self.forecasts, self.schedule
         (together, packs), shape = schedule.packs, weight_shape(rule, self.game.space)
-        states = fresh_states(rule, self.game, self.coverages)
-        player = Player(self.game, next(states))
+        bind = partial(bound_with_intervals, rule, self.game, self.coverages)
+        player, count = Player(self.game, bind()), len(schedule.names)
         observed = forecasts.observed if self.revisions is None else forecasts.observed.copy()
         playback = Playback(
             forecasts._rows,
@@ -136,52 +146,46 @@ class Backtest(ReadOnly):
             keeps_weights=keep_weights,
             holds_gil=holds_gil,
         )
-        learnt, keeps_states = [], depends_on_state(rule)
-        for events in self._passes(observed):
-            if tallies:
-                player.restart(next(states))
+
+        def learnt(state: RuleState) -> Any:
+            return without_intervals(state).snapshot() if depends_on_state(rule) else None
+
+        tallies, states = np.zeros((count, len(Tally._fields))), [None] * count
+        if count == 1:
             player.rule.make_room(packs)
-            playback.run(player, events, advance)
-            tallies.append(player.tally)
-            learnt.append(without_intervals(player.rule).snapshot() if keeps_states else None)
+            playback.run(player, None if schedule.is_in_turn else schedule.order.steps, advance)
+            tallies[0], states = player.tally, [learnt(player.rule)]
+        elif depends_on_state(rule):
+            keeping = KeepingStates(player, bind, packs, tallies, take=learnt)
+            keeping.run(playback, schedule.order, advance, holds_gil)
+            states = keeping.states
+        else:
+            Handover(player, bind, packs, tallies).run(playback, schedule.order, advance, holds_gil)
+        if self.revisions is not None:
+            handover = Handover(Player(self.game, bind()), bind, packs, np.zeros_like(tallies))
+            play_as_released(schedule, self.revisions, observed, playback, handover, advance)
         weights = playback.weights.reshape(-1, *shape) if keep_weights else None
-        count = len(schedule.series)
         ends = (
             ends_in(playback.memos, self.coverages)
             if self.coverages
             else np.empty((len(observed), 0))
         )
-        return Issued(playback.predictions, tallies[:count], learnt[:count], ends, weights)
-
-    def _passes(self, observed: Floats) -> Iterator[Integers | None]:
-        """Each series' events, and then ever fewer of them as `observed` is stepped back.
-
-        No rule can unlearn an outcome that is revised, so the rounds before each revision are
-        played again without it. Their predictions replace those that had seen it.
-        """
-        schedule, time = self.schedule, self.forecasts.time
-        yield from [None] if schedule.is_in_turn else schedule.events
-        if self.revisions is None or time is None:
-            return
-        for until in self.revisions.undo(observed):
-            for events in schedule.events:
-                is_later = time[events // 2] > until
-                yield events[: is_later.argmax()] if is_later.any() else events
+        return Issued(playback.predictions, tallies, states, ends, weights)
 
     @property
     def steps(self) -> int:
-        """About how many events there are in all the passes."""
-        time, count = self.forecasts.time, len(self.forecasts)
-        if self.revisions is not None and time is not None:
-            count += np.searchsorted(np.sort(time), np.unique(self.revisions.until), "right").sum()
-        return 2 * int(count)
+        """About how many events there are. Revised outcomes take several passes."""
+        return 2 * len(self.forecasts) * (1 if self.revisions is None else _USUAL_PASSES)
 
     def _play_apart(self, rule: Rule, keep_weights: bool, n_jobs: int | None, parts: int) -> Issued:
-        groups, space = list(self.schedule.series.values()), self.game.space
-        shares = [np.sort(np.concatenate(groups[part::parts])) for part in range(parts)]
+        count, space = len(self.schedule.names), self.game.space
+        shares = [np.flatnonzero(self.schedule.codes % parts == part) for part in range(parts)]
         tasks = [(self.select(rounds), rule, keep_weights) for rounds in shares]
-        predictions, tallies = np.empty((len(self.forecasts), space.width)), [Tally()] * len(groups)
-        states, ends = [None] * len(groups), np.empty((len(predictions), 2 * len(self.coverages)))
+        predictions, tallies = (
+            np.empty((len(self.forecasts), space.width)),
+            np.empty((count, len(Tally._fields))),
+        )
+        states, ends = [None] * count, np.empty((len(predictions), 2 * len(self.coverages)))
         shape = (len(self.forecasts._rows), *weight_shape(rule, space))
         weights = np.empty(shape) if keep_weights else None
         for part, issued in enumerate(spread(Backtest.play, tasks, n_jobs)):

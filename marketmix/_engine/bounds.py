@@ -17,11 +17,12 @@ _RELATIVE_SLACK, _SLACK_PER_ROUND = 1e-6, 1e-9
 
 
 def guarantee(
-    rule: Rule, game: Game, tallies: Sequence[Tally], states: Sequence[Mapping[str, Any]] = ()
+    rule: Rule, game: Game, tallies: Floats, states: Sequence[Mapping[str, Any]] = ()
 ) -> Guarantee:
     """The sum of the rule's bounds over some series, unless a condition of its theorem failed.
 
-    `states` has what each series has learnt, if the bound `depends_on_state`.
+    `tallies` has a row for each series, and `states` has what each has learnt if the bound
+    `depends_on_state`.
     """
     if depends_on_state(rule):
         claims = [rule.guarantee_so_far(game, state) for state in states]
@@ -37,16 +38,17 @@ def guarantee(
     per_slice = all(each.per_slice for each in claims)
     if not np.isfinite(bounds.sum(axis=0)).any():
         return Guarantee(reason=f"the bound that {rule.name} claims is infinite")
-    if not per_slice and (stale := sum(tally.stale for tally in tallies)):
+    total = Tally.of(tallies.sum(axis=0))
+    if not per_slice and (stale := total.stale):
         return Guarantee(
             reason="the bound needs each outcome before the next prediction, and "
             f"{counted(stale, 'round')} had to be predicted without an earlier one's"
         )
-    if outside := sum(tally.outside for tally in tallies):
+    if outside := total.outside:
         return Guarantee(
             reason=f"{counted(outside, 'outcome')} fell outside the range of {game.loss}"
         )
-    copies = np.array([[max(tally.most_open, 1) if per_slice else 1] for tally in tallies])
+    copies = np.maximum(per_slice * Tally(*tallies.T).most_open, 1)[:, None]
     is_estimate = any(each.is_estimate for each in claims)
     return Guarantee((bounds * copies).sum(axis=0), is_estimate=is_estimate, per_slice=per_slice)
 

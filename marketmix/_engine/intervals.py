@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats, Vector
-from marketmix._calibration.addition import Addition, inner_view
 from marketmix._calibration.quantiles import (
     IS_NOTED,
     QUANTILES,
@@ -19,6 +18,7 @@ from marketmix._calibration.quantiles import (
 )
 from marketmix._calibration.scale import LARGEST_ERROR
 from marketmix._compiled import as_rows, kernel, window
+from marketmix._contracts.extension import Extension, inner_view
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Numbers, Space
@@ -109,16 +109,20 @@ def without_intervals(state: RuleState) -> RuleState:
     return state.inner if isinstance(state, Intervals) else state
 
 
-class Intervals(Addition):
+class Intervals(Extension):
     """Plays a rule unchanged. The memo ends with whether there are intervals, and their ends."""
 
-    learnt = ("errors",)
+    key, learnt = "its intervals", ("errors",)
+    errors: ErrorQuantiles
+    numbers_start: int
     selector: Selector
     deviations: Vector
     median: Vector
 
     def __init__(self, inner: RuleState, game: Game, coverages: Coverages) -> None:
-        super().__init__(inner, ErrorQuantiles(game, levels_of(coverages)), 1 + 2 * len(coverages))
+        errors = ErrorQuantiles(game, levels_of(coverages))
+        super().__init__(inner, errors.memo_size + 1 + len(errors.levels), errors=errors)
+        self.numbers_start = inner.memo_size + errors.memo_size
         self.selector = Selector(game.experts, 1)
         self.deviations, self.median = np.zeros(game.experts), np.zeros(1)
 

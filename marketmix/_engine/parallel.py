@@ -12,8 +12,8 @@ from marketmix._report.progress import progress
 
 Task = tuple[Backtest, Rule]
 
-# With fewer numbers, or fewer in each series, threads would cost more than they save.
-_LEAST_NUMBERS, _LEAST_IN_A_SERIES = 500_000, 2_000
+# With fewer numbers, threads would cost more than they save.
+_LEAST_NUMBERS = 500_000
 
 
 def play_all(tasks: Sequence[Task], n_jobs: int | None) -> Iterator[Issued]:
@@ -25,11 +25,7 @@ def play_all(tasks: Sequence[Task], n_jobs: int | None) -> Iterator[Issued]:
 
 def _suit_threads(tasks: Sequence[Task]) -> bool:
     """A third party's plugin has not promised to be safe on threads."""
-    first = tasks[0][0]
-    numbers, series = len(first.forecasts._rows.numbers), first.forecasts.series
-    if numbers < _LEAST_NUMBERS:
-        return False
-    is_long = series is None or numbers >= _LEAST_IN_A_SERIES * len(first.schedule.series)
+    is_long = len(tasks[0][0].forecasts._rows.numbers) >= _LEAST_NUMBERS
     return is_long and all(is_built_in(rule) and is_built_in(on.game.loss) for on, rule in tasks)
 
 

@@ -1,19 +1,14 @@
 """What happens to a round, in a backtest and live alike: it is issued, and then it ends."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 from marketmix._arrays import Vector
-from marketmix._compiled import Struct, kernel, unchecked
-from marketmix._compiled.checkpoint import Checkpoint, everything_in
-from marketmix._compiled.struct import reachable
+from marketmix._compiled import Struct, kernel
 from marketmix._contracts.loss import PointLoss
 from marketmix._contracts.round import Round
-from marketmix._contracts.rule import Game, Rule, RuleState
+from marketmix._contracts.rule import Game, RuleState
 from marketmix._contracts.space import Probabilities
-from marketmix._engine.intervals import Coverages, bound_with_intervals
 
 
 class Tally(NamedTuple):
@@ -25,6 +20,11 @@ class Tally(NamedTuple):
     open: int = 0  # rounds that have a forecast and await their end
     most_open: int = 0
     last_outcome: float = 0.0  # the prediction of a number when nobody is present
+
+    @classmethod
+    def of(cls, row: Vector) -> "Tally":
+        """From its fields as floats, which is how those of many series are kept."""
+        return cls._make([*map(int, row[:-1]), float(row[-1])])
 
 
 class Player(Struct):
@@ -46,32 +46,14 @@ class Player(Struct):
         promised = game.loss.interval() if isinstance(game.loss, PointLoss) else None
         self.low, self.high = promised or (-math.inf, math.inf)
 
-    def restart(self, rule: RuleState, tally: Tally | None = None) -> None:
-        """Put a rule in play, from the start or from a tally."""
-        if rule is not self.rule:
-            self.rule = rule
-        unchecked(_set_tally)(self, *(tally or Tally()))
-
     @property
     def tally(self) -> Tally:
-        return Tally(*unchecked(_get_tally)(self))
+        return Tally._make(getattr(self, name) for name in Tally._fields)
 
-
-def fresh_states(rule: Rule, game: Game, coverages: Coverages = ()) -> Iterator[RuleState]:
-    """States before their first round. Taking the next one may reset the last."""
-    bind = partial(bound_with_intervals, rule, game, coverages)
-    yield bind()  # most replays have one series, and so need no copy to rewind to
-    state = bind()
-    if any(
-        isinstance(part, RuleState) and not part._layout.is_compiled for part in reachable(state)
-    ):
-        while True:  # what Python methods keep may be anywhere
-            yield state
-            state = bind()
-    opening = Checkpoint(*everything_in(state))
-    while True:
-        yield state
-        opening.restore()
+    @tally.setter
+    def tally(self, tally: Tally) -> None:
+        for name, value in tally._asdict().items():
+            setattr(self, name, value)
 
 
 @kernel(inline=True)
@@ -113,22 +95,13 @@ def give_up(player: Player, size: int, memo: Vector) -> None:
         player.open -= 1
 
 
-# With thousands of short series, going field by field from Python would outweigh the rounds.
-@kernel
-def _get_tally(player: Player) -> tuple[int, int, int, int, int, float]:
-    return (
-        player.learnt,
-        player.stale,
-        player.outside,
-        player.open,
-        player.most_open,
-        player.last_outcome,
-    )
+@kernel(inline=True)
+def read_tally(player: Player, row: Vector) -> None:
+    player.learnt, player.stale, player.outside = int(row[0]), int(row[1]), int(row[2])
+    player.open, player.most_open, player.last_outcome = int(row[3]), int(row[4]), row[5]
 
 
-@kernel
-def _set_tally(
-    player: Player, learnt: int, stale: int, outside: int, open: int, most_open: int, last: float
-) -> None:
-    player.learnt, player.stale, player.outside = learnt, stale, outside
-    player.open, player.most_open, player.last_outcome = open, most_open, last
+@kernel(inline=True)
+def write_tally(player: Player, row: Vector) -> None:
+    row[0], row[1], row[2] = player.learnt, player.stale, player.outside
+    row[3], row[4], row[5] = player.open, player.most_open, player.last_outcome

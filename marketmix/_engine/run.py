@@ -22,6 +22,7 @@ from marketmix._engine.bounds import (
 )
 from marketmix._engine.forecast_plot import plot_forecast
 from marketmix._engine.intervals import by_coverage, coverage_note, end_columns
+from marketmix._engine.player import Tally
 from marketmix._engine.standings import Standings, largest_regrets, standings
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
@@ -135,7 +136,7 @@ class Run(Result, Guaranteed, ReadOnly):
     @property
     def slices(self) -> int:
         """The most rounds of one series that were ever open at once."""
-        return max(1, *(tally.most_open for tally in self._issued.tallies))
+        return max(Tally.of(self._issued.tallies.max(axis=0)).most_open, 1)
 
     @cached_property
     def guarantee(self) -> Guarantee:
@@ -165,7 +166,7 @@ class Run(Result, Guaranteed, ReadOnly):
             name: Run(
                 backtest.select(rounds),
                 self.rule,
-                Issued(issued.predictions[rounds], [tally], [state], issued.ends[rounds]),
+                Issued(issued.predictions[rounds], tally[None], [state], issued.ends[rounds]),
             )
             for (name, rounds), tally, state in zip(
                 backtest.schedule.series.items(), issued.tallies, issued.states, strict=True

@@ -1,26 +1,25 @@
 """Plays a batch through the engine's loop, together with the rounds that were still open."""
 
-import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 
-from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.rule import RuleState, weight_shape
-from marketmix._data.identity import NAME, TIME
-from marketmix._data.rows import spans
-from marketmix._data.timing import Timing, count_together
+from marketmix._arrays import Floats, Integers
+from marketmix._contracts.rule import weight_shape
+from marketmix._data.identity import TIME
+from marketmix._data.rows import Rows, offsets_of, spans
+from marketmix._data.timing import Events, Timing, count_together
 from marketmix._engine.intervals import ends_in
 from marketmix._engine.loop import Playback
-from marketmix._engine.player import Player, fresh_states
+from marketmix._engine.player import Player
 from marketmix._live.digests import digests
 from marketmix._live.fed_rounds import StreamRecord
+from marketmix._live.learners import Learners, OpenRounds
 from marketmix._live.matching import Matching
-from marketmix._live.regret import counting_regret, regret_in
+from marketmix._live.resuming import Resuming
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import OpenRound, Snapshot, compacted
 
 
 class BatchReplay:
@@ -31,60 +30,58 @@ class BatchReplay:
 
     def __init__(self, matching: Matching, setup: Setup, keeps_weights: bool) -> None:
         self.matching, self.setup, self.batch = matching, setup, matching.batch
-        self.count = len(self.batch.forecasts)
-        self.states = fresh_states(setup.rule, setup.game, setup.coverages)
-        self.player = Player(setup.game, next(self.states))
-        memo_size, fed = self.player.rule.memo_size, matching.fed
-        held = {at: each.with_memo_of(memo_size) for at, each in matching.open_rounds().items()}
-        self.places = np.array([*held, *matching.changed], np.int64)
-        renewed = {
-            at: OpenRound._make([*rows, *held[at][3:]]) for at, rows in matching.changed.items()
-        }
-        self.earlier = [*(held | renewed).values(), *map(held.__getitem__, matching.changed)]
-        self.carried = self.count + np.arange(len(held))
-        self.replaced = self.count + np.arange(len(held), len(self.places))
-        self.is_issued = np.zeros(self.count + len(self.places), bool)  # by this batch
-        self.is_issued[matching.new] = True
-        self.is_issued[self.carried] = np.isin(self.places[: len(held)], self.places[len(held) :])
+        self.count, self.player = len(self.batch.forecasts), Player(setup.game, setup.bind())
+        fed, held = matching.fed, matching.learners.open
+        changed = matching.open_at[np.array(list(matching.changed), np.int64)]
+        earlier = np.append(np.arange(len(held.series)), changed)  # each one's row in `held`
+        self.places = fed.open_places()[earlier]
+        self.carried, self.replaced = np.split(
+            self.count + np.arange(len(earlier)), [len(held.series)]
+        )
+        self.is_issued = np.zeros(self.count + len(earlier), bool)  # by this batch
+        self.is_issued[matching.new] = self.is_issued[self.carried[changed]] = True
 
         self.table = self.batch.as_fed(fed) + fed[self.places]
         self.table.outcome[self.replaced] = np.nan
-        self.rows = self.batch.rows.extended([each[:3] for each in self.earlier])
+        versions = earlier.copy()
+        versions[changed] = len(held.series) + np.arange(len(changed))
+        renewed = held.rows.extended(Rows.of(list(matching.changed.values())))
+        self.rows = self.batch.rows.extended(renewed.take(versions))
         time, record = self.table.labels.get(TIME), matching.record
         resolved = None if time is None else self.table.resolved
         self.timing = Timing(time, resolved, record.delay, record.sequential)
-        self.playback = self._playback(memo_size, keeps_weights)
+        self.playback = self._playback(held, earlier, keeps_weights)
 
-    def play(self, advance: Callable[[int], None]) -> tuple[list[Snapshot], StreamRecord]:
+    def play(self, advance: Callable[[int], None]) -> tuple[Learners, StreamRecord]:
         """Every series' learner afterwards, and what the stream is to remember."""
-        matching, table, snapshots = self.matching, self.table, list(self.matching.snapshots)
-        ends, sizes = table.has_ended, self.rows.sizes
-        in_play = self._by_series(np.append(self.carried, matching.new))
-        replaced, ended = self._by_series(self.replaced), [np.empty(0, np.int64)]
-        is_open = np.ones(len(table), bool)
-        affected = np.union1d(table.series[matching.new], matching.fed.series[matching.places])
-        for series, state in zip(affected.tolist(), self._each_state(), strict=False):
-            rounds, snapshot = in_play[series], snapshots[series]
-            events = self.timing.events(rounds, ends, is_unfinished=True)
-            events = events[(events % 2 == 1) | self.is_issued[events // 2]]
-            packs = count_together(events, self.timing, sizes, self.playback.together)
-            most_open = int(np.cumsum(1 - 2 * (events % 2)).max(initial=0)) + len(snapshot.open)
-            snapshot.restore(state, self.setup)
-            state.make_room(min(packs, most_open))
-            self.player.restart(counting_regret(state, self.setup, snapshot), snapshot.tally)
-            self.playback.run(self.player, np.append(2 * replaced[series] + 1, events), advance)
-            ended.append(events[events % 2 == 1] // 2)
-            is_open[ended[-1]] = False
-            snapshots[series] = snapshot._replace(
-                state=compacted(state.snapshot()),
-                sizes=self.setup.sizes,
-                tally=self.player.tally,
-                regret=compacted(regret_in(self.player.rule)),
-                open=self._still_open(snapshot, rounds, is_open[rounds]),
-                has_grown=snapshot.has_grown_to(self.setup),
-            )
-        played = np.append(self.carried, matching.new)
-        return snapshots, self._record(np.concatenate(ended), played[is_open[played]])
+        before, series = self.matching.learners, self.table.series
+        in_play = np.append(self.carried, self.matching.new)
+        is_affected = np.zeros(len(before.series), bool)
+        is_affected[series[self.matching.new]] = True
+        is_affected[self.matching.fed.series[self.matching.places]] = True
+        rounds = in_play[is_affected[series[in_play]]]
+        steps = self.timing.events(rounds, self.table.has_ended, True, series[rounds])
+        steps = steps[(steps % 2 == 1) | self.is_issued[steps // 2]]
+        ended, sizes = steps[steps % 2 == 1] // 2, self.rows.sizes
+        packs = count_together(steps, self.timing, sizes, self.playback.together, series)
+        if len(self.replaced):  # each is given up before anything else in its series
+            steps = np.append(2 * self.replaced + 1, steps)
+            steps = steps[np.argsort(series[steps // 2], kind="stable")]
+        events = Events(
+            steps, offsets_of(np.bincount(series[steps // 2], minlength=len(is_affected)))
+        )
+        room = min(packs, events.most_open() + int(before.tally.open.max()))
+        handover = Resuming(self.player, self.setup, before, room)
+        handover.run(self.playback, events, advance)
+        still_open = np.setdiff1d(in_play, ended, assume_unique=True)
+        after = before._replace(
+            learnt=handover.learnt(),
+            tallies=handover.tallies,
+            has_grown=before.have_grown_to(self.setup),
+            open=self._open(still_open[np.argsort(series[still_open], kind="stable")]),
+            keys=(),
+        )
+        return after, self._record(ended, still_open)
 
     def predictions(self) -> Floats:
         """A row for each of the batch's rounds, by the stream's outcomes or by its own.
@@ -119,69 +116,42 @@ class BatchReplay:
         weights = self.playback.weights.reshape(-1, *shape)[rows]
         return np.repeat(rounds, sizes), self.rows.experts[rows].astype(np.int64), weights
 
-    def _playback(self, memo_size: int, keeps_weights: bool) -> Playback:
-        context = {}
-        for name, given in (self.batch.context | {"together": np.ones(self.count)}).items():
-            held = [getattr(round, name.removesuffix("s")) for round in self.earlier]
-            context[name] = np.append(given if len(given) else np.zeros(self.count), held).astype(
-                int
-            )
-        each = math.prod(weight_shape(self.setup.rule, self.setup.game.space))
+    def _playback(self, held: OpenRounds, earlier: Integers, keeps_weights: bool) -> Playback:
+        given: dict[str, int | Integers] = {"units": 0, "horizons": 0, "together": 1}
+        given |= {name: each for name, each in self.batch.context.items() if len(each)}
+        context = {
+            name: np.append(np.broadcast_to(each, self.count), column)
+            for (name, each), column in zip(given.items(), held.counts[earlier].T, strict=False)
+        }
         playback = Playback(
             self.rows,
             self.table.outcome,
-            memo_size,
-            each,
+            self.player.rule.memo_size,
+            math.prod(weight_shape(self.setup.rule, self.setup.game.space)),
             context,
             keeps_memos=True,
             keeps_weights=keeps_weights,
         )
-        for at, round in enumerate(self.earlier, self.count):
-            playback.predictions[at, : len(round.prediction)] = round.prediction
-            playback.memos[at], playback.learnt_before[at] = round.memo, round.learnt_before
+        # A wider game may have made predictions and memos longer.
+        playback.predictions[self.count :, : held.predictions.shape[1]] = held.predictions[earlier]
+        playback.memos[self.count :, : held.memos.shape[1]] = held.memos[earlier]
+        playback.learnt_before[self.count :] = held.counts[earlier, -1]
         return playback
 
     def _issued(self) -> Floats:
         playback = self.playback
         return np.hstack([playback.predictions, ends_in(playback.memos, self.setup.coverages)])
 
-    def _each_state(self) -> Iterator[RuleState]:
-        return itertools.chain([self.player.rule], self.states)
-
-    def _by_series(self, rounds: Integers) -> list[Integers]:
-        series = self.table.series[rounds]
-        sizes = np.bincount(series, minlength=len(self.matching.snapshots))
-        return np.split(rounds[np.argsort(series, kind="stable")], np.cumsum(sizes)[:-1])
-
-    def _still_open(
-        self, before: Snapshot, rounds: Integers, is_open: Array
-    ) -> dict[Hashable, OpenRound]:
-        """A series' open rounds, which come first among its `rounds` and keep their keys."""
-        carried = zip(before.open, rounds.tolist(), is_open, strict=False)
-        found = {key: self._open_round(at) for key, at, is_kept in carried if is_kept}
-        turns: dict[Hashable, Iterator[int]] = {}
-        for at in rounds[len(before.open) :][is_open[len(before.open) :]].tolist():
-            # A learner knows the round by its name or else its time, numbered if that is shared.
-            if NAME in self.batch.key:
-                key = label = self.batch.names[at]
-            else:
-                time = self.batch.labels[TIME][at]
-                key, label = None, str(time) if time.dtype.kind == "M" else float(time)
-            while key is None or key in found:
-                key = label, next(turns.setdefault(label, itertools.count()))
-            found[key] = self._open_round(at)
-        return found
-
-    def _open_round(self, at: int) -> OpenRound:
-        playback, rows = self.playback, self.rows.of_round(at)
-        arrays = *rows, playback.predictions[at, : rows[1].shape[1]], playback.memos[at]
+    def _open(self, rounds: Integers) -> OpenRounds:
+        playback, rows = self.playback, self.rows.take(rounds)
         counts = playback.units, playback.horizons, playback.together, playback.learnt_before
-        return OpenRound._make(
-            [
-                *(each.copy() for each in arrays),
-                *(x.item(at) for x in counts),
-                self.table.outcomes[at],
-            ]
+        return OpenRounds(
+            self.table.series[rounds],
+            attrs.evolve(rows, ids=rows.experts),  # the pool may grow
+            playback.predictions[rounds],
+            playback.memos[rounds],
+            np.column_stack([each[rounds] for each in counts]),
+            self.table.outcomes[rounds],
         )
 
     def _record(self, ended: Integers, still_open: Integers) -> StreamRecord:

@@ -29,7 +29,8 @@ def digests(rows: Rows, rounds: Integers) -> Array:
     pieces = (
         content[first:last] for first, last in itertools.pairwise((_WORD_BYTES * bounds).tolist())
     )
-    return np.where(sizes > 0, _hashed(pieces), np.uint64(0))
+    # Each is compared with one other, so its last 32 bits are enough.
+    return np.where(sizes > 0, _hashed(pieces).astype(np.uint32), np.uint32(0))
 
 
 def name_digests(labels: Mapping[str, Array], key: Iterable[str]) -> Array:
@@ -46,11 +47,11 @@ def _hashed(pieces: Iterable[bytes]) -> Array:
     return np.frombuffer(b"".join(found), ">u8").astype(np.uint64)
 
 
-def digest(round: RoundRows) -> np.uint64:
+def digest(round: RoundRows) -> np.uint32:
     """The digest of a round that is in no table."""
     ids, forecasts, confidence = map(np.ascontiguousarray, round)
     rows = Rows(np.array([0, len(ids)]), forecasts.ravel(), forecasts.shape[1], 0, ids, confidence)
-    return np.uint64(digests(rows, np.zeros(1, np.int64))[0])
+    return np.uint32(digests(rows, np.zeros(1, np.int64))[0])
 
 
 @kernel

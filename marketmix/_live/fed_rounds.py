@@ -1,6 +1,7 @@
 """What a stream remembers of the rounds that it has been fed, so that each is learnt once."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -12,10 +13,10 @@ from marketmix._contracts.durations import Delay, as_delay, spell_delay
 from marketmix._contracts.labels import natural_key, pack_label, unpack_labels
 from marketmix._contracts.schema import Schema
 from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._data.identity import NAME, SERIES, TARGET, TIME
+from marketmix._data.identity import NAME, SERIES, TARGET, TIME, objects
 from marketmix._live.columns import packed, unpacked
 from marketmix._live.digests import name_digests
-from marketmix._live.snapshot import Snapshot
+from marketmix._live.learners import Learners
 
 CLOCKS = {None: "no times", "datetime64[us]": "dates", "float64": "numbers for times"}
 
@@ -51,7 +52,7 @@ class FedRounds:
             "resolved": np.full(count, np.nan),
             "outcome": np.full(count, np.nan),
             "is_open": np.ones(count, bool),
-            "digest": np.zeros(count, np.uint64),
+            "digest": np.zeros(count, np.uint32),
             "prediction": np.zeros((count, 1)),
             "outcomes": np.broadcast_to(np.fromiter([()], object), count),
         }
@@ -81,6 +82,11 @@ class FedRounds:
     def has_ended(self) -> Array:
         """Whether each has its outcome or was annulled, even if that is yet to be learnt."""
         return np.asarray(self.is_annulled | ~np.isnan(self.outcome))
+
+    def open_places(self) -> Integers:
+        """Where the open rounds are, in the order that the learners hold them."""
+        places = np.flatnonzero(self.is_open)
+        return places[np.argsort(self.series[places], kind="stable")]
 
     def widened(self, labels: Mapping[str, Array], width: int) -> Self:
         """With blanks for any of these labels that it lacks, and predictions padded with zeros."""
@@ -168,6 +174,19 @@ class StreamRecord(NamedTuple):
             grown[:, : len(self.learnt_until)] = self.learnt_until, self.forgotten_until
         return self._replace(clock=clock, learnt_until=grown[0], forgotten_until=grown[1])
 
+    def open_keys(self) -> list[Hashable]:
+        """What a learner calls each open round: its name, or else its time and a number."""
+        labels = self.rounds[self.rounds.open_places()].labels
+        is_named = NAME in (self.key or labels) or TIME not in labels
+        names = labels.get(NAME if is_named else TIME, objects([]))
+        names = np.datetime_as_string(names) if names.dtype.kind == "M" else names
+        keys, seen = list[Hashable](), Counter[Hashable]()
+        for series, name in zip(labels[SERIES].tolist(), names.tolist(), strict=True):
+            turn = seen[series, name]
+            keys.append(name if is_named and not turn else (name, turn - is_named))
+            seen[series, name] += 1
+        return keys
+
     def are_too_old(self, times: Array, series: Integers) -> Array:
         """Whether unknown rounds may have been learnt and forgotten, or would see their future."""
         learnt = self.learnt_until[series]
@@ -215,9 +234,7 @@ class StreamRecord(NamedTuple):
         }
 
     @classmethod
-    def from_record(
-        cls, saved: dict[str, Any], space: Space, snapshots: Sequence[Snapshot]
-    ) -> Self:
+    def from_record(cls, saved: dict[str, Any], space: Space, learners: Learners) -> Self:
         clock, window, key = saved["clock"], saved["window"], saved["key"]
         if clock not in CLOCKS or type(window) is not int or window < 1:
             raise ValueError("its clock or window is not valid")
@@ -226,14 +243,10 @@ class StreamRecord(NamedTuple):
         spans = {int(at): tuple(unpack_labels(span)) for at, span in saved["forgotten_spans"]}
         if any(len(span) not in (0, 2) for span in spans.values()):
             raise ValueError("its forgotten names are not valid")
-        places = np.flatnonzero(rounds.is_open)
-        places = places[np.argsort(rounds.series[places], kind="stable")]
-        held = [(at, each.outcomes) for at, x in enumerate(snapshots) for each in x.open.values()]
-        is_known = (rounds.series >= 0) & (rounds.series < len(snapshots))
-        if (
-            held != [*zip(rounds.series[places], rounds.outcomes[places], strict=True)]
-            or not is_known.all()
-        ):
+        places, held, count = rounds.open_places(), learners.open, len(learners.series)
+        is_alike = np.array_equal(rounds.series[places], held.series)
+        is_alike = is_alike and rounds.outcomes[places].tolist() == held.outcomes.tolist()
+        if not (is_alike and ((rounds.series >= 0) & (rounds.series < count)).all()):
             raise ValueError("its open rounds do not agree")
         return cls(
             bool(saved["sequential"]),
@@ -243,8 +256,8 @@ class StreamRecord(NamedTuple):
             None if saved["schema"] is None else Schema._of(saved["schema"], "its schema"),
             None if key is None else [*map(str, key)],
             rounds,
-            learnt.astype(clock or float).reshape(len(snapshots)),
-            forgotten.astype(clock or float).reshape(len(snapshots)),
+            learnt.astype(clock or float).reshape(count),
+            forgotten.astype(clock or float).reshape(count),
             names.astype(np.uint64).ravel(),
             spans,
         )

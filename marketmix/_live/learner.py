@@ -17,6 +17,7 @@ from marketmix._engine.bounds import Guaranteed
 from marketmix._engine.game import DEFAULT_RULE, set_up
 from marketmix._engine.intervals import as_coverages, by_coverage
 from marketmix._errors import MarketmixError, unknown
+from marketmix._live.learners import Learners
 from marketmix._live.rounds_in_play import Packed, RoundsInPlay
 from marketmix._live.saving import StateFiles
 from marketmix._live.setup import Setup
@@ -287,7 +288,7 @@ class Learner(Guaranteed, Synchronised):
             refuses.
         """
         with locked(path):
-            self._files.write(path, self._play.setup, {None: self._play.snapshot()})
+            self._files.write(path, self._play.setup, Learners.of({None: self._play.snapshot()}))
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -299,10 +300,10 @@ class Learner(Guaranteed, Synchronised):
             A file from `save`, or the state of `marketmix combine` if it has one series.
         """
         files = StateFiles()
-        with files.reading(path) as (setup, snapshots, stream):
-            if len(snapshots) != 1:
+        with files.reading(path) as (setup, learners, stream):
+            if len(learners.series) != 1:
                 raise MarketmixError("it holds a learner for each series. Use mm.Stream.load.")
-            (snapshot,) = snapshots.values()
+            snapshot = learners.snapshot(0, stream.open_keys() if stream else learners.keys)
             learner = cls._of(setup, snapshot)
             # A stream keeps an outcome until a forecast may use it, which the next one here may.
             waiting = stream.rounds.outcome[stream.rounds.is_open].tolist() if stream else []

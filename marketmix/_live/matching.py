@@ -1,7 +1,5 @@
 """`Matching`: a batch's rounds, sorted into those that are new, repeated or too old."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
@@ -19,7 +17,8 @@ from marketmix._errors import MarketmixError
 from marketmix._live.batch import Batch, merged
 from marketmix._live.digests import RoundRows, digest, digests
 from marketmix._live.fed_rounds import StreamRecord
-from marketmix._live.snapshot import OpenRound, Snapshot
+from marketmix._live.learners import Learners
+from marketmix._live.snapshot import OpenRound
 
 _NAME_THEM = "Name them with --round or --key, or with rounds= in Python."
 _DIGEST = "digest of forecasts"
@@ -32,9 +31,13 @@ class Matching:
     to be predicted again from other forecasts.
     """
 
-    def __init__(self, batch: Batch, record: StreamRecord, snapshots: Sequence[Snapshot]) -> None:
-        self.batch, self.record, self.snapshots = batch, record, snapshots
+    def __init__(self, batch: Batch, record: StreamRecord, learners: Learners) -> None:
+        self.batch, self.record, self.learners = batch, record, learners
         self.fed = record.rounds[np.arange(len(record.rounds))]
+        self.open_at = np.full(
+            len(self.fed), -1
+        )  # each place's row among the learners' open rounds
+        self.open_at[self.fed.open_places()] = np.arange(len(learners.open.series))
         self.changed: dict[int, RoundRows] = {}
         self.revisions: list[tuple[int, str]] = []
         self.repeated, self.places = self._matches() if batch.has_forecasts else self._settled()
@@ -135,28 +138,26 @@ class Matching:
             moved = is_later & ~has_ended
             fed.labels[TIME][places[moved]] = batch.labels[TIME][rounds[moved]]
         may_differ = digests(batch.rows, rounds) != fed.digest[places]
-        schema, open_rounds = batch.forecasts.schema, self.open_rounds()
+        schema = batch.forecasts.schema
         for at in np.flatnonzero(is_given & (may_differ | bool(batch.space.own_widths))).tolist():
             round, place = int(rounds[at]), int(places[at])
             rows = batch.seen_as(round, fed.outcomes[place])[0]
-            rows = merged(rows, open_rounds[place][:3]) if fed.is_open[place] else rows
+            rows = merged(rows, self._held(place)[:3]) if fed.is_open[place] else rows
             if (fingerprint := digest(rows)) == fed.digest[place]:
                 continue
             if is_later[at] and (
                 has_ended[at] or (schema and schema.repeats == "error" and not schema._is_long)
             ):
                 raise self._named_again(round, has_ended[at])
-            if not has_ended[at] and self._may_predict_again(
-                place, open_rounds[place], outcomes[at]
-            ):
+            if not has_ended[at] and self._may_predict_again(place, outcomes[at]):
                 self.changed[place], fed.digest[place] = rows, fingerprint
             else:
                 self.revisions.append((round, "the forecasts"))
 
-    def _may_predict_again(self, place: int, held: OpenRound, outcome: float) -> bool:
+    def _may_predict_again(self, place: int, outcome: float) -> bool:
         """Whether nothing has been learnt from an open round's future."""
         fed = self.fed
-        if held.learnt_before == self.snapshots[fed.series[place]].tally.learnt:
+        if self._held(place).learnt_before == self.learners.tally.learnt[fed.series[place]]:
             return True
         if TIME not in fed.labels:
             return bool(np.isnan(outcome) or not fed.digest[place])
@@ -201,12 +202,8 @@ class Matching:
             new = new[~is_old]
         return new
 
-    def open_rounds(self) -> dict[int, OpenRound]:
-        """Each open round as its series' learner holds it, by its place."""
-        places = np.flatnonzero(self.fed.is_open)
-        places = places[np.argsort(self.fed.series[places], kind="stable")]
-        held = (each for snapshot in self.snapshots for each in snapshot.open.values())
-        return dict(zip(places.tolist(), held, strict=True))
+    def _held(self, place: int) -> OpenRound:
+        return self.learners.open.round(self.open_at[place])
 
     def _named_again(self, round: int, has_ended: bool) -> MarketmixError:
         state = "was resolved" if has_ended else "is open"

@@ -16,14 +16,14 @@ from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Guarantee, weight_shape
 from marketmix._data.one_round import have_labels_or_masks
 from marketmix._engine.bounds import depends_on_state, guarantee, held_against
-from marketmix._engine.intervals import bound_with_intervals, ends_in, without_intervals
+from marketmix._engine.intervals import ends_in, without_intervals
 from marketmix._engine.player import Player
 from marketmix._interrupts import uninterrupted
 from marketmix._live import round_buffer
-from marketmix._live.regret import counting_regret, regret_in
+from marketmix._live.regret import CountingRegret
 from marketmix._live.round_buffer import RoundBuffer, packed, unpacked
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import OpenRound, Snapshot, compacted
+from marketmix._live.snapshot import OpenRound, Snapshot
 from marketmix._pickling import pickled_by_value
 
 # An open round as one vector, and its outcomes if they are its own.
@@ -40,10 +40,11 @@ class RoundsInPlay:
     def __init__(self, setup: Setup, start: Snapshot) -> None:
         self.setup, self.start = setup, start._replace(state=None, open={})
         self.game = game = attrs.evolve(setup.game, has_grown=start.has_grown_to(setup))
-        self.whole_state = whole = bound_with_intervals(setup.rule, game, setup.coverages)
-        self.state, self.player = without_intervals(whole), Player(game, whole)
+        whole = attrs.evolve(setup, game=game).bind()
+        self.state = without_intervals(whole.inner if isinstance(whole, CountingRegret) else whole)
         start.restore(whole, setup)
-        self.player.restart(counting_regret(whole, setup, start), start.tally)
+        self.player = Player(game, whole)
+        self.player.tally = start.tally
         self.state.make_room(1)
         self.memo_size, self.lends_slices = whole.memo_size, whole.tracks_open_rounds
         self.latest: Vector | list[Vector] = []  # the packed round or rounds last predicted
@@ -83,27 +84,26 @@ class RoundsInPlay:
             return Guarantee(reason=reason)
         rule = self.setup.rule
         states = [self.state.snapshot()] if depends_on_state(rule) else []
-        return guarantee(rule, self.game, [self.player.tally], states)
+        return guarantee(rule, self.game, np.array([self.player.tally]), states)
 
     @property
     def guarantee(self) -> Guarantee:
         """The same, unless the regret has broken it."""
-        if (regret := regret_in(self.player.rule)) is None:
+        if not isinstance(counting := self.player.rule, CountingRegret):
             return self.earned
-        rule, (now, highest) = self.setup.rule, regret
+        rule, (now, highest) = self.setup.rule, counting.regret
         regret = now if depends_on_state(rule) else highest  # a constant bound holds at all times
         return held_against(regret, self.earned, rule, self.game, self.player.learnt)
 
     def snapshot(self) -> Snapshot:
         return self.start._replace(
-            state=compacted(self.whole_state.snapshot()),
+            state=self.player.rule.snapshot(),
             sizes=self.setup.sizes,
             tally=self.player.tally,
             open={
                 key: unpacked(record, self.memo_size, own)
                 for key, (record, own) in self.open.items()
             },
-            regret=compacted(regret_in(self.player.rule)),
             has_grown=self.game.has_grown,
         )
 

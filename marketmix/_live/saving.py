@@ -1,19 +1,16 @@
 """The state file of learners and streams."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from marketmix._atomic import FilePath
-from marketmix._contracts.labels import pack_labels, unpack_labels
-from marketmix._engine.player import fresh_states
 from marketmix._errors import MarketmixError
-from marketmix._live.columns import from_columns, to_columns
 from marketmix._live.fed_rounds import StreamRecord
+from marketmix._live.learners import Learners
 from marketmix._live.migrations import VERSION, migrated
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import Snapshot
 from marketmix._saved import SavedFiles
 
 KIND = "state"
@@ -27,31 +24,25 @@ class StateFiles:
         self._streams: set[Path] = set()  # those that also say which rounds have been fed
 
     @contextlib.contextmanager
-    def reading(
-        self, path: FilePath
-    ) -> Iterator[tuple[Setup, dict[Hashable, Snapshot], StreamRecord | None]]:
-        """Yield a file's setup, a snapshot for each series, and what a stream remembers."""
+    def reading(self, path: FilePath) -> Iterator[tuple[Setup, Learners, StreamRecord | None]]:
+        """Yield a file's setup, its learners, and what a stream remembers."""
         with self._files.reading(path) as saved:
             body = migrated(saved)
             setup = Setup.from_record(body["setup"])
-            series = unpack_labels(body["series"])
-            records = from_columns(body["learners"], len(series))
-            states = fresh_states(setup.rule, setup.game, setup.coverages)
-            pairs = zip(records, states, strict=False)
-            snapshots = [Snapshot.from_record(each, setup, fresh) for each, fresh in pairs]
-            if not 0 < len(set(series)) == len(series):
-                raise ValueError("its series are not valid")
+            learners = Learners.from_record(body["learners"], setup)
             stream = None
             if "stream" in body:
                 self._streams.add(Path(path).resolve())
-                stream = StreamRecord.from_record(body["stream"], setup.game.space, snapshots)
-            yield setup, dict(zip(series, snapshots, strict=True)), stream
+                stream = StreamRecord.from_record(body["stream"], setup.game.space, learners)
+            elif len(learners.series) > 1 or len({*learners.keys}) != len(learners.open.series):
+                raise ValueError("its open rounds do not agree")
+            yield setup, learners, stream
 
     def write(
         self,
         path: FilePath,
         setup: Setup,
-        snapshots: Mapping[Hashable, Snapshot],
+        learners: Learners,
         stream: StreamRecord | None = None,
     ) -> None:
         """Save, with the lock held."""
@@ -62,8 +53,7 @@ class StateFiles:
             )
         body: dict[str, Any] = {
             "setup": setup.to_record(),
-            "series": pack_labels(list(snapshots)),
-            "learners": to_columns([snapshot.to_record() for snapshot in snapshots.values()]),
+            "learners": learners.to_record(),
             **({"stream": stream.to_record()} if stream else {}),
         }
         self._files.write(path, body)

@@ -8,11 +8,13 @@ import attrs
 import numpy as np
 
 from marketmix._contracts.labels import Labels, labels, numbered, pack_label, unpack_label
-from marketmix._contracts.rule import Game, Rule
+from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Samples, Space, widened
+from marketmix._engine.bounds import rests_on_plugin
 from marketmix._engine.game import set_up
-from marketmix._engine.intervals import Coverages, as_coverages
+from marketmix._engine.intervals import Coverages, as_coverages, bound_with_intervals
 from marketmix._errors import MarketmixError
+from marketmix._live.regret import CountingRegret
 from marketmix._plugins import resolve
 
 
@@ -35,6 +37,11 @@ class Setup:
         """What a rule may size its arrays by, with the number of experts first."""
         game = self.game
         return game.experts, len(game.units), len(game.horizons), game.space.width
+
+    def bind(self) -> RuleState:
+        """The rule's state before the first round, with any intervals and any count of regret."""
+        state = bound_with_intervals(self.rule, self.game, self.coverages)
+        return CountingRegret(state, self.game) if rests_on_plugin(self.rule, self.game) else state
 
     def with_experts(self, names: Labels) -> Self:
         """With any of these that are new, each at the mean prior weight."""

@@ -1,6 +1,6 @@
 """`Stream`: combine tables that arrive in batches, as one run over them all would."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, Self
 
 import attrs
@@ -30,10 +30,10 @@ from marketmix._live.batch_replay import BatchReplay
 from marketmix._live.combined import Combined, RowWeights, require_weights
 from marketmix._live.fed_rounds import CLOCKS, StreamRecord
 from marketmix._live.learner import Learner
+from marketmix._live.learners import Learners
 from marketmix._live.matching import Matching
 from marketmix._live.saving import StateFiles
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import Snapshot
 from marketmix._locking import Synchronised, synchronised
 from marketmix._plugins import resolve
 from marketmix._report.progress import progress
@@ -48,7 +48,7 @@ class _Fed(NamedTuple):
 
     record: StreamRecord
     setup: Setup | None = None
-    snapshots: Mapping[Hashable, Snapshot] = {}
+    learners: Learners = Learners()
 
 
 class Stream(Synchronised):
@@ -130,7 +130,7 @@ class Stream(Synchronised):
     @property
     def schema(self) -> Schema | None:
         """The schema for reading the next batch, with `partial=True`; None before the first."""
-        record, setup, snapshots = self._fed
+        record, setup, learners = self._fed
         if setup is None:
             return None
         schema, space = record.schema or Schema(), setup.game.space
@@ -149,15 +149,20 @@ class Stream(Synchronised):
         if record.schema is None and len(record.rounds):  # new rules must not give it what it lacks
             fixed |= {
                 "time": None if record.clock else (),
-                "series": () if None in snapshots else None,
+                "series": () if None in learners.series else None,
             }
         return attrs.evolve(schema, **fixed)
 
     @property
     def learners(self) -> dict[Hashable, Learner]:
         """A copy of each series' learner as it stands. Without series, the one key is None."""
-        _, setup, snapshots = self._fed
-        return {name: Learner._of(setup, each) for name, each in snapshots.items() if setup}
+        record, setup, learners = self._fed
+        keys = record.open_keys()
+        return {
+            name: Learner._of(setup, learners.snapshot(at, keys))
+            for at, name in enumerate(learners.series)
+            if setup
+        }
 
     @synchronised
     def feed(self, forecasts: Forecasts, *, keep_weights: bool = False) -> Combined:
@@ -172,7 +177,7 @@ class Stream(Synchronised):
             Whether to keep the weights of the rounds that are predicted now, for `weights_frame`.
         """
         require_forecasts(forecasts)
-        record, before, snapshots = self._fed
+        record, before, learners = self._fed
         if before and forecasts.kind == before.game.space.kind == "samples":
             forecasts = forecasts._with_draws(before.game.space.width)
         self._check(forecasts)
@@ -181,21 +186,20 @@ class Stream(Synchronised):
         setup = self._setup_for(forecasts)
         # An outcome is learnt once, so a later revision would reach forecasts made before it.
         seen = forecasts if record.sequential else as_first_known(forecasts)
-        batch = Batch(seen, setup, list(snapshots))
+        batch = Batch(seen, setup, learners.series)
         if batch.has_forecasts:
             record = self._record_for(batch)
-        earlier = [snapshots.get(name, Snapshot()) for name in batch.series]
-        matching = Matching(batch, record, earlier)
+        matching = Matching(batch, record, learners.with_series(batch.series))
         replay = BatchReplay(matching, setup, keep_weights)
         with progress(setup.rule.name, 2 * len(forecasts)) as advance:
             played, record = replay.play(advance)
-        learnt = sum(each.tally.learnt for each in played) - sum(x.tally.learnt for x in earlier)
+        learnt = int(played.tally.learnt.sum() - learners.tally.learnt.sum())
         combined = attrs.evolve(
             _combined(forecasts, replay, learnt, keep_weights),
             waiting=int((record.rounds.is_open & ~np.isnan(record.rounds.outcome)).sum()),
             joined=list(setup.experts[len(before.experts) :]) if before else [],
         )
-        self._fed = _Fed(record, setup, dict(zip(batch.series, played, strict=True)))
+        self._fed = _Fed(record, setup, played)
         return combined
 
     @synchronised
@@ -222,12 +226,12 @@ class Stream(Synchronised):
             Intervals to give from now on, if the stream has none. They learn from new rounds only.
         """
         files = StateFiles()
-        with files.reading(path) as (setup, snapshots, record):
-            if record is None and snapshots[None].open:
+        with files.reading(path) as (setup, learners, record):
+            if record is None and learners.keys:
                 raise MarketmixError("it has rounds open without their times. Use Learner.load.")
             record = record or StreamRecord(False, None, DEFAULT_WINDOW).with_series(1, None)
             stream = cls(setup.rule)
-            stream._fed = _Fed(record, setup, snapshots)
+            stream._fed = _Fed(record, setup, learners)
         stream._files = files
         if not setup.coverages and (coverages := as_coverages(intervals, setup.game.space)):
             none = np.full((len(record.rounds), 2 * len(coverages)), np.nan)
@@ -235,7 +239,7 @@ class Stream(Synchronised):
                 record.rounds, prediction=np.hstack([record.rounds.prediction, none])
             )
             setup = attrs.evolve(setup, coverages=coverages)
-            stream._fed = _Fed(record._replace(rounds=rounds), setup, snapshots)
+            stream._fed = _Fed(record._replace(rounds=rounds), setup, learners)
         elif intervals is not None and as_coverages(intervals) != setup.coverages:
             raise MarketmixError(
                 f"{path} gives intervals of {listed(setup.coverages)} per cent. Leave the option "
@@ -244,13 +248,13 @@ class Stream(Synchronised):
         return stream
 
     def _write(self, path: FilePath) -> None:
-        record, setup, snapshots = self._fed
+        record, setup, learners = self._fed
         if setup is None:
             raise MarketmixError("There is nothing to save until the stream has been fed.")
-        self._files.write(path, setup, snapshots, record)
+        self._files.write(path, setup, learners, record)
 
     def _check(self, forecasts: Forecasts) -> None:
-        record, setup, snapshots = self._fed
+        record, setup, learners = self._fed
         if setup:
             require_same_kind(forecasts, setup.game.space)
         elif not len(forecasts._rows):
@@ -271,7 +275,11 @@ class Stream(Synchronised):
         ):
             theirs, ours = CLOCKS[clock], CLOCKS[record.clock]
             raise MarketmixError(f"These forecasts have {theirs}, but the state has {ours}.")
-        if has_forecasts and snapshots and (forecasts.series is None) != (None in snapshots):
+        if (
+            has_forecasts
+            and learners.series
+            and (forecasts.series is None) != (None in learners.series)
+        ):
             raise MarketmixError("Either both the forecasts and the state have series, or neither.")
         if forecasts.schema and record.schema:
             require_same_reading(forecasts.schema, record.schema)

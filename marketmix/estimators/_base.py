@@ -74,7 +74,7 @@ class Fitted(NamedTuple):
         self.snapshot.restore(state, self.setup)
         state.make_room(1)
         player = Player(game, state)
-        player.restart(state, self.snapshot.tally)
+        player.tally = self.snapshot.tally
         rows = forecasts._rows.mapped(partial(prepared, game.loss))
         each = math.prod(weight_shape(rule, game.space))
         context = {**context_of(forecasts, game), "together": np.empty(0, np.int64)}

@@ -130,11 +130,11 @@ def threads(monkeypatch):
     monkeypatch.setattr(parallel, "_LEAST_NUMBERS", 0)
     monkeypatch.setattr(parallel, "_LEAST_IN_A_SERIES", 0)
     monkeypatch.setattr(parallel, "cores", lambda: 4)
-    seen, fresh_states = set(), backtest.fresh_states
+    seen, bound_with_intervals = set(), backtest.bound_with_intervals
     monkeypatch.setattr(
         backtest,
-        "fresh_states",
-        lambda *given: seen.add(threading.current_thread()) or fresh_states(*given),
+        "bound_with_intervals",
+        lambda *given: seen.add(threading.current_thread()) or bound_with_intervals(*given),
     )
     return seen
 

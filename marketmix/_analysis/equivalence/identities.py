@@ -118,7 +118,7 @@ class Identities:
         pair = "The GAA's free slices and a market of liquidity F/eta"
         yield self._equate(pair, "slices' weights = prices", sliced.weights, market.weights)
         earned = guarantee(
-            sliced.rule, sliced.backtest.game, [each.tally for each in sliced.players]
+            sliced.rule, sliced.backtest.game, np.array([each.tally for each in sliced.players])
         )
         yield self._bound(pair, "slices' bound = worst case", earned, self._worst_cases(market))
 

@@ -94,7 +94,7 @@ class EngineView(View):
     @property
     def guarantee(self) -> Guarantee:
         """The bound on each series."""
-        return guarantee(self.rule, self.backtest.game, [self.tally])
+        return guarantee(self.rule, self.backtest.game, np.array([self.tally]))
 
     @property
     def tally(self) -> Tally:

@@ -7,9 +7,8 @@ import numpy as np
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import RuleState
 from marketmix._contracts.space import Probabilities
-from marketmix._engine.player import fresh_states
+from marketmix._live.migrations.from_4 import expanded, snapshot_of
 from marketmix._live.setup import Setup
-from marketmix._live.snapshot import Snapshot, expanded
 from marketmix.rules import Auto
 from marketmix.rules._gaa.guard import Guarded
 
@@ -30,8 +29,8 @@ def upgraded(body: Record) -> Record:
     saved = {name: first[name] for name in (*shared, "prior")}
     saved |= {"own_widths": [], "units": [None], "horizons": [None], "lost_bound": None}
     setup, learners = Setup.from_record(saved), []
-    for old, fresh in zip(body["learners"], fresh_states(setup.rule, setup.game), strict=False):
-        record = _learner(old)
+    for old in body["learners"]:
+        record, fresh = _learner(old), setup.rule.bind(setup.game)
         if fresh.tracks_open_rounds and record["state"] is not None:
             record = _with_slices(record, isinstance(fresh, Guarded))
         if isinstance(setup.rule, Auto) and record["state"] is not None:
@@ -163,9 +162,12 @@ def _meta_learner(candidates: int, updates: float) -> Record:
 def _with_new_memos(record: Record, setup: Setup, fresh: RuleState) -> Record:
     """Predict each open round again, for its memo alone. What was issued stands."""
     blank = [each | {"memo": []} for each in record["open"]]
-    restored, rounds = Snapshot.from_record(record | {"open": blank}, setup, fresh), []
+    restored, rounds = snapshot_of(record | {"open": blank}), []
+    restored.restore(fresh, setup)
     for saved, held in zip(record["open"], restored.open.values(), strict=True):
         memo, size = np.zeros(fresh.memo_size), len(held.experts)
+        if (held.experts >= len(setup.experts)).any() or len(held.prediction) != setup.sizes[-1]:
+            raise ValueError("an open round has unknown experts or outcomes")
         if size:
             scratch = {"weights": np.zeros(size), "prediction": held.prediction.copy()}
             shown = {name: getattr(held, name) for name in _SHOWN}

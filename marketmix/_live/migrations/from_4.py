@@ -1,5 +1,6 @@
 """Version 4 kept each series' rounds apart, and knew an unnamed round by all of its labels."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,22 @@ import numpy as np
 from marketmix._contracts.labels import unpack_labels
 from marketmix._contracts.schema import folded
 from marketmix._data.identity import NAME, SERIES, TARGET, TIME, objects
-from marketmix._live.columns import packed, to_columns
+from marketmix._engine.player import Tally
+from marketmix._live.columns import packed
 from marketmix._live.fed_rounds import FedRounds
+from marketmix._live.learners import COUNTS, Learners
+from marketmix._live.snapshot import OpenRound, Snapshot
 
 Record = dict[str, Any]
+
+_LARGEST_ARRAY = 10**9  # a longer one is taken for damage
 
 
 def upgraded(body: Record) -> Record:
     """The body as version 5."""
-    new = {"setup": body["setup"], "series": [None], "learners": to_columns(body["learners"])}
+    names = unpack_labels([each["name"] for each in body.get("series", [{"name": None}])])
+    snapshots = dict(zip(names, map(snapshot_of, body["learners"]), strict=True))
+    new = {"setup": body["setup"], "learners": Learners.of(snapshots).to_record()}
     if "series" not in body:
         return new
     series, clock = body["series"], body["clock"]
@@ -29,7 +37,38 @@ def upgraded(body: Record) -> Record:
     ]
     stream["forgotten_names"] = packed(np.empty(0, np.uint64))
     stream |= {"schema": None, "key": None, "rounds": _rounds(body).to_record()}
-    return new | {"series": [each["name"] for each in series], "stream": stream}
+    return new | {"stream": stream}
+
+
+def snapshot_of(record: Record) -> Snapshot:
+    """A learner as version 4 wrote it. Loading the result will check it."""
+    tally = Tally.of(np.array([record["tally"][name] for name in Tally._fields], float))
+    keys = unpack_labels([each["key"] for each in record["open"]])
+    rounds = dict(zip(keys, map(_open_round, record["open"]), strict=True))
+    flags = bool(record["has_grown"]), bool(record["is_inherited"]), record["lost_bound"]
+    return Snapshot(expanded(record["state"]), tuple(record["sizes"]), tally, rounds, *flags)
+
+
+def expanded(state: Any) -> Any:
+    """A rule's state, in which an array that was mostly one value listed only the exceptions."""
+    if isinstance(state, list) and state and isinstance(state[0], dict):
+        return list(map(expanded, state))
+    if not isinstance(state, dict):
+        return state
+    if (sparse := state.get("sparse array")) is None:
+        return {name: expanded(each) for name, each in state.items()}
+    if math.prod(sparse["shape"]) > _LARGEST_ARRAY:
+        raise ValueError("an array is too large")
+    array = np.full(sparse["shape"], np.array(sparse["usual"], float))
+    array.flat[np.array(sparse["at"], np.int64)] = np.array(sparse["values"], float)
+    return array
+
+
+def _open_round(saved: Record) -> OpenRound:
+    ids, forecasts, *arrays = (np.array(saved[name], float) for name in OpenRound._fields[:5])
+    rows = ids.astype(np.uint32), forecasts.reshape(len(ids), len(arrays[1]))
+    counts = (saved[name] for name in COUNTS)
+    return OpenRound._make([*rows, *arrays, *counts, tuple(unpack_labels(saved["outcomes"]))])
 
 
 def _rounds(body: Record) -> FedRounds:
@@ -62,7 +101,7 @@ def _rounds(body: Record) -> FedRounds:
         is_annulled=column("is_annulled", bool),
         is_open=column("is_open", bool),
         is_migrated=np.ones(len(rows), bool),
-        digest=np.array([int(each["digest"] or "0", 16) for each in rows], np.uint64),
+        digest=np.array([int((each["digest"] or "0")[-8:], 16) for each in rows], np.uint32),
         prediction=np.array(padded, float).reshape(len(rows), width),
         outcomes=objects(tuple(unpack_labels(each["outcomes"])) for each in rows),
     )

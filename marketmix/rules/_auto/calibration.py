@@ -3,7 +3,6 @@
 import numpy as np
 
 from marketmix._arrays import Vector
-from marketmix._calibration.addition import Addition, inner_view
 from marketmix._calibration.quantiles import (
     IS_NOTED,
     QUANTILES,
@@ -15,6 +14,7 @@ from marketmix._calibration.quantiles import (
 )
 from marketmix._calibration.scale import LARGEST_ERROR, SCALE, USUAL
 from marketmix._compiled import kernel, window
+from marketmix._contracts.extension import Extension, inner_view
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, RuleState
 from marketmix._convex.vectors import snapped
@@ -32,7 +32,7 @@ _HASTE = 4.0
 _FEWEST_ERRORS = 3
 
 
-class Calibrated(Addition):
+class Calibrated(Extension):
     """Two shares, both 0 at first, say how far to go. The memo ends with the inner quantiles.
 
     All levels go by `gain`, which rises while the errors' quantiles have the lower pinball loss.
@@ -41,7 +41,9 @@ class Calibrated(Addition):
     they move to are `widening` wider while the issued band has misses to make up for.
     """
 
-    learnt = ("errors", "gain", "shortfall", "widening")
+    key, learnt = "its calibration", ("errors", "gain", "shortfall", "widening")
+    errors: ErrorQuantiles
+    numbers_start: int
     gain: float
     shortfall: float
     widening: float
@@ -49,9 +51,9 @@ class Calibrated(Addition):
     high: int
 
     def __init__(self, game: Game, inner: RuleState) -> None:
-        super().__init__(
-            inner, ErrorQuantiles(game, game.space.levels, _TRUST_IN_WIDTH), game.space.width
-        )
+        errors = ErrorQuantiles(game, game.space.levels, _TRUST_IN_WIDTH)
+        super().__init__(inner, errors.memo_size + game.space.width, errors=errors)
+        self.numbers_start = inner.memo_size + errors.memo_size
         distances = np.abs(self.errors.levels[:, None] - _TAILS).round(12)
         self.low = len(distances) - 1 - int(distances[::-1, 0].argmin())  # the inner, in a tie
         self.high = int(distances[:, 1].argmin())
