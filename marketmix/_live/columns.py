@@ -11,10 +11,12 @@ from marketmix._arrays import Array
 from marketmix._contracts.labels import pack_labels, unpack_labels
 
 _MOST_SPELT_OUT = 32
+# In a longer array, searching the low bytes for repeats would take most of a run's time.
+_MOST_SEARCHED = 500_000
 _TYPES = "biufM"
 
 
-def packed(array: Array, is_noisy: bool = False) -> dict[str, Any]:
+def packed(array: Array) -> dict[str, Any]:
     """An array as JSON. A long one is compressed, and one of labels lists each of them once.
 
     >>> unpacked(packed(np.arange(100.0).reshape(50, 2)))[-1]
@@ -28,10 +30,10 @@ def packed(array: Array, is_noisy: bool = False) -> dict[str, Any]:
     form: dict[str, Any] = {"type": array.dtype.str, "shape": list(array.shape)}
     if array.size <= _MOST_SPELT_OUT:
         return form | {"values": (array.view("<i8") if array.dtype.kind == "M" else array).ravel()}
-    # Like bytes of neighbouring numbers are alike, so they compress best side by side.
-    planes = array.reshape(-1).view(np.uint8).reshape(-1, array.itemsize).T
-    # Searching the low bytes of real numbers for repeats would take most of the time, in vain.
-    strategy = zlib.Z_RLE if is_noisy or array.dtype.kind == "f" else zlib.Z_DEFAULT_STRATEGY
+    # Like bytes of the numbers down a column are alike, so they compress best side by side.
+    planes = array.ravel("F").view(np.uint8).reshape(-1, array.itemsize).T
+    is_large = array.itemsize == 8 and array.size > _MOST_SEARCHED
+    strategy = zlib.Z_RLE if is_large else zlib.Z_DEFAULT_STRATEGY
     packer = zlib.compressobj(1, strategy=strategy)
     pieces = [*(packer.compress(plane.tobytes()) for plane in planes), packer.flush()]
     return form | {"zlib": base64.b64encode(b"".join(pieces)).decode()}
@@ -63,4 +65,4 @@ def _unpacked(saved: dict[str, Any]) -> Array:
     except zlib.error as error:
         raise ValueError(f"an array cannot be unpacked: {error}") from None
     by_number = np.frombuffer(planes, np.uint8).reshape(dtype.itemsize, -1).T
-    return np.asarray(by_number.copy().view(dtype).reshape(shape))
+    return np.ascontiguousarray(by_number.copy().view(dtype).reshape(shape, order="F"))

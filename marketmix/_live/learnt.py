@@ -75,7 +75,7 @@ class Learnt(NamedTuple):
             "form_of": packed(form_of[1:]),
             "counts": packed(np.diff(self.offsets)),
             "positions": packed(self.positions),
-            "words": packed(self.words, is_noisy=True),
+            "words": packed(self.words[_by_position(self.positions)]),
         }
 
     @classmethod
@@ -95,13 +95,9 @@ class Learnt(NamedTuple):
         last = np.maximum.reduceat(positions, offsets[:-1][counts > 0])
         if (last >= lengths[counts > 0]).any() or (counts > lengths).any():
             raise ValueError("a rule's state has a number out of place")
-        return cls(
-            tuple(forms),
-            form_of,
-            offsets,
-            positions,
-            unpacked(saved["words"], np.int64, offsets[-1]),
-        )
+        words = np.empty(len(positions), np.int64)
+        words[_by_position(positions)] = unpacked(saved["words"], np.int64, len(words))
+        return cls(tuple(forms), form_of, offsets, positions, words)
 
 
 def differences(forms: list[Form], state: Any, sizes: tuple[int, ...]) -> tuple[int, Ids, Integers]:
@@ -166,6 +162,12 @@ def _rebuilt(structure: Structure, words: Integers, start: int) -> tuple[Any, in
     for name, part in parts if kind == "fields" else enumerate(parts):
         found[name], start = _rebuilt(part, words, start)
     return found if kind == "fields" else list(found.values()), start
+
+
+def _by_position(positions: Ids) -> Integers:
+    """The order in which words are saved, since those at one position compress best together."""
+    smallest = np.min_scalar_type(positions.max(initial=0))  # which NumPy sorts in linear time
+    return np.argsort(positions.astype(smallest), kind="stable")
 
 
 def _as_tuples(saved: Any) -> Any:
