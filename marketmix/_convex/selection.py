@@ -1,7 +1,8 @@
 """Weighted order statistics of each column of a table.
 
-A short, wide table is sorted, all its columns at once. Any other is searched a column at a time.
-Both ways run in vector instructions, with next to no branch that depends on the values.
+A short, wide table is sorted, all its columns at once. Any other is taken a column at a time: a
+short one by weighing each value against all the others, and a long one by searching. All three ways
+run in vector instructions, with next to no branch that depends on the values.
 """
 
 import math
@@ -17,6 +18,8 @@ from marketmix._convex.vectors import largest, smallest, total_of
 MASS_ROUNDING = 1e-12
 # Sorting is quicker than searching up to this many rows for each column, and this many in all.
 _ROWS_PER_COLUMN, _MOST_ROWS = 7, 64
+# Weighing every value is quicker than searching up to this many rows.
+_FEW_ROWS = 32
 # Sorted rows are padded to a multiple of what one vector instruction takes.
 _LANES = 4
 # With this many values, a search starts with cheaper passes that only add up mass. It stops them
@@ -41,13 +44,16 @@ class Selector(Struct):
         self.sorted_values, self.sorted_weights = aligned_zeros(cells), aligned_zeros(cells)
 
     @kernel(deferred=True)
-    def quantiles_by_searching(
+    def quantiles_by_column(
         self, table: Matrix, weights: Vector, first: float, second: float
     ) -> None:
         """Find in each column the least values with these two masses at or below them."""
         total = total_of(weights)
         for column in range(table.shape[1]):
             values = _column_of(self, table, column)
+            if len(values) <= _FEW_ROWS:
+                self.lows[column], self.highs[column] = _weigh(values, weights, first, second)
+                continue
             least, top = _least_and_greatest(values)
             low, up_to, following = _search(values, weights, first, least, 0.0, top, total)
             self.lows[column] = self.highs[column] = low
@@ -108,10 +114,12 @@ def find_trimmed_means(
 def _find_quantiles(selector: Selector, table: Matrix, weights: Vector, share: float) -> None:
     """Find the least values with this share of the weight at or below them, and with all but it."""
     total = total_of(weights)
-    if len(table) <= min(_ROWS_PER_COLUMN * table.shape[1], _MOST_ROWS):
+    if table.shape[1] >= _LANES and len(table) <= min(
+        _ROWS_PER_COLUMN * table.shape[1], _MOST_ROWS
+    ):
         selector.quantiles_by_sorting(table, weights, total * share, total * (1 - share))
     else:
-        selector.quantiles_by_searching(table, weights, total * share, total * (1 - share))
+        selector.quantiles_by_column(table, weights, total * share, total * (1 - share))
 
 
 @kernel(inline=True, allocates=True)  # Numba lets only such a kernel return a view
@@ -159,6 +167,18 @@ def _exchange(
             lesser_weights[cell], greater_weights[cell] = (
                 (other_weight, weight) if other < one else (weight, other_weight)
             )
+
+
+@kernel(inline=True)
+def _weigh(values: Vector, weights: Vector, first: float, second: float) -> tuple[float, float]:
+    """The least values with these two masses at or below them, from the mass at every value."""
+    low = high = -math.inf
+    for index in range(len(values)):
+        value = values[index]
+        mass = _mass_up_to(values, weights, value)
+        low = larger(low, -value if mass >= first else -math.inf)
+        high = larger(high, -value if mass >= second else -math.inf)
+    return -low, -high
 
 
 @kernel

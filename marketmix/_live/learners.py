@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
+from marketmix._compiled.checkpoint import Checkpoint, everything_in
 from marketmix._contracts.labels import pack_labels, unpack_labels
 from marketmix._contracts.rule import Game
 from marketmix._contracts.space import Space
@@ -193,6 +194,8 @@ class Learners(NamedTuple):
             raise ValueError("its counts do not agree")
         # A rule that restores itself may check the values too, so it is shown every series.
         one_each = np.unique(learners.learnt.form_of, return_index=True)[1]
+        opening = Checkpoint(*everything_in(fresh))
         for at in range(count) if learnt_memory(fresh) is None else one_each.tolist():
             learners.without_rounds(at).restore(fresh, setup)
+            opening.restore()
         return learners

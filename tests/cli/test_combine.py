@@ -125,7 +125,7 @@ from marketmix import _io
 # Polars' threads do not survive a fork, so each child gets forecasts that are already in memory.
 demo, rng = mm.demo_forecasts(), random.Random(0)
 state = Path("state.json")
-_io.write_forecasts = lambda *arguments: "nowhere"
+_io.write_forecasts = lambda *arguments, **named: "nowhere"
 
 def combine(rounds):
     source.Source.forecasts = demo.select(range(rounds))

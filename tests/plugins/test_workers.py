@@ -128,7 +128,6 @@ def test_results_do_not_depend_on_the_workers(python, tmp_path, backend):
 def threads(monkeypatch):
     """The threads on which rules get bound, with any table taken for a large one."""
     monkeypatch.setattr(parallel, "_LEAST_NUMBERS", 0)
-    monkeypatch.setattr(parallel, "_LEAST_IN_A_SERIES", 0)
     monkeypatch.setattr(parallel, "cores", lambda: 4)
     seen, bound_with_intervals = set(), backtest.bound_with_intervals
     monkeypatch.setattr(
