@@ -1,5 +1,6 @@
 from . import adapters as adapters
 from . import entropies as entropies
+from . import environments as environments
 from . import estimators as estimators
 from . import games as games
 from . import hindsight as hindsight
@@ -20,6 +21,8 @@ from ._contracts.entropy import Entropy as Entropy
 from ._contracts.loss import Loss as Loss
 from ._contracts.loss import PointLoss as PointLoss
 from ._contracts.loss import ProbabilityLoss as ProbabilityLoss
+from ._contracts.orders import Cancel as Cancel
+from ._contracts.orders import Limit as Limit
 from ._contracts.plugin import Estimate as Estimate
 from ._contracts.python_rule import PythonRule as PythonRule
 from ._contracts.rule import Game as Game
@@ -47,6 +50,7 @@ from ._markets.buckets import between as between
 from ._markets.market import Market as Market
 from ._plugins import hookimpl as hookimpl
 from ._plugins import register as register
+from ._simulation.episode import Episode as Episode
 from ._simulation.scenario import Scenario as Scenario
 from ._simulation.simulate import simulate as simulate
 

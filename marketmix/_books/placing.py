@@ -17,17 +17,17 @@ from marketmix._convex.pricer import markup
 @kernel
 def place_order(
     book: Book, order: int, account: int, outcome: int, shares: float, limit: float, rests: bool
-) -> tuple[int, float, float]:
+) -> tuple[int, float, float, float]:
     """Trade up to a limit, which includes the fee. `order` is a number that is free.
 
-    Returns a status, and the shares that trade at once with their cost.
+    Returns a status, and the shares that trade at once with their cost and the amount paid.
     """
     if book.is_closed:
-        return CLOSED, 0.0, 0.0
-    orders, request, traded, cost = book.orders, book.request, 0.0, 0.0
+        return CLOSED, 0.0, 0.0, 0.0
+    orders, request, traded, cost, paid = book.orders, book.request, 0.0, 0.0, 0.0
     write_order(orders, order, account, outcome, shares, limit, book.fee)
     if rests and not _is_covered(book, order):
-        return OVER_BUDGET, 0.0, 0.0
+        return OVER_BUDGET, 0.0, 0.0, 0.0
     if _may_trade(book, order):
         book.matcher.match(book.pricer.nothing, order)
         traded = math.copysign(shares_filled(book, order), shares)
@@ -39,14 +39,14 @@ def place_order(
         # Rounding may not take the order past its limit, unless the maker would feel the loss.
         least = cost + rounding_margin(book, book.turnover) - NEGLIGIBLE * book.pricer.liquidity
         paid = max(min(payment(book, cost), traded * limit), least)
-        status = complete(book, account, outcome, traded, cost, paid, order * rests, True)[0]
+        status, paid = complete(book, account, outcome, traded, cost, paid, order * rests, True)
         if status != FILLED:
-            return status, traded, cost
+            return status, traded, cost, paid
     orders.remaining[order] -= abs(traded)
     orders.placed = max(orders.placed, order)
     if rests and orders.remaining[order] > 0:
         rest(book, order)
-    return FILLED, traded, cost
+    return FILLED, traded, cost, paid
 
 
 @kernel

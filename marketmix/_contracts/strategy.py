@@ -4,17 +4,15 @@ import math
 
 import numpy as np
 
-from marketmix._arrays import Vector
+from marketmix._arrays import Matrix, Vector
 from marketmix._books.book import BUNDLE, Book
-from marketmix._books.fill import FILLED, fill
-from marketmix._books.placing import dealing_prices, place_order
+from marketmix._books.fill import FILLED, NO_ROOM, fill
+from marketmix._books.placing import place_order
 from marketmix._books.posting import withdraw
 from marketmix._compiled import Struct, kernel, slot
 
-# A refused order is tried again at a quarter of the size, so that a poor trader still takes part.
-_ATTEMPTS, _SHRINKAGE = 4, 0.25
 # The numbers of orders: one for any that does not rest, and from there on the traders' slots.
-_PASSING, FIRST_SLOT = 1, 2
+PASSING, FIRST_SLOT = 1, 2
 # The constants of SplitMix64 (Steele, Lea and Flood 2014).
 _STRIDE, _FIRST_MIX, _SECOND_MIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 
@@ -24,13 +22,22 @@ class OpenMarket(Struct):
 
     book: Book
     random_state: int  # set afresh for each turn, so that every maker meets the same draws
+    turn: int  # how many turns have been taken, by all the traders
     progress: float  # the share of the market's turns that have passed
+    path: Matrix  # the prices at the opening and after each turn; empty unless they are recorded
+    # Limit orders from Python are numbered through a run, from just after the slots.
+    first_order: int
+    next_order: int
     prior_weight: float  # how many signals the prior over the truth is worth
     evidence: float  # how many signals were received in earlier turns
     # Totals over the market.
     trades: int
     volume: float
     slippage: float  # Σ (cost − the shares' worth at the prices before)
+
+    @kernel
+    def make_room(self) -> None:
+        """Let the book hold more entries. Only a market that is recorded keeps any."""
 
 
 class Strategy(Struct):
@@ -93,6 +100,8 @@ class Strategy(Struct):
     belief_weight: float
     is_new: bool
     values: Vector
+    waits: bool  # whether play stops at its turn, for an order from Python
+    refusals: int  # in this market
 
     def __init__(self, size: int, **fields: object) -> None:
         self.prior, self.belief, self.signal, self.values = np.full((4, size), 1 / size)
@@ -103,21 +112,12 @@ class Strategy(Struct):
         """Take a turn, by calling `place` any number of times."""
         raise NotImplementedError
 
-    @kernel(deferred=True)
-    def _push_through_orders(self, outcome: int, price: float, limit: float) -> bool:
-        book = self.market.book
-        if price > dealing_prices(book, outcome)[1]:
-            traded = _limited(self, _PASSING, outcome, limit, price / (1 - book.fee))
-        else:
-            traded = _limited(self, _PASSING, outcome, -limit, price * (1 - book.fee))
-        return 0 < abs(traded) < limit
-
 
 @kernel
 def place(strategy: Strategy, outcome: int, shares: float) -> bool:
-    """Trade on a strategy's turn, and return whether any of the order was filled.
+    """Trade on a strategy's turn, and return whether the order was filled.
 
-    An order that is refused is tried three more times, each at a quarter of the size.
+    An order that the budget does not cover is refused whole, and counted in the result.
 
     Parameters
     ----------
@@ -130,7 +130,7 @@ def place(strategy: Strategy, outcome: int, shares: float) -> bool:
 
     Examples
     --------
-    A budget of 100 cannot cover a short sale of 400 shares, so 100 are sold.
+    A budget of 100 cannot cover a short sale of 400 shares, so none are sold.
 
     >>> import marketmix as mm
     >>> class Selling(Strategy):
@@ -139,36 +139,19 @@ def place(strategy: Strategy, outcome: int, shares: float) -> bool:
     >>> class Seller(mm.Trader):
     ...     def bind(self, space):
     ...         return Selling(space.width)
-    >>> mm.simulate(traders=[Seller()], turns=1, runs=1).results[0].volume
-    array([100.])
+    >>> result = mm.simulate(traders=[Seller()], turns=1, runs=1).results[0]
+    >>> result.volume, result.refusals
+    (array([0.]), array([[1.]]))
     """
     _require_outcome(strategy, outcome)
-    return trade(strategy, outcome, shares)
-
-
-@kernel
-def trade(strategy: Strategy, security: int, shares: float) -> bool:
-    """`place`, or for BUNDLE that multiple of the book's request."""
-    book, worth, size = strategy.market.book, 0.0, 0.0
-    for span in range(book.request.count if security == BUNDLE else 0):
-        worth += book.pricer.price(book.request.starts[span]) * book.request.units[span]
-        size += abs(book.request.units[span])
-    if security != BUNDLE:
-        worth, size = book.pricer.price(security), 1.0
-    for _ in range(_ATTEMPTS if shares * size else 0):
-        result, _, cost, _ = fill(book, strategy.account, security, shares, 0.0, math.inf, True)
-        if result == FILLED:
-            _count(strategy.market, abs(shares) * size, cost - shares * worth)
-            return True
-        shares *= _SHRINKAGE
-    return False
+    return shares != 0 and is_accepted(strategy, trade(strategy, outcome, shares)[0])
 
 
 @kernel
 def rest(strategy: Strategy, slot: int, outcome: int, shares: float, price: float) -> bool:
     """Place a limit order in one of a strategy's slots, and return whether it was accepted.
 
-    It replaces the order that was there. One that is refused is tried again, as in `place`.
+    The order that was there is withdrawn first. One that is not affordable is refused whole.
 
     Parameters
     ----------
@@ -197,7 +180,8 @@ def rest(strategy: Strategy, slot: int, outcome: int, shares: float, price: floa
     if not (0 < price < 1 and 0 < abs(shares) < math.inf):
         raise ValueError("An order needs a price between 0 and 1, and some shares.")
     cancel(strategy, slot)
-    return not math.isnan(_limited(strategy, strategy.first_slot + slot, outcome, shares, price))
+    status = trade_within(strategy, strategy.first_slot + slot, outcome, shares, price)[0]
+    return is_accepted(strategy, status)
 
 
 @kernel
@@ -231,28 +215,51 @@ def cancel(strategy: Strategy, slot: int) -> None:
 
 
 @kernel
-def push(strategy: Strategy, outcome: int, price: float, limit: float) -> bool:
-    """Trade an outcome towards a price, by at most `limit` shares. Says whether it got there."""
-    book = strategy.market.book
-    if book.orders.count:
-        return strategy._push_through_orders(outcome, price, limit)
-    shares = book.pricer.shares_to(outcome, price)
-    return trade(strategy, outcome, min(max(shares, -limit), limit)) and abs(shares) < limit
+def trade(strategy: Strategy, security: int, shares: float) -> tuple[int, float, float]:
+    """Trade an outcome, or for BUNDLE that multiple of the book's request.
+
+    Returns the status of `fill`, the cost and the amount paid.
+    """
+    book, worth, size = strategy.market.book, 0.0, 0.0
+    for span in range(book.request.count if security == BUNDLE else 0):
+        worth += book.pricer.price(book.request.starts[span]) * book.request.units[span]
+        size += abs(book.request.units[span])
+    if security != BUNDLE:
+        worth, size = book.pricer.price(security), 1.0
+    while True:
+        status, _, cost, paid = fill(book, strategy.account, security, shares, 0.0, math.inf, True)
+        if status != NO_ROOM:
+            break
+        strategy.market.make_room()
+    if status == FILLED:
+        _count(strategy.market, abs(shares) * size, cost - shares * worth)
+    return status, cost, paid
 
 
 @kernel
-def _limited(strategy: Strategy, order: int, outcome: int, shares: float, price: float) -> float:
-    """Place a limit order. Returns the shares that traded at once, or NaN if it was refused."""
-    book, account, rests = strategy.market.book, strategy.account, order != _PASSING
+def trade_within(
+    strategy: Strategy, order: int, outcome: int, shares: float, price: float
+) -> tuple[int, float, float, float]:
+    """Place a limit order, which rests unless it is PASSING. Returns what `place_order` does."""
+    book, account, rests = strategy.market.book, strategy.account, order != PASSING
     before = book.pricer.price(outcome)
-    for _ in range(_ATTEMPTS):
-        result, traded, cost = place_order(book, order, account, outcome, shares, price, rests)
-        if result == FILLED:
-            if traded:
-                _count(strategy.market, abs(traded), cost - traded * before)
-            return traded
-        shares = (traded or shares) * _SHRINKAGE
-    return math.nan
+    while True:
+        status, traded, cost, paid = place_order(
+            book, order, account, outcome, shares, price, rests
+        )
+        if status != NO_ROOM:
+            break
+        strategy.market.make_room()
+    if status == FILLED and traded:
+        _count(strategy.market, abs(traded), cost - traded * before)
+    return status, traded, cost, paid
+
+
+@kernel(inline=True)
+def is_accepted(strategy: Strategy, status: int) -> bool:
+    """Whether an order went through. If not, it is counted as refused."""
+    strategy.refusals += status != FILLED
+    return status == FILLED
 
 
 @kernel(inline=True)

@@ -3,7 +3,6 @@
 import math
 import reprlib
 from collections.abc import Hashable
-from numbers import Real
 from typing import Any, Protocol
 
 import attrs
@@ -13,15 +12,11 @@ from marketmix._books.fill import NO_ROOM, OVER_BUDGET
 from marketmix._books.placing import place_order
 from marketmix._books.posting import withdraw
 from marketmix._compiled import unchecked
-from marketmix._contracts.amounts import positive
 from marketmix._contracts.labels import plain_label
-from marketmix._contracts.space import LARGEST_VALUE
+from marketmix._contracts.orders import order_price, order_shares
 from marketmix._errors import MarketmixError
 from marketmix._markets import execution
 from marketmix._markets.state import MarketState
-
-# Orders are matched to 12 decimals, so a price must be well clear of 0 and 1.
-_LEAST_PRICE = 1e-9
 
 
 class _Market(Protocol):
@@ -88,14 +83,7 @@ class Order:
 
 def place(market: _Market, trader: Hashable, outcome: Any, shares: Any, price: Any) -> Order:
     state, book = market._state, market._state.book
-    is_number = isinstance(shares, Real) and not isinstance(shares, bool)
-    if not (is_number and 0 < abs(shares) < LARGEST_VALUE):
-        raise MarketmixError(
-            f"shares must be a finite number other than 0, not {reprlib.repr(shares)}."
-        )
-    shares, price = float(shares), positive(price, "price", below=1)
-    if not _LEAST_PRICE <= price <= 1 - _LEAST_PRICE:
-        raise MarketmixError(f"An order's price must be {_LEAST_PRICE:g} or more from 0 and 1.")
+    shares, price = order_shares(shares), order_price(price)
     request = execution.locate(state, outcome)
     if request.security is not None:
         raise MarketmixError(

@@ -35,6 +35,8 @@ _EXAMPLE = "Write a name, or name(parameter=value), as in gaa(entropy=tsallis(al
 def resolve(spec: object, *families: str) -> Any:
     """The plugin that a spec, a plugin object or a plugin class stands for.
 
+    Where a trader will do, so will a function.
+
     >>> resolve("gaa(entropy=tsallis(0.9), greedy=true)", "rule")
     gaa(entropy=tsallis(alpha=0.9), greedy=True)
     """
@@ -44,6 +46,10 @@ def resolve(spec: object, *families: str) -> Any:
         return _build(_parse(spec), families)
     if isinstance(spec, Plugin) and spec.family in families:
         return spec
+    if "trader" in families and callable(spec) and not isinstance(spec, type | Plugin):
+        from marketmix._contracts.trader import FunctionTrader  # which only simulations need
+
+        return FunctionTrader(spec)
     wanted = f" for the {families[0]}" if len(families) < len(FAMILIES) else ""
     raise MarketmixError(f"Expected a spec or a plugin{wanted}, not {reprlib.repr(spec)}.")
 

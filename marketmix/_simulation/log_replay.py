@@ -97,6 +97,9 @@ def _replay(scenario: Scenario, world: World, setting: MakerSetting) -> MakerRes
         recovered=np.array([np.nan]),
         group_profits=trader_profits.sum(1, keepdims=True),
         trader_profits=trader_profits,
+        closing_prices=market.prices[None],
+        group_refusals=np.array([[len(log.sizes) - trades]]),
+        refusals=np.full(trader_profits.shape, np.nan),
         profit_by_winner=by_winner,
     )
 

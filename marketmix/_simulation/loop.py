@@ -1,4 +1,7 @@
-"""The compiled loop: markets open, traders take turns, and outcomes pay out when they are known."""
+"""The compiled loop: markets open, traders take turns, and outcomes pay out when they are known.
+
+It stops wherever Python has something to do, and goes on from there when it is next called.
+"""
 
 import math
 
@@ -12,6 +15,8 @@ from marketmix._simulation.news import News, advance, begin, is_due
 
 # An event 2m trades market m and 2m + 1 pays it out. This one ends a series of markets.
 END_OF_SERIES = -1
+# Why `play` stopped. The last three come only if the runs are watched.
+OUT_OF_STEPS, FINISHED, WAITING, CLOSED, SETTLED, NEXT_RUN = range(6)
 # The columns of `Runs.tallies`, summed over a run's markets, but for the largest loss.
 TALLIES = (
     "profit",
@@ -49,39 +54,97 @@ class Runs(Struct):
     offsets: Integers
     experts: Ids
     forecasts: Matrix
+    is_watched: bool  # whether to stop after each close, each settlement and each run
     # Where play stands.
     run: int
     event: int
     trading: int  # the market that is open
     market_seed: int
-    turn: int
-    present: int  # how many traders the open market has
+    passes: int  # how many turns every trader has had in it
+    place: int  # how many traders have had one more
+    present: int  # how many traders it has; 0 between markets
+    is_waiting: bool  # a turn has begun, and its order is to come from Python
     queue: Integers
     revaluation: float  # what news has added to the worth of the shares that were out at the time
     recovered_error: float  # the price error that ends the wait after a shock; NaN if there is none
     claims: Vector  # what each trader in each market is owed once its outcome is known
+    truth_path: Matrix  # beside the open market's path of prices
+    # For each account, in the market that is open or has just closed.
+    opening_cash: Vector
+    payouts: Vector
+    profits: Vector
     # A row for each run.
     tallies: Matrix
     squared_errors: Matrix  # at evenly spaced stages of a market, the last being its close
     trader_profits: Matrix
+    refusals: Matrix
+    closing_prices: Matrix
 
 
 @kernel
-def play(runs: Runs, steps: int) -> None:
-    """Take so many steps, each a trader's turn or an event."""
+def play(runs: Runs, steps: int) -> tuple[int, int]:
+    """Take up to so many steps, each a trader's turn or an event.
+
+    Returns why it stopped, and the account that is WAITING or the market that CLOSED or SETTLED.
+    """
+    if runs.is_waiting:
+        runs.is_waiting = False
+        _end_turn(runs)
     for _ in range(steps):
-        if runs.turn < runs.turns * runs.present:
-            _take_turn(runs)
-            continue
-        event = runs.events[runs.event]
-        if event == END_OF_SERIES:
-            _end_series(runs)
-        elif event % 2:
-            _pay_claims(runs, event // 2)
+        if runs.present and runs.passes < runs.turns:
+            strategy = runs.strategies[_begin_turn(runs)]
+            if strategy.waits:
+                runs.is_waiting = True
+                return WAITING, strategy.account
+            strategy.act()
+            _end_turn(runs)
+        elif runs.present:
+            _close(runs, runs.news.winner)
+            if runs.is_watched:
+                return CLOSED, runs.trading
+        elif runs.run == len(runs.seeds):
+            return FINISHED, 0
         else:
-            _open(runs, event // 2)
-        runs.event = (runs.event + 1) % len(runs.events)
-        runs.run += runs.event == 0
+            stop, market = _take_event(runs)
+            if stop != OUT_OF_STEPS and runs.is_watched:
+                return stop, market
+    return OUT_OF_STEPS, 0
+
+
+@kernel
+def rewind(runs: Runs) -> None:
+    """Go back to before the first run, from wherever play stands."""
+    book = runs.open_market.book
+    withdraw_all(book)
+    runs.run = runs.event = runs.present = 0
+    runs.is_waiting = False
+    for account in range(len(runs.deposits)):
+        strategy, position = runs.strategies[account], book.positions[account]
+        book.cash[account], book.shortest[account], strategy.refusals = runs.deposits[account], 0, 0
+        for index in range(len(position)):
+            position[index] = 0.0
+            strategy.belief[index] = strategy.signal[index] = strategy.prior[index]
+    for table in (runs.tallies, runs.squared_errors, runs.trader_profits, runs.refusals):
+        for row in range(len(table)):
+            for column in range(table.shape[1]):
+                table[row, column] = 0.0
+    for row in range(len(runs.tallies)):
+        runs.tallies[row, _LARGEST_LOSS] = -math.inf
+
+
+@kernel
+def _take_event(runs: Runs) -> tuple[int, int]:
+    event, stop = runs.events[runs.event], OUT_OF_STEPS
+    runs.event = (runs.event + 1) % len(runs.events)
+    if event == END_OF_SERIES:
+        _end_series(runs)
+        stop = NEXT_RUN if runs.event == 0 and runs.run < len(runs.seeds) else stop
+    elif event % 2:
+        _pay_claims(runs, event // 2)
+        stop = SETTLED
+    else:
+        _open(runs, event // 2)
+    return stop, event // 2
 
 
 @kernel(inline=True)
@@ -102,7 +165,8 @@ def _account(runs: Runs, market: int, nth: int) -> int:
 @kernel
 def _open(runs: Runs, market: int) -> None:
     open_market, book = runs.open_market, runs.open_market.book
-    runs.trading, runs.turn, runs.present = market, 0, _claims_of(runs, market)[1]
+    runs.trading, runs.present = market, _claims_of(runs, market)[1]
+    open_market.turn = runs.passes = runs.place = 0
     runs.market_seed = scramble(runs.seeds[runs.run] + market)
     open_market.evidence = open_market.volume = open_market.slippage = 0.0
     book.maker.takings = book.maker.residue = book.maker.fees = 0.0
@@ -110,6 +174,10 @@ def _open(runs: Runs, market: int) -> None:
     for index in range(len(runs.opening)):
         book.pricer.base[index] = runs.opening[index]
         book.pricer.sold[index] = book.pricer.residue[index] = 0.0
+        book.orders.is_listed[index] = False
+    book.orders.listed_count = (
+        0  # outcomes are matched in the order listed, so no run may leave any
+    )
     invalidate(book.pricer)
     world = runs.run * runs.truth_stride + market
     begin(runs.news, runs.truths[world], runs.winners[world], ~runs.market_seed)
@@ -122,19 +190,21 @@ def _open(runs: Runs, market: int) -> None:
         for index in range(len(belief)):
             strategy.belief[index] = strategy.signal[index] = belief[index]
         strategy.belief_weight, strategy.is_new = open_market.prior_weight, True
+        runs.opening_cash[strategy.account] = book.cash[strategy.account]
+    if len(open_market.path):
+        _record(runs)
 
 
-@kernel
-def _take_turn(runs: Runs) -> None:
-    """Each trader has one turn in each pass, in an order that is shuffled as it goes."""
-    open_market, queue, present = runs.open_market, runs.queue, runs.present
-    passes, place = divmod(runs.turn, present)
-    open_market.random_state = runs.market_seed + runs.turn
-    open_market.progress = runs.turn / (runs.turns * present)
+@kernel(inline=True)
+def _begin_turn(runs: Runs) -> int:
+    """Return whose turn it is. Each trader has one in each pass, which is shuffled as it goes."""
+    open_market, queue, present, place = runs.open_market, runs.queue, runs.present, runs.place
+    open_market.random_state = runs.market_seed + open_market.turn
+    open_market.progress = open_market.turn / (runs.turns * present)
     picked = place + int(uniform(open_market) * (present - place))
     queue[place], queue[picked] = queue[picked], queue[place]
     strategy, truth = runs.strategies[queue[place]], runs.news.truth
-    progress = (runs.turn + 1) / (runs.turns * present)
+    progress = (open_market.turn + 1) / (runs.turns * present)
     if is_due(runs.news, progress):
         _apply_news(runs, progress)
     if strategy.signals and runs.truth_stride:  # a table's only truth is its outcome
@@ -142,19 +212,34 @@ def _take_turn(runs: Runs) -> None:
     if strategy.sees_truth and runs.truth_stride:
         for index in range(len(truth)):
             strategy.belief[index] = truth[index]
-    strategy.act()
+    return int(queue[place])
+
+
+@kernel
+def _end_turn(runs: Runs) -> None:
+    open_market, strategy = runs.open_market, runs.strategies[runs.queue[runs.place]]
     strategy.is_new = False
     open_market.evidence += strategy.signals
-    runs.turn += 1
+    open_market.turn += 1
+    runs.place += 1
+    if len(open_market.path):
+        _record(runs)
     if not math.isnan(runs.recovered_error):
         _track_recovery(runs)
-    if place + 1 == present:
+    if runs.place == runs.present:
         stages = runs.squared_errors.shape[1]
-        stage = passes * stages // runs.turns
-        if (passes + 1) * stages // runs.turns > stage:
-            runs.squared_errors[runs.run, stage] += _squared_error(open_market, truth)
-        if passes + 1 == runs.turns:
-            _close(runs, runs.news.winner)
+        stage = runs.passes * stages // runs.turns
+        runs.passes, runs.place = runs.passes + 1, 0
+        if runs.passes * stages // runs.turns > stage:
+            runs.squared_errors[runs.run, stage] += _squared_error(open_market, runs.news.truth)
+
+
+@kernel
+def _record(runs: Runs) -> None:
+    open_market, truth = runs.open_market, runs.news.truth
+    for index in range(len(truth)):
+        open_market.path[open_market.turn, index] = open_market.book.pricer.price(index)
+        runs.truth_path[open_market.turn, index] = truth[index]
 
 
 @kernel
@@ -219,9 +304,17 @@ def _close(runs: Runs, winner: int) -> None:
         certain = smallest(position)
         book.cash[account] += certain
         runs.claims[first + nth] = position[winner] - certain
-        book.shortest[account] = 0.0
+        runs.payouts[account] = position[winner]
+        runs.profits[account] = (
+            book.cash[account] + runs.claims[first + nth] - runs.opening_cash[account]
+        )
+        runs.refusals[runs.run, account] += runs.strategies[account].refusals
+        book.shortest[account], runs.strategies[account].refusals = 0.0, 0
         for index in range(len(position)):
             position[index] = 0.0
+    runs.present, open_market.progress = 0, 1.0
+    for index in range(len(runs.opening)):
+        runs.closing_prices[runs.run, index] = book.pricer.price(index)
     tally, profit = runs.tallies[runs.run], book.maker.takings - book.pricer.sold[winner]
     tally[_PROFIT] += profit
     tally[_LARGEST_LOSS] = max(tally[_LARGEST_LOSS], -profit)
@@ -242,7 +335,10 @@ def _pay_claims(runs: Runs, market: int) -> None:
 
 @kernel
 def _end_series(runs: Runs) -> None:
+    """Take the traders' profits, and unless play is over give them their budgets afresh."""
     cash, deposits = runs.open_market.book.cash, runs.deposits
     for account in range(len(deposits)):
         runs.trader_profits[runs.run, account] += cash[account] - deposits[account]
+    runs.run += runs.event == 0
+    for account in range(len(deposits) if runs.run < len(runs.seeds) else 0):
         cash[account] = deposits[account]

@@ -49,6 +49,8 @@ class MakerResult(ReadOnly):
         What a share cost beyond its price before the trade, fees aside.
     error_path
         The price error at evenly spaced stages of trading, with a column for each stage.
+    closing_prices
+        The prices at the close of the run's last market, with a column for each outcome.
     recovery_time, recovered
         How many turns each trader had, on average, before half of the price error that a shock
         added was gone; and the share of shocks for which that came before the next shock or the
@@ -57,6 +59,8 @@ class MakerResult(ReadOnly):
         The total profit of each group of traders, with a column for each group.
     trader_profits
         The profit of each trader, with a column for each. A table's experts come first.
+    group_refusals, refusals
+        How many orders were refused, with a column for each group and for each trader.
     profit_by_winner
         For a log of trades, the profit if each outcome wins; otherwise None.
 
@@ -87,6 +91,9 @@ class MakerResult(ReadOnly):
     recovered: Floats
     group_profits: Floats
     trader_profits: Floats
+    closing_prices: Floats
+    group_refusals: Floats
+    refusals: Floats
     profit_by_winner: Floats | None = None
 
     @property
@@ -176,6 +183,11 @@ def break_even_fee(results: Sequence[MakerResult]) -> float | None:
         if gain >= 0:
             return low + (high - low) * loss / (loss - gain)
     return None
+
+
+def best_paying(results: Sequence[MakerResult]) -> MakerResult:
+    """The result whose providers expect most, and of equals the first."""
+    return max(results, key=lambda each: float(expected_profit(each).mean()))
 
 
 def percent(share: float) -> str:

@@ -17,13 +17,15 @@ from marketmix._simulation.measures import (
     MEASURES,
     MakerResult,
     Sweep,
+    best_paying,
     break_even_fee,
     estimate,
     expected_profit,
 )
+from marketmix._simulation.playing import Recording
 from marketmix._simulation.runs import MakerSetting, settings_of
 from marketmix._simulation.scenario import Scenario, whole
-from marketmix._simulation.trace import Trace, trace_of
+from marketmix._simulation.trace import Trace, record_again, trace_of
 from marketmix._simulation.world import World
 
 
@@ -49,6 +51,10 @@ class Simulation(Result):
     scenario: Scenario
     _world: World
     results: tuple[MakerResult, ...]
+    # For each result, the markets that were recorded as they were played, by run and market.
+    _recordings: tuple[dict[tuple[int, int], Recording], ...] = attrs.field(
+        default=(), kw_only=True
+    )
 
     @property
     def cheapest(self) -> MakerResult | None:
@@ -64,8 +70,20 @@ class Simulation(Result):
         sweep = self._sweep
         return {sweep.name(each[0], fee=False): break_even_fee(each) for each in sweep.over_fees()}
 
+    @property
+    def best_fees(self) -> dict[str, float]:
+        """For each maker and size, the scenario's fee at which its providers expect most.
+
+        They may expect a loss even so, which `break_even_fees` shows.
+        """
+        sweep = self._sweep
+        return {sweep.name(each[0], fee=False): best_paying(each).fee for each in sweep.over_fees()}
+
     def trace(self, result: MakerResult | int = 0, run: int = 0, market: int = 0) -> Trace:
-        """Play one market again, and return its `Trace`: the prices, the truth and the ledger.
+        """The `Trace` of one market: the prices, the truth and the ledger.
+
+        With traders in Python, the first runs are recorded as they are played, up to 80 MB. Any
+        other is played again, and is refused unless it repeats the figures that were reported.
 
         Parameters
         ----------
@@ -74,10 +92,14 @@ class Simulation(Result):
         run, market
             Which run, and which of its markets, counting from 0.
         """
-        setting = self._setting(result)
-        run = whole(run, "run", len(self._world.seeds) - 1, 0)
-        market = whole(market, "market", self._world.markets - 1, 0)
-        return trace_of(self.scenario, self._world.part(run, run + 1), setting, market)
+        scenario, world, setting = self.scenario, self._world, self._setting(result)
+        at = self.results.index(result) if isinstance(result, MakerResult) else result
+        run = whole(run, "run", len(world.seeds) - 1, 0)
+        market = whole(market, "market", world.markets - 1, 0)
+        recording = self._recordings[at].get((run, market)) or record_again(
+            scenario, world, setting, self.results[at], run, market
+        )
+        return trace_of(scenario, world, setting, recording)
 
     def plot_profit(self, ax: "Axes | None" = None) -> Axes:
         """Plot each maker's profit over the runs, against its worst case.
@@ -151,6 +173,7 @@ class Simulation(Result):
     def _json_fields(self) -> dict[str, Any]:
         scenario, world, cheapest = self.scenario, self._world, self.cheapest
         results = [self._row(result) | self._trader_profits(result) for result in self.results]
+        has_demand = scenario.trades is None  # the trades of a log are made at any fee
         return {
             "title": scenario.title,
             "runs": len(world.seeds),
@@ -161,6 +184,7 @@ class Simulation(Result):
             "target": scenario.target,
             "cheapest": cheapest and {"maker": cheapest.maker, "subsidy": cheapest.subsidy},
             "break_even_fees": self.break_even_fees if len(scenario.fees) > 1 else None,
+            "best_fees": self.best_fees if has_demand and len(scenario.fees) > 1 else None,
             "results": results,
         }
 
@@ -204,11 +228,16 @@ class Simulation(Result):
 
     def _trader_profits(self, result: MakerResult) -> dict[str, Any]:
         return {
-            "traders": _profits(self.scenario.labels, result.group_profits),
-            "experts": _profits(self._world.expert_names, result.trader_profits),
+            "traders": _by_trader(
+                self.scenario.labels, result.group_profits, result.group_refusals
+            ),
+            "experts": _by_trader(self._world.expert_names, result.trader_profits, result.refusals),
         }
 
 
-def _profits(names: Sequence[Any], profits: Floats) -> list[dict[str, Any]]:
-    estimates = zip(names, map(estimate, profits.T), strict=False)
-    return [{"name": name, "profit": mean, "profit_se": error} for name, (mean, error) in estimates]
+def _by_trader(names: Sequence[Any], profits: Floats, refusals: Floats) -> list[dict[str, Any]]:
+    rows = zip(names, map(estimate, profits.T), refusals.mean(0).tolist(), strict=False)
+    return [
+        {"name": name, "profit": mean, "profit_se": error, "refusals": refused}
+        for name, (mean, error), refused in rows
+    ]

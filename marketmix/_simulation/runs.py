@@ -1,24 +1,27 @@
-"""Turns a scenario into the markets to compare, and each into `Runs` for the compiled loop."""
+"""Turns a scenario into the markets to compare, each into `Runs`, and those into a result."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from marketmix._arrays import Matrix
-from marketmix._books.book import Book
-from marketmix._compiled.stretches import stretches
+from marketmix._books.book import ENTRY_COLUMNS, Book
 from marketmix._contracts.strategy import FIRST_SLOT, OpenMarket, Strategy
+from marketmix._convex.pricer import Pricer
 from marketmix._errors import MarketmixError
 from marketmix._markets.market import Market
 from marketmix._markets.opening import Maker, opening_pricer
-from marketmix._simulation.loop import TALLIES, Runs, play
+from marketmix._simulation.loop import TALLIES, Runs, rewind
+from marketmix._simulation.measures import MakerResult
 from marketmix._simulation.news import News
 from marketmix._simulation.scenario import MOST_TRADERS, Scenario, whole
 from marketmix._simulation.world import World, require_room
 
 STAGES = 50
 _MOST_SIGNALS = 1_000_000
+_FEWEST_ENTRIES = 64
 
 
 class MakerSetting(NamedTuple):
@@ -39,6 +42,27 @@ class MakerSetting(NamedTuple):
             fee=self.fee,
             tick=scenario.tick,
         )
+
+    def pricer(self, scenario: Scenario, world: World) -> Pricer:
+        return opening_pricer(
+            self.maker, world.space, self.liquidity, self.subsidy, scenario.prices
+        )
+
+
+class Tables(NamedTuple):
+    """The fields of `Runs` that have a row for each run."""
+
+    tallies: Matrix
+    squared_errors: Matrix
+    trader_profits: Matrix
+    refusals: Matrix
+    closing_prices: Matrix
+
+
+class _RecordedMarket(OpenMarket):
+    def make_room(self) -> None:
+        entries = self.book.entries
+        self.book.entries = np.pad(entries, [(0, max(len(entries), _FEWEST_ENTRIES)), (0, 0)])
 
 
 def settings_of(scenario: Scenario) -> list[MakerSetting]:
@@ -70,9 +94,32 @@ def group_numbers(scenario: Scenario, world: World) -> list[int]:
         else:
             numbers += [number] * (group.count or 1)
         whole(len(numbers), "The number of traders", MOST_TRADERS)
+    if not numbers:
+        raise MarketmixError("A scenario with no traders can only be an Episode, with players.")
     require_room("traders × outcomes", len(numbers), world.space.width)
     require_room("regular traders × markets", len(numbers) - len(world.expert_names), world.markets)
     return numbers
+
+
+def trader_names(scenario: Scenario, world: World) -> tuple[Hashable, ...]:
+    """The name of each account."""
+    names = list(world.expert_names)
+    for group, label in zip(scenario.groups, scenario.labels, strict=True):
+        if not group.experts:
+            count = group.count or 1
+            names += [label] if count == 1 else [f"{label} {nth + 1}" for nth in range(count)]
+    return tuple(names)
+
+
+def count_turns(scenario: Scenario, world: World, traders: int) -> int:
+    """The most turns that one market has."""
+    experts = int(np.diff(world.offsets).max())
+    return scenario.turns * (traders - len(world.expert_names) + experts)
+
+
+def count_numbers(turns: int, world: World) -> int:
+    """About how many numbers it takes to record so many turns: prices, truth and an entry."""
+    return turns * (2 * world.space.width + len(ENTRY_COLUMNS))
 
 
 def count_steps(scenario: Scenario, world: World, traders: int) -> int:
@@ -80,25 +127,30 @@ def count_steps(scenario: Scenario, world: World, traders: int) -> int:
     return len(world.seeds) * (len(world.events) + scenario.turns * claims)
 
 
-def set_up(scenario: Scenario, world: World, setting: MakerSetting) -> Runs:
-    groups = [scenario.groups[number] for number in group_numbers(scenario, world)]
-    runs, traders, width = len(world.seeds), len(groups), world.space.width
-    pricer = opening_pricer(
-        setting.maker, world.space, setting.liquidity, setting.subsidy, scenario.prices
-    )
+def set_up(
+    scenario: Scenario,
+    world: World,
+    setting: MakerSetting,
+    strategies: list[Strategy],
+    budgets: list[float],
+    is_recorded: bool,
+) -> Runs:
+    runs, traders, width = len(world.seeds), len(strategies), world.space.width
+    pricer = setting.pricer(scenario, world)
     pricer.potential.is_hurried = True
     book = Book(pricer, setting.fee, scenario.tick or 0.0, traders)
-    budgets = np.array([group.cash for group in groups])
-    is_unlimited = budgets == math.inf
-    book.cash[:] = np.where(is_unlimited, 0.0, budgets)
-    book.credit[is_unlimited] = math.inf
-    open_market = OpenMarket(book=book, prior_weight=scenario.concentration * width)
-    strategies: list[Strategy] = [group.kind.bind(world.space) for group in groups]
+    is_unlimited = np.isinf(budgets)
+    book.credit[is_unlimited], book.keeps_entries = math.inf, is_recorded
+    rows = count_turns(scenario, world, traders) + 1 if is_recorded else 0
+    open_market = (_RecordedMarket if is_recorded else OpenMarket)(
+        book=book, prior_weight=scenario.concentration * width, path=np.zeros((rows, width))
+    )
     slot = FIRST_SLOT
     for account, strategy in enumerate(strategies):
         strategy.market, strategy.account, strategy.first_slot = open_market, account, slot
         slot += strategy.slots
     book.orders.make_room(slot)
+    open_market.first_order = open_market.next_order = slot
     news = News(strength=scenario.news, shocks=scenario.shocks or 0)
     news.truth, news.log_odds = np.zeros((2, width))
     shared = ("seeds", "events", "truths", "winners", "offsets", "experts", "forecasts")
@@ -109,26 +161,57 @@ def set_up(scenario: Scenario, world: World, setting: MakerSetting) -> Runs:
         opening=pricer.base.copy(),
         news=news,
         strategies=strategies,
-        deposits=book.cash.copy(),
+        deposits=np.where(is_unlimited, 0.0, budgets),
         always_present=traders - len(world.expert_names),
         turns=scenario.turns,
         queue=np.zeros(traders, np.int64),
         claims=np.zeros(_count_claims(world, traders)),
+        truth_path=np.zeros((rows, width)),
         tallies=np.zeros((runs, len(TALLIES))),
         squared_errors=np.zeros((runs, min(scenario.turns, STAGES))),
-        trader_profits=np.zeros((runs, traders)),
+        closing_prices=np.zeros((runs, width)),
     )
-    state.tallies[:, TALLIES.index("largest_loss")] = -np.inf
+    state.opening_cash, state.payouts, state.profits = np.zeros((3, traders))
+    state.trader_profits, state.refusals = np.zeros((2, runs, traders))
+    rewind(state)
     return state
 
 
-def play_runs(
-    scenario: Scenario, world: World, setting: MakerSetting
-) -> tuple[Matrix, Matrix, Matrix]:
-    state = set_up(scenario, world, setting)
-    for first, last in stretches(count_steps(scenario, world, len(state.deposits))):
-        play(state, last - first)
-    return state.tallies, state.squared_errors, state.trader_profits
+def opening_figures(scenario: Scenario, world: World, setting: MakerSetting) -> dict[str, Any]:
+    """The fields of a `MakerResult` that are known before any trade."""
+    market = setting.open(scenario, world)
+    return {
+        "maker": repr(market.entropy),
+        "subsidy": setting.subsidy or market.worst_case_loss,
+        "liquidity": market.liquidity,
+        "fee": market.fee,
+        "worst_case_loss": market.worst_case_loss,
+    }
+
+
+def maker_result(
+    opening: dict[str, Any], markets: int, groups: list[int], tables: Tables
+) -> MakerResult:
+    totals = dict(zip(TALLIES, tables.tallies.T, strict=True))
+    by_group = np.zeros((2, max(groups) + 1, len(tables.tallies)))
+    np.add.at(by_group[0], groups, tables.trader_profits.T / markets)
+    np.add.at(by_group[1], groups, tables.refusals.T / markets)
+    shocks = np.where(totals["shocks"] > 0, totals["shocks"], np.nan)
+    per_market = ("profit", "fees", "loss_versus_rebalancing", "trades", "volume")
+    fields: dict[str, Any] = opening | {name: totals[name] / markets for name in per_market}
+    return MakerResult(
+        **fields,
+        largest_loss=totals["largest_loss"].copy(),
+        slippage=totals["slippage"] / np.where(totals["volume"] > 0, totals["volume"], 1.0),
+        error_path=np.sqrt(tables.squared_errors / markets),
+        closing_prices=tables.closing_prices.copy(),
+        recovery_time=totals["waiting"] / shocks,
+        recovered=totals["recoveries"] / shocks,
+        group_profits=by_group[0].T,
+        trader_profits=tables.trader_profits / markets,
+        group_refusals=by_group[1].T,
+        refusals=tables.refusals / markets,
+    )
 
 
 def _count_claims(world: World, traders: int) -> int:

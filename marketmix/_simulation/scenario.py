@@ -2,10 +2,11 @@
 
 import itertools
 import math
+import os
 import reprlib
 import tomllib
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from importlib import resources
 from numbers import Integral
@@ -17,7 +18,7 @@ import numpy as np
 
 from marketmix._atomic import FilePath
 from marketmix._contracts.amounts import positive, scale
-from marketmix._contracts.trader import Trader
+from marketmix._contracts.trader import Trader, Turn
 from marketmix._errors import MarketmixError, unknown
 from marketmix._markets.opening import Maker
 from marketmix._plugins import resolve
@@ -26,6 +27,9 @@ DEMO = "demo"
 MOST_TRADERS = 100_000
 _LARGEST_FILE = 1_000_000
 _SHIPPED = resources.files(__package__) / "scenarios"
+
+# An entry of `traders`: a spec, a trader, a function of the turn, or the fields of a `Group`.
+TraderEntry = str | Trader | Callable[[Turn], Any] | Mapping[str, Any]
 
 
 class _Unchanged:
@@ -53,11 +57,11 @@ def _of_type(given: Any, what: str, kind: type) -> Any:
     return given
 
 
-def _each(given: Any, what: str, convert: Any) -> tuple[Any, ...]:
+def _each(given: Any, what: str, convert: Any, least: int = 1) -> tuple[Any, ...]:
     """One item or a list of them, converted."""
     items = list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
-    if not 0 < len(items) <= 1000:
-        raise MarketmixError(f"{what} must list 1 to 1,000 items, not {len(items):,}.")
+    if not least <= len(items) <= 1000:
+        raise MarketmixError(f"{what} must list {least} to 1,000 items, not {len(items):,}.")
     return tuple(convert(item, what) for item in items)
 
 
@@ -94,7 +98,7 @@ class Group:
     Attributes
     ----------
     kind
-        The trader.
+        The trader. A function is wrapped in a `Trader` of the same name.
     count
         How many there are. None means one, or with `experts` one for each expert.
     cash
@@ -108,7 +112,7 @@ class Group:
     --------
     >>> (group,) = Scenario(traders=[{"kind": "noise", "count": 3}]).groups
     >>> group.kind, group.count, group.cash
-    (noise(size=5), 3, 100.0)
+    (noise(size=5, fee_tolerance=0.1), 3, 100.0)
     """
 
     kind: Trader = attrs.field(converter=_trader)
@@ -165,10 +169,11 @@ class Scenario:
     target
         A price error. The result names the smallest subsidy that meets it.
     fee, tick, prices
-        As for a `Market`. With a list of fees, the result names the one that breaks even.
+        As for a `Market`. With a list of fees, the result names the one that pays best.
     traders
-        A list of traders, specs, or mappings with the fields of a `Group`. The default is five each
-        of `bayesian`, `kelly` and `noise`, or with `forecasts` a `kelly` for each expert.
+        A list of traders, functions of a turn, specs, or mappings with the fields of a `Group`. The
+        default is five each of `bayesian`, `kelly` and `noise`, or with `forecasts` a `kelly` for
+        each expert.
     turns
         How many turns each trader has in each market.
     runs, seed
@@ -216,7 +221,7 @@ class Scenario:
     fee: float | tuple[float, ...] = _key(0.0, _fees)
     tick: float | None = _key(None, scale)
     prices: Any = None
-    traders: tuple[Group, ...] | None = _key(None, partial(_each, convert=_group))
+    traders: tuple[Group, ...] | None = _key(None, partial(_each, convert=_group, least=0))
     turns: int = _key(10, whole, most=10**9)
     runs: int = _key(200, whole, most=10**7)
     seed: int = _key(0, whole, most=2**63 - 1, least=0)
@@ -295,7 +300,7 @@ class Scenario:
         liquidity: float | Sequence[float] | None = UNCHANGED,
         tick: float | None = UNCHANGED,
         prices: Any = UNCHANGED,
-        traders: Sequence[str | Trader | Mapping[str, Any]] | None = UNCHANGED,
+        traders: Sequence[TraderEntry] | None = UNCHANGED,
         turns: int = UNCHANGED,
         runs: int = UNCHANGED,
         seed: int = UNCHANGED,
@@ -366,6 +371,19 @@ class Scenario:
         except (ValueError, RecursionError) as error:
             raise MarketmixError(f"{path} is not a valid TOML scenario: {error}.") from None
         return scenario
+
+
+def as_scenario(given: Any) -> Scenario:
+    """A scenario, from itself, a mapping of its keys, a file or the name of a shipped one."""
+    if isinstance(given, Mapping):
+        given = from_keys(Scenario, given, "scenario key")
+    elif isinstance(given, str | os.PathLike):
+        given = Scenario.load(given)
+    if not isinstance(given, Scenario):
+        raise MarketmixError(
+            f"Give a Scenario or the path of a TOML file, not {reprlib.repr(given)}."
+        )
+    return given
 
 
 def stated_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:

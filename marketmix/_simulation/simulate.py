@@ -1,36 +1,42 @@
 """`simulate`: play a scenario's runs for each maker, size and fee, on any number of workers."""
 
 import itertools
-import os
-import reprlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from marketmix._arrays import Floats, Matrix
 from marketmix._atomic import FilePath
-from marketmix._contracts.trader import Trader
 from marketmix._errors import MarketmixError
-from marketmix._markets.market import Market
 from marketmix._markets.opening import Maker
 from marketmix._parallel import spread
 from marketmix._report.progress import progress
 from marketmix._simulation.log_replay import replay_log
-from marketmix._simulation.loop import TALLIES
 from marketmix._simulation.measures import MakerResult
+from marketmix._simulation.playing import Play, Recording
 from marketmix._simulation.results import Simulation
 from marketmix._simulation.runs import (
     STAGES,
     MakerSetting,
+    Tables,
+    count_numbers,
     count_steps,
     group_numbers,
-    play_runs,
+    maker_result,
+    opening_figures,
     settings_of,
 )
-from marketmix._simulation.scenario import UNCHANGED, Scenario, from_keys, stated_keys
+from marketmix._simulation.scenario import (
+    UNCHANGED,
+    Scenario,
+    TraderEntry,
+    as_scenario,
+    stated_keys,
+)
 from marketmix._simulation.world import World, build_world, require_room
 
+# The markets of traders in Python are recorded up to this many numbers in all, which is 80 MB.
+_MOST_RECORDED = 10_000_000
 _MOST_STEPS = 10**12
 # Runs are split by their size alone, never by the number of workers, so that results cannot differ.
 _STEPS_PER_TASK, _MOST_TASKS = 100_000, 64
@@ -48,7 +54,7 @@ def simulate(
     liquidity: float | Sequence[float] | None = UNCHANGED,
     tick: float | None = UNCHANGED,
     prices: Any = UNCHANGED,
-    traders: Sequence[str | Trader | Mapping[str, Any]] | None = UNCHANGED,
+    traders: Sequence[TraderEntry] | None = UNCHANGED,
     turns: int = UNCHANGED,
     runs: int = UNCHANGED,
     seed: int = UNCHANGED,
@@ -92,28 +98,20 @@ def simulate(
     [('shannon', 36.1), ('quadratic', 100.0)]
     """
     keys = stated_keys(locals())
-    chosen = _as_scenario(keys or "basic") if scenario is None else _as_scenario(scenario, keys)
+    chosen = (
+        as_scenario(keys or "basic") if scenario is None else as_scenario(scenario).replace(**keys)
+    )
     if chosen.trades is not None:
         return replay_log(chosen, n_jobs)
     world, settings = build_world(chosen), settings_of(chosen)
-    return Simulation(chosen, world, tuple(_play(chosen, world, settings, n_jobs)))
-
-
-def _as_scenario(given: Any, keys: Mapping[str, Any] | None = None) -> Scenario:
-    if isinstance(given, Mapping):
-        given = from_keys(Scenario, given, "scenario key")
-    elif isinstance(given, str | os.PathLike):
-        given = Scenario.load(given)
-    if not isinstance(given, Scenario):
-        raise MarketmixError(
-            f"Give a Scenario or the path of a TOML file, not {reprlib.repr(given)}."
-        )
-    return given.replace(**keys or {})
+    results, recordings = zip(*_play(chosen, world, settings, n_jobs), strict=True)
+    return Simulation(chosen, world, results, recordings=recordings)
 
 
 def _play(
     scenario: Scenario, world: World, settings: list[MakerSetting], n_jobs: int | None
-) -> Iterator[MakerResult]:
+) -> Iterator[tuple[MakerResult, dict[tuple[int, int], Recording]]]:
+    """Each setting's result, with its recordings by run and market."""
     groups = group_numbers(scenario, world)
     require_room(
         "runs × traders × makers × sizes × fees", scenario.runs, len(groups), len(settings)
@@ -121,7 +119,10 @@ def _play(
     require_room(
         "runs × turns recorded", scenario.runs * len(settings), min(scenario.turns, STAGES)
     )
-    openings = [_opening(setting, setting.open(scenario, world)) for setting in settings]
+    require_room(
+        "runs × outcomes × makers × sizes × fees", scenario.runs, world.space.width, len(settings)
+    )
+    openings = [opening_figures(scenario, world, setting) for setting in settings]
     steps = count_steps(scenario, world, len(groups))
     if steps * len(settings) > _MOST_STEPS:
         raise MarketmixError(
@@ -130,50 +131,37 @@ def _play(
     count = min(steps // _STEPS_PER_TASK + 1, _MOST_TASKS, scenario.runs)
     edges = [scenario.runs * part // count for part in range(count + 1)]
     parts = [world.part(first, last) for first, last in itertools.pairwise(edges)]
-    tasks = ((scenario, part, setting) for setting in settings for part in parts)
-    played = spread(play_runs, tasks, n_jobs)
+    # Each setting has an equal share of the room for recordings, which goes to its first runs.
+    share = _MOST_RECORDED // len(settings)
+    per_run = max(count_numbers(steps, world), share) // scenario.runs
+    rooms = np.diff([min(edge * per_run, share) for edge in edges]).tolist()
+    tasks = (
+        (scenario, part, setting, room)
+        for setting in settings
+        for part, room in zip(parts, rooms, strict=True)
+    )
+    played = spread(_play_part, tasks, n_jobs)
     with progress("Simulating", count * len(settings)) as advance:
         for opening in openings:
-            pieces = []
-            for piece in itertools.islice(played, count):
-                pieces.append(piece)
+            pieces: list[Tables] = []
+            recordings: dict[tuple[int, int], Recording] = {}
+            for first, (tables, recorded) in zip(edges[:-1], played, strict=False):
+                pieces.append(tables)
+                recordings |= {(first + run, at): each for (run, at), each in recorded.items()}
                 advance(1)
-            tables = [np.concatenate(table) for table in zip(*pieces, strict=True)]
-            yield _result(opening, world.markets, groups, *tables)
+            tables = Tables(*map(np.concatenate, zip(*pieces, strict=True)))
+            yield maker_result(opening, world.markets, groups, tables), recordings
 
 
-def _opening(setting: MakerSetting, market: Market) -> dict[str, Any]:
-    """The fields of a `MakerResult` that are known before any trade."""
-    return {
-        "maker": repr(market.entropy),
-        "subsidy": setting.subsidy or market.worst_case_loss,
-        "liquidity": market.liquidity,
-        "fee": market.fee,
-        "worst_case_loss": market.worst_case_loss,
-    }
-
-
-def _result(
-    opening: dict[str, Any],
-    markets: int,
-    groups: list[int],
-    tallies: Matrix,
-    squared_errors: Matrix,
-    trader_profits: Matrix,
-) -> MakerResult:
-    totals: dict[str, Floats] = dict(zip(TALLIES, tallies.T, strict=True))
-    by_group = np.zeros((max(groups) + 1, len(tallies)))
-    np.add.at(by_group, groups, trader_profits.T / markets)
-    shocks = np.where(totals["shocks"] > 0, totals["shocks"], np.nan)
-    per_market = ("profit", "fees", "loss_versus_rebalancing", "trades", "volume")
-    fields: dict[str, Any] = opening | {name: totals[name] / markets for name in per_market}
-    return MakerResult(
-        **fields,
-        largest_loss=totals["largest_loss"],
-        slippage=totals["slippage"] / np.where(totals["volume"] > 0, totals["volume"], 1.0),
-        error_path=np.sqrt(squared_errors / markets),
-        recovery_time=totals["waiting"] / shocks,
-        recovered=totals["recoveries"] / shocks,
-        group_profits=by_group.T,
-        trader_profits=trader_profits / markets,
-    )
+def _play_part(
+    scenario: Scenario, world: World, setting: MakerSetting, room: int
+) -> tuple[Tables, dict[tuple[int, int], Recording]]:
+    """Play some runs, and keep the recordings of their first markets, up to `room` numbers."""
+    play, recordings = Play(scenario, world, setting), {}
+    while (market := play.next_close()) is not None:
+        if room > 0 and play.is_recorded:
+            recording = play.recording()
+            room -= recording.size
+            if room >= 0:
+                recordings[play.state.run, market] = recording
+    return play.tables(), recordings

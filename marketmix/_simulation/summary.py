@@ -9,6 +9,7 @@ from marketmix._report.text import counted, figure, listed
 from marketmix._simulation.measures import (
     MakerResult,
     Sweep,
+    best_paying,
     break_even_fee,
     estimate,
     expected_profit,
@@ -27,7 +28,7 @@ def sections(sweep: Sweep, world: World) -> list[Section]:
     is_fee_sweep = len(scenario.fees) > 1
     found: list[Section] = [world.reading["account"]] if world.reading else []
     if is_fee_sweep:
-        found.append(break_even(sweep))
+        found.append(f"{_best_fees(sweep)} {break_even(sweep)}")
     if scenario.target or not is_fee_sweep:
         found.append(_headline(sweep))
     found += [_description(sweep, world), _makers(sweep, world)]
@@ -35,7 +36,8 @@ def sections(sweep: Sweep, world: World) -> list[Section]:
         found.append(_providers(sweep))
     if scenario.shocks:
         found.append(_recovery(sweep))
-    return [*found, _trading(sweep, chosen), *_groups(sweep, chosen), *_experts(sweep, world)]
+    found += [_trading(sweep, chosen), *_groups(sweep, chosen), *_refusals(sweep)]
+    return [*found, *_experts(sweep, world)]
 
 
 def _headline(sweep: Sweep) -> str:
@@ -65,17 +67,40 @@ def _headline(sweep: Sweep) -> str:
     return f"Closest to the truth: {facts}{doubt}"
 
 
+def _best_fees(sweep: Sweep) -> str:
+    findings, tied, rising = [], [], []
+    for results in sweep.over_fees():
+        name, best = sweep.name(results[0], fee=False), best_paying(results)
+        earned = _mean_and_error(100 * expected_profit(best) / best.worst_case_loss)
+        findings.append(f"{percent(best.fee)} with {name} (an expected return of {earned}%)")
+        margins = [
+            (x, expected_profit(best) - expected_profit(x)) for x in results if x is not best
+        ]
+        if close := [percent(each.fee) for each, margin in margins if not _is_clear(margin)]:
+            tied.append(f"{listed(close)} with {name}")
+        if best is results[-1]:
+            rising.append(name)
+    return (
+        f"The fee that pays providers best is {listed(findings)}."
+        + (f" It is not clearly ahead of {', or of '.join(tied)}." if tied else "")
+        + (f" A higher fee than those tried may pay more with {listed(rising)}." if rising else "")
+    )
+
+
 def break_even(sweep: Sweep) -> str:
-    findings = []
+    findings, losing = [], []
     for results in sweep.over_fees():
         name, fee = sweep.name(results[0], fee=False), break_even_fee(results)
         if fee is None:
-            findings.append(f"not by {percent(results[-1].fee)} with {name}")
+            losing.append(name)
         elif fee == results[0].fee:
             findings.append(f"already at {percent(fee)} with {name}")
         else:
             findings.append(f"at a fee of about {100 * fee:.2g}% with {name}")
-    return f"Providers break even {listed(findings)}."
+    sentences = [f"Providers break even {listed(findings)}."] if findings else []
+    if losing:
+        sentences.append(f"No fee that was tried breaks even with {listed(losing)}.")
+    return " ".join(sentences)
 
 
 def _description(sweep: Sweep, world: World) -> str:
@@ -180,6 +205,19 @@ def _groups(sweep: Sweep, chosen: Sequence[MakerResult]) -> Iterator[TextTable]:
         ]
         heading = "" if first else "Profit of each kind of trader, together, per market"
         yield TextTable(["Maker", *labels[shown]], rows, heading)
+
+
+def _refusals(sweep: Sweep) -> Iterator[TextTable]:
+    rows = [
+        [sweep.name(each), label, _mean_and_error(refused)]
+        for each in sweep.results
+        for label, refused in zip(sweep.scenario.labels, each.group_refusals.T, strict=True)
+        if refused.any()
+    ]
+    if rows:
+        note = "An order is refused whole if its trader cannot afford it."
+        header = ["Maker", "Traders", "Refused"]
+        yield TextTable(header, rows, "Orders refused, per market", [note], text_columns=2)
 
 
 def _experts(sweep: Sweep, world: World) -> Iterator[TextTable]:

@@ -1,14 +1,14 @@
 """`Trace`: one simulated market, turn by turn."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._compiled import unchecked
-from marketmix._convex.pricer import refresh
+from marketmix._books.book import TRADE, Book
+from marketmix._errors import MarketmixError
 from marketmix._locking import Synchronised
 from marketmix._markets.ledger import Era, Journal, Ledger
 from marketmix._markets.outcomes import Outcomes
@@ -18,17 +18,20 @@ from marketmix._report.plots.canvas import COLOURS, Axes
 from marketmix._report.result import Result
 from marketmix._report.sections import Chart, Section
 from marketmix._report.text import counted
-from marketmix._simulation.loop import Runs, play
-from marketmix._simulation.runs import MakerSetting, group_numbers, set_up
+from marketmix._simulation.measures import MakerResult
+from marketmix._simulation.playing import Play, Recording
+from marketmix._simulation.runs import MakerSetting, trader_names
 from marketmix._simulation.scenario import Scenario
-from marketmix._simulation.world import World, require_room
+from marketmix._simulation.world import World
 
-_ROWS_PER_TURN = 1000  # a turn that makes more entries may have the run played again
+# A run that is played again repeats these figures, to within what a maker's solver may round.
+_REPEATED = ("profit", "volume", "error_path", "closing_prices", "trader_profits", "refusals")
+_ROUNDING = 1e-7
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
 class Trace(ReadOnly, Result):
-    """One market of a simulation, as `Simulation.trace` returns it.
+    """One market of a simulation, as `Simulation.trace` and `Episode.trace` give it.
 
     Attributes
     ----------
@@ -99,47 +102,38 @@ class _SimulatedMarket(Synchronised):
         self._journal = journal
 
 
-def trace_of(scenario: Scenario, world: World, setting: MakerSetting, market: int) -> Trace:
-    """Play a world's only run again, as far as the end of one market."""
-    return _replayed(scenario, world, setting, market, _ROWS_PER_TURN + world.space.width)
-
-
-def _replayed(
-    scenario: Scenario, world: World, setting: MakerSetting, market: int, room: int
+def trace_of(
+    scenario: Scenario, world: World, setting: MakerSetting, recording: Recording
 ) -> Trace:
-    """The trace of simulated traders, with `room` for so many entries before each turn."""
-    state, outcomes = set_up(scenario, world, setting), world.space.outcomes
-    require_room("turns × traders × outcomes", scenario.turns, len(state.deposits), len(outcomes))
-    book, path = state.open_market.book, []
-    opening = Era(0, Outcomes(outcomes), state.opening, book.pricer.liquidity)
-    journal = Journal(book, _names(scenario, world), opening)
-    book.keeps_entries = False  # a compiled trader cannot stop to make room, and would trade less
-    for _ in _turns(state, market):
-        if book.entry_count > len(book.entries):
-            return _replayed(scenario, world, setting, market, 2 * book.entry_count)
-        journal.make_room(room)
-        refresh(book.pricer)
-        path.append((book.pricer.prices.copy(), state.news.truth.copy()))
-    prices, truth = np.array(path).swapaxes(0, 1)
-    ledger = Ledger(_SimulatedMarket(journal))
-    return Trace(repr(setting.maker), outcomes, prices, truth, ledger)
+    pricer, outcomes = setting.pricer(scenario, world), world.space.outcomes
+    book, entries = Book(pricer, setting.fee, 0.0, 0), recording.entries
+    book.entries, book.entry_count = entries, len(entries)
+    book.trade_count = int(entries[-1, TRADE]) + 1 if len(entries) else 0
+    opening = Era(0, Outcomes(outcomes), pricer.base, pricer.liquidity)
+    ledger = Ledger(_SimulatedMarket(Journal(book, trader_names(scenario, world), opening)))
+    return Trace(repr(setting.maker), outcomes, recording.prices, recording.truth, ledger)
 
 
-def _turns(state: Runs, market: int) -> Iterator[None]:
-    """Stop at a market's opening, and after each of its turns."""
-    step = unchecked(play)
-    while not (state.present and state.trading == market):
-        step(state, max(state.turns * state.present - state.turn, 1))
-    yield
-    for _ in range(state.turns * state.present):
-        step(state, 1)
-        yield
-
-
-def _names(scenario: Scenario, world: World) -> tuple[Hashable, ...]:
-    numbers, names = group_numbers(scenario, world), list(world.expert_names)
-    for number, (group, label) in enumerate(zip(scenario.groups, scenario.labels, strict=True)):
-        if not group.experts:
-            count = numbers.count(number)
-            names += [label] if count == 1 else [f"{label} {nth + 1}" for nth in range(count)]
-    return tuple(names)
+def record_again(
+    scenario: Scenario,
+    world: World,
+    setting: MakerSetting,
+    reported: MakerResult,
+    run: int,
+    market: int,
+) -> Recording:
+    """Play a run again to record one market, unless it does not repeat what was reported."""
+    play = Play(scenario, world.part(run, run + 1), setting, is_traced=True)
+    while (closed := play.next_close()) is not None:
+        if closed == market:
+            recording = play.recording()
+    repeated = play.result()
+    for name in _REPEATED:
+        first, again = getattr(reported, name)[run], getattr(repeated, name)[0]
+        if not np.allclose(again, first, _ROUNDING, _ROUNDING * np.abs(first).max()):
+            raise MarketmixError(
+                f"Run {run} was not recorded, and when it was played again its {name} differed, so "
+                "there is no trace of it. A trader is not repeatable: draw from turn.random, and "
+                "remember in turn.memory or on the trader. Or ask for fewer runs."
+            )
+    return recording

@@ -65,8 +65,7 @@ def require_room(what: str, *sizes: int) -> None:
 
 def build_world(scenario: Scenario) -> World:
     """Each source of chance has its own stream, so that more runs leave the first ones alone."""
-    turns, truths, winners = np.random.default_rng(scenario.seed).spawn(3)
-    seeds = turns.integers(2**62, size=scenario.runs)
+    seeds, truths, winners = _draw_seeds(scenario)
     if scenario.forecasts is not None:
         return _from_table(scenario, seeds)
     outcomes, truth = scenario.outcomes, scenario.truth
@@ -93,6 +92,19 @@ def build_world(scenario: Scenario) -> World:
         experts=np.empty(0, np.uint32),
         forecasts=np.empty((0, space.width)),
     )
+
+
+def redraw(world: World, scenario: Scenario) -> World:
+    """The world of a scenario that has only another seed or more runs. No table is read again."""
+    if scenario.forecasts is None:
+        return build_world(scenario)
+    return attrs.evolve(world, seeds=_draw_seeds(scenario)[0])
+
+
+def _draw_seeds(scenario: Scenario) -> tuple[Integers, np.random.Generator, np.random.Generator]:
+    """A seed for each run's turns, and the streams of the truths and the winners."""
+    turns, truths, winners = np.random.default_rng(scenario.seed).spawn(3)
+    return turns.integers(2**62, size=scenario.runs), truths, winners
 
 
 def _chances(truth: Any, space: Space) -> Floats:

@@ -31,7 +31,7 @@ def orders_are_valid(trader: Trader) -> None:
 
 
 def runs_are_repeatable(trader: Trader) -> None:
-    """One seed must give one result: draw from `turn.random`, and remember in `turn.memory`."""
+    """One seed must give one result: draw from `turn.random`, and keep nothing between runs."""
     first, again = _profits(trader, "shannon"), _profits(trader, "shannon")
     problem = "The traders' profits were {}, and from the same seed {}."
     require_equal(first, again, ROUNDING, problem, run=range(len(first)))

@@ -7,17 +7,23 @@ from typing import Any
 import attrs
 
 from marketmix._arrays import Vector
+from marketmix._books.book import Book
 from marketmix._books.kelly import NO_EDGE, best_edge, kelly_bet
 from marketmix._compiled import kernel
 from marketmix._contracts.amounts import distribution
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._contracts.strategy import Strategy, cancel, place, push, rest
+from marketmix._contracts.strategy import Strategy, cancel
 from marketmix._contracts.trader import Trader
-from marketmix._convex.simplex import normalise
+from marketmix._convex.pricer import markup
+from marketmix._convex.roots import MOST_STEPS, next_guess, secant
+from marketmix._convex.simplex import normalise, softmax
+from marketmix.traders._sizing import Pushing, limit_within_means, push, trade_within_means
 
 # A smaller mispricing is not worth a trade, and no price is pushed closer than this to 0 or 1.
 _LEAST_EDGE = 1e-6
+# The same for a risk-averse trader, whose prices are held against a formula.
+_LEAST_AVERSE_EDGE = 1e-9
 # A leg is a trade in one security. A turn has one fewer than there are outcomes, up to this many.
 _MOST_LEGS = 8
 # Trading one outcome moves the others, so each needs several trades before all are right.
@@ -68,7 +74,7 @@ class Fixed(Trader):
         return _FixedStrategy(space.width, limit=self.size, **_belief_fields(self, space))
 
 
-class _FixedStrategy(Strategy):
+class _FixedStrategy(Pushing):
     limit: float
 
     @kernel
@@ -115,7 +121,7 @@ class Bayesian(Trader):
         )
 
 
-class _BayesianStrategy(Strategy):
+class _BayesianStrategy(Pushing):
     trust: float
     limit: float
 
@@ -179,8 +185,105 @@ class _KellyStrategy(Strategy):
             outcome, shares = kelly_bet(
                 book, self.values, wealth, self.marginal_values, _LEAST_EDGE
             )
-            if outcome == NO_EDGE or not place(self, outcome, shares):
+            if outcome == NO_EDGE or not trade_within_means(self, outcome, shares):
                 break
+
+
+@attrs.frozen
+class RiskAverse(Trader):
+    """Maximises the expectation of −exp(−aversion × wealth), allowing for fees and price impact.
+
+    With no fee, traders with aversions aᵢ and beliefs pⁱ bring prices to the p that minimises
+    Σ KL(p ‖ pⁱ)/aᵢ + b·D(p, p⁰). Here b is the liquidity, p⁰ the opening prices and D the maker's
+    divergence. For the LMSR, that is the logarithmic pool of the beliefs and p⁰, with weights 1/aᵢ
+    and b. Its trades do not depend on its wealth, so it has no budget unless it is given `cash`.
+
+    Parameters
+    ----------
+    aversion
+        Its absolute risk aversion. It holds 1/aversion shares for each unit of log-odds by which
+        its belief differs from the price.
+    belief
+        A probability for each outcome, which it then holds in place of learning from signals.
+    signals
+        How many private draws from the true probabilities it receives on each turn.
+
+    References
+    ----------
+    Dudík, Lahaie, Rogers and Vaughan (2017).
+
+    Examples
+    --------
+    With 1/aversion equal to the liquidity, odds of 9 and even odds pool to odds of 3.
+
+    >>> import marketmix as mm
+    >>> trader = RiskAverse(aversion=0.05, belief=[0.9, 0.1])
+    >>> simulation = mm.simulate(makers="shannon", liquidity=20, traders=[trader], runs=1)
+    >>> simulation.results[0].closing_prices
+    array([[0.75, 0.25]])
+    """
+
+    name = "risk_averse"
+    default_cash = math.inf
+    aversion: float = attrs.field(
+        default=0.05, validator=number(above=1 / LARGEST_VALUE, below=LARGEST_VALUE)
+    )
+    belief: tuple[float, ...] | None = attrs.field(default=None, converter=_as_tuple)
+    signals: int = attrs.field(default=5, validator=number(at_least=0, at_most=1e6))
+
+    def bind(self, space: Space) -> Strategy:
+        fields = _belief_fields(self, space)
+        return _RiskAverseStrategy(space.width, aversion=self.aversion, **fields)
+
+
+class _RiskAverseStrategy(Strategy):
+    aversion: float
+    scores: Vector
+
+    def __init__(self, size: int, **fields: object) -> None:
+        super().__init__(size, **fields)
+        self.scores = self.values.copy()
+
+    @kernel
+    def act(self) -> None:
+        book, position = self.market.book, self.market.book.positions[self.account]
+        for _ in range(_legs_per_turn(self)):
+            # A share is worth the belief times the marginal utility there, from which cash cancels.
+            for index in range(len(position)):
+                self.scores[index] = math.log(self.belief[index]) - self.aversion * position[index]
+            softmax(self.scores, self.values)
+            outcome, is_cheap = best_edge(book, self.values, _LEAST_AVERSE_EDGE, False)
+            if outcome == NO_EDGE:
+                break
+            shares = _averse_bet(book, outcome, is_cheap, self.values[outcome], self.aversion)
+            if not trade_within_means(self, outcome, shares):
+                break
+
+
+@kernel
+def _averse_bet(book: Book, outcome: int, is_cheap: bool, value: float, aversion: float) -> float:
+    """The signed shares after which the price, with the fee, meets their value to the trader.
+
+    Each share takes `aversion` from the log-odds of that value, whatever it costs.
+    """
+    pricer, with_fee = book.pricer, 1 / (1 - book.fee) if is_cheap else 1 - book.fee
+    # A certainty would be traded without end.
+    value = min(max(value, _LEAST_AVERSE_EDGE / 2), 1 - _LEAST_AVERSE_EDGE / 2)
+    odds_against, price = (1 - value) / value, pricer.price(outcome)
+    excess = with_fee * (price - (0.0 if is_cheap else markup(pricer))) - value
+    # The search counts in lots that move the log-odds of price and value apart by about 1.
+    lot, slope = 1 / (aversion + 1 / pricer.liquidity), max(value * (1 - value), abs(excess))
+    guess, low, high = 0.0, -math.inf, math.inf
+    for step in range(MOST_STEPS):
+        previous, previous_excess = guess, excess
+        guess, low, high = next_guess(guess, excess, slope, low, high, step)
+        pricer.cost_of(outcome, lot * guess)
+        value = 1 / (1 + odds_against * math.exp(aversion * lot * guess))
+        excess = with_fee * pricer.price_after - value
+        if not abs(excess) > _LEAST_AVERSE_EDGE / 100 or guess == previous:
+            break
+        slope = secant(excess - previous_excess, guess - previous)
+    return lot * guess
 
 
 @kernel(inline=True)
@@ -200,7 +303,7 @@ def _blend_with_prices(strategy: Strategy, opinion: Vector, share: float) -> Non
 
 
 @kernel
-def _move_prices(strategy: Strategy, values: Vector, limit: float, legs: int) -> None:
+def _move_prices(strategy: Pushing, values: Vector, limit: float, legs: int) -> None:
     """Trade as one who is neutral to risk: until price and value differ only by the fee."""
     book = strategy.market.book
     for _ in range(legs):
@@ -247,7 +350,7 @@ class Arbitrageur(Trader):
         )
 
 
-class _ArbitrageStrategy(Strategy):
+class _ArbitrageStrategy(Pushing):
     limit: float
     legs: int
 
@@ -310,4 +413,4 @@ class _QuoterStrategy(Strategy):
             sign = -1 if slot % 2 else 1  # a bid, and then an offer
             price = self.belief[outcome] - sign * self.spread / 2
             if _LEAST_EDGE < price < 1 - _LEAST_EDGE:
-                rest(self, slot, outcome, sign * self.shares, price)
+                limit_within_means(self, self.first_slot + slot, outcome, sign * self.shares, price)

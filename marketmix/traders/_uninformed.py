@@ -1,47 +1,66 @@
 """Traders who pay no attention to the truth."""
 
 import math
+from typing import Any
 
 import attrs
 
 from marketmix._compiled import kernel
 from marketmix._contracts.plugin import number
 from marketmix._contracts.space import LARGEST_VALUE, Space
-from marketmix._contracts.strategy import Strategy, place, push, uniform
+from marketmix._contracts.strategy import Strategy, uniform
 from marketmix._contracts.trader import Trader
+from marketmix.traders._sizing import Pushing, push, trade_within_means
+
+_TOLERANCE: Any = attrs.validators.optional(number(above=0))
 
 
 @attrs.frozen
 class Noise(Trader):
-    """Buys or sells a random outcome, whatever its price.
+    """Buys or sells a random outcome, whatever its price, unless the fee puts it off.
+
+    Each trade has a private reason, such as a hedge or fun, for which the trader would pay a
+    premium over the price. That is drawn from an exponential distribution with mean t. A fee f adds
+    f/(1 − f) to a price, so the share exp(−f/((1 − f)·t)) of the trades are still made.
 
     Parameters
     ----------
     size
         The mean number of shares in a trade. The number is drawn from an exponential distribution.
+    fee_tolerance
+        The mean premium t, as a share of the price. With None, the trader pays any fee.
 
     Examples
     --------
+    A fee of 1/11 adds a tenth to every price, and leaves 1/e of the trades.
+
     >>> import marketmix as mm
-    >>> mm.simulate(traders=[Noise(size=1)], turns=4, runs=2).results[0].trades
-    array([4., 4.])
+    >>> simulation = mm.simulate(makers="shannon", traders=[Noise()], fee=[0, 1 / 11], runs=5000)
+    >>> [float(result.trades.mean().round(1)) for result in simulation.results]
+    [10.0, 3.7]
     """
 
     name = "noise"
     size: float = attrs.field(default=5.0, validator=number(above=0, below=LARGEST_VALUE))
+    fee_tolerance: float | None = attrs.field(default=0.1, validator=_TOLERANCE)
 
     def bind(self, space: Space) -> Strategy:
-        return _NoiseStrategy(space.width, shares=self.size)
+        tolerance = self.fee_tolerance or math.inf
+        return _NoiseStrategy(space.width, shares=self.size, fee_tolerance=tolerance)
 
 
 class _NoiseStrategy(Strategy):
     shares: float
+    fee_tolerance: float
 
     @kernel
     def act(self) -> None:
         outcome = int(uniform(self.market) * len(self.belief))
         shares = -self.shares * math.log(1 - uniform(self.market))
-        place(self, outcome, math.copysign(shares, uniform(self.market) - 0.5))
+        shares, fee = math.copysign(shares, uniform(self.market) - 0.5), self.market.book.fee
+        # Drawn last, so that every fee meets the same trades, and a higher one loses more of them.
+        if fee == 0 or uniform(self.market) < math.exp(-fee / (1 - fee) / self.fee_tolerance):
+            trade_within_means(self, outcome, shares)
 
 
 @attrs.frozen
@@ -83,7 +102,7 @@ class Manipulator(Trader):
         )
 
 
-class _ManipulatorStrategy(Strategy):
+class _ManipulatorStrategy(Pushing):
     outcome: int
     price: float
     limit: float

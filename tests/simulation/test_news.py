@@ -71,7 +71,9 @@ def test_a_trace_is_the_run_that_was_measured():
 
 
 def test_loss_versus_rebalancing_values_each_trade_at_the_truth_of_its_moment():
-    simulation = mm.simulate(traders=[{"kind": "noise", "cash": 1e6}], news=2, fee=0.1, runs=1)
+    simulation = mm.simulate(
+        traders=[{"kind": "noise(fee_tolerance=none)", "cash": 1e6}], news=2, fee=0.1, runs=1
+    )
     trace = simulation.trace()
     trades = trace.ledger.to_frame()
     worth = trace.truth[np.arange(1, 11), trades["outcome"]] @ trades["shares"].to_numpy()
@@ -129,23 +131,3 @@ def test_noise_traders_pay_the_liquidity_sensitive_maker_its_margin():
 def test_keys_that_contradict_each_other_are_refused(keys, message):
     with pytest.raises(mm.MarketmixError, match=message):
         mm.simulate(**keys)
-
-
-@pytest.mark.parametrize(("trades", "plays"), [(2, 1), (1500, 2)])
-def test_a_trace_keeps_every_trade_and_plays_again_only_after_a_vast_turn(trades, plays):
-    openings = []
-
-    class Busy(mm.traders.Strategy):
-        def act(self):
-            openings.append(self.is_new)
-            for _ in range(trades):
-                mm.traders.place(self, 0, 0.001)
-
-    class BusyTrader(mm.Trader):
-        def bind(self, space):
-            return Busy(space.width)
-
-    simulation = mm.simulate(makers="shannon", traders=[BusyTrader()], turns=3, runs=1)
-    openings.clear()
-    assert simulation.trace().ledger.to_frame()["shares"].to_list() == [0.001] * 3 * trades
-    assert sum(openings) == plays

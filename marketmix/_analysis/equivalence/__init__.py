@@ -52,7 +52,8 @@ def equivalence(
 
     The GAA is held against a traded market, Bayes's product rule, Kelly bettors, the market's
     scoring rule and a direct solution of its argmin. If rounds overlap and the rate is left out,
-    the GAA that lends slices is also held against a market that lends its liquidity.
+    the GAA that lends slices is also held against a market that lends its liquidity. In a few
+    rounds, the experts also trade as risk-averse traders, whose prices are held against their pool.
 
     Parameters
     ----------
@@ -91,6 +92,8 @@ def equivalence(
         sliced = _played("Sliced GAA", SlicedEngineView(backtest, GAA(chosen), forecasts.values))
         lending = _played("Lending market", LendingMarketView(sliced))
         checks += tuple(Identities(engine).slices_and_market(sliced, lending))
+    if forecasts.outcomes and len(forecasts.experts) > 1:
+        checks += tuple(Identities(engine).traders_and_pool())
     leaders = np.argsort(-engine.weights.mean(0), kind="stable")[:_LEADERS]
     return Equivalence(
         forecasts,

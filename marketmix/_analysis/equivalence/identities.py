@@ -6,6 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
+from marketmix._analysis.equivalence import pooling
 from marketmix._analysis.equivalence.argmin import minimise, objective
 from marketmix._analysis.equivalence.views import (
     BayesView,
@@ -22,9 +23,11 @@ from marketmix._read_only import ReadOnly
 from marketmix._report.text import counted
 from marketmix.adapters._dual import SMALLEST_WEIGHT
 from marketmix.adapters._kelly import logarithm
+from marketmix.entropies import Shannon
 
 DIRECT = "The GAA and a direct solution"
 KELLY_BAYES = "Kelly bettors and Bayes's rule"
+POOL = "Risk-averse traders and the pool of their beliefs"
 
 # Far above rounding, and far below any difference that a wrong formula makes.
 _EXACT_TOLERANCE = 1e-8
@@ -151,6 +154,23 @@ class Identities:
         pair, predictions = KELLY_BAYES, np.exp(bayes.log_predictions)
         yield self._equate(pair, "wealth shares = posterior", kelly.weights, bayes.weights)
         yield self._equate(pair, "clearing prices = prediction", kelly.prices, predictions)
+
+    def traders_and_pool(self) -> Iterator[Check]:
+        """Risk-averse traders in a market on the outcomes, against the prices they should reach."""
+        forecasts, entropy = self.engine.forecasts, self.entropy
+        if reason := pooling.objection(forecasts, entropy):
+            yield Check(POOL, reason=reason)
+            return
+        closing, solved, pooled = (self.engine.blank(forecasts.space.width) for _ in range(3))
+        for round, beliefs in pooling.sample(forecasts, entropy):
+            if (prices := pooling.closing_prices(beliefs, entropy)) is not None:
+                closing[round], pooled[round] = prices, pooling.logarithmic_pool(beliefs)
+                solved[round] = pooling.nearest_prices(beliefs, entropy)
+        tolerance = _SOLVED_TOLERANCE * (1 if self.is_exact else 10)  # two solvers' errors add up
+        yield self._check(POOL, "closing prices = argmin", differences(closing, solved), tolerance)
+        if type(entropy) is Shannon:
+            gaps = differences(closing, pooled)
+            yield self._check(POOL, "closing prices = log pool", gaps, tolerance)
 
     def market_and_scoring_rule(self, market: MarketView) -> Iterator[Check]:
         least = SMALLEST_WEIGHT if self.is_exact else _SMALLEST_SCORED_PRICE

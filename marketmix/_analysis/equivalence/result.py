@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from marketmix._analysis.equivalence.identities import DIRECT, Check
+from marketmix._analysis.equivalence.identities import DIRECT, POOL, Check
 from marketmix._arrays import Floats
 from marketmix._contracts.entropy import Entropy
 from marketmix._contracts.loss import Loss
@@ -37,6 +37,11 @@ _VERDICTS = {True: "equal", False: "DIFFERS", None: "need not"}
 _ARGMIN = (
     "An argmin is the weights that minimise eta × loss + divergence: from the prior on all losses "
     "so far, or in one step from the last weights."
+)
+_POOLING = (
+    "In a sample of rounds, the experts trade the outcomes with this entropy's maker, from even "
+    "prices. The argmin is the prices with the least mean KL divergence to their forecasts, plus "
+    "the maker's divergence to the opening."
 )
 
 
@@ -182,5 +187,7 @@ def _section(views: str, checks: list[Check]) -> Section:
     notes = [f"{each.identity}: {each.reason}." for each in checks if each.reason]
     if views == DIRECT:
         notes.append(_ARGMIN)
+    if views == POOL:
+        notes.append(_POOLING)
     header = ["Identity", "Verdict", "Worst round", "Difference", "Rounds"]
     return TextTable(header, rows, views, notes, text_columns=3)

@@ -1,0 +1,2 @@
+from ._gymnasium import MarketEnv as MarketEnv
+from ._pettingzoo import MarketAECEnv as MarketAECEnv
