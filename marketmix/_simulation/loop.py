@@ -15,7 +15,7 @@ from marketmix._simulation.news import News, advance, begin, is_due
 
 # An event 2m trades market m and 2m + 1 pays it out. This one ends a series of markets.
 END_OF_SERIES = -1
-# Why `play` stopped. The last three come only if the runs are watched.
+# Why `play` stopped. The last three come only if they are asked for.
 OUT_OF_STEPS, FINISHED, WAITING, CLOSED, SETTLED, NEXT_RUN = range(6)
 # The columns of `Runs.tallies`, summed over a run's markets, but for the largest loss.
 TALLIES = (
@@ -54,7 +54,8 @@ class Runs(Struct):
     offsets: Integers
     experts: Ids
     forecasts: Matrix
-    is_watched: bool  # whether to stop after each close, each settlement and each run
+    stops_at_markets: bool  # after each close and each settlement
+    stops_at_runs: bool  # before each but the first
     # Where play stands.
     run: int
     event: int
@@ -100,13 +101,13 @@ def play(runs: Runs, steps: int) -> tuple[int, int]:
             _end_turn(runs)
         elif runs.present:
             _close(runs, runs.news.winner)
-            if runs.is_watched:
+            if runs.stops_at_markets:
                 return CLOSED, runs.trading
         elif runs.run == len(runs.seeds):
             return FINISHED, 0
         else:
             stop, market = _take_event(runs)
-            if stop != OUT_OF_STEPS and runs.is_watched:
+            if stop != OUT_OF_STEPS:
                 return stop, market
     return OUT_OF_STEPS, 0
 
@@ -138,10 +139,11 @@ def _take_event(runs: Runs) -> tuple[int, int]:
     runs.event = (runs.event + 1) % len(runs.events)
     if event == END_OF_SERIES:
         _end_series(runs)
-        stop = NEXT_RUN if runs.event == 0 and runs.run < len(runs.seeds) else stop
+        if runs.stops_at_runs and runs.event == 0 and runs.run < len(runs.seeds):
+            stop = NEXT_RUN
     elif event % 2:
         _pay_claims(runs, event // 2)
-        stop = SETTLED
+        stop = SETTLED if runs.stops_at_markets else stop
     else:
         _open(runs, event // 2)
     return stop, event // 2
@@ -215,7 +217,7 @@ def _begin_turn(runs: Runs) -> int:
     return int(queue[place])
 
 
-@kernel
+@kernel(inline=True)
 def _end_turn(runs: Runs) -> None:
     open_market, strategy = runs.open_market, runs.strategies[runs.queue[runs.place]]
     strategy.is_new = False

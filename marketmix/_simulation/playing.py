@@ -106,7 +106,8 @@ class Play:
         self.is_recorded = is_traced or (has_python and fits)
         budgets = [groups[number].cash for number in self.groups]
         self.state = runs.set_up(scenario, world, setting, strategies, budgets, self.is_recorded)
-        self.state.is_watched = bool(self.is_recorded or players or self._traders or restored)
+        self.state.stops_at_markets = bool(is_traced or has_python or self._listeners)
+        self.state.stops_at_runs = bool(self._traders or restored)
         self._checkpoint = Checkpoint(*parts)
         self.seats = {
             account: Seat(self.names[account], strategy, space)
@@ -116,7 +117,7 @@ class Play:
         self._forget_run()
 
     def next_close(self) -> int | None:
-        """Play on until a market closes, and return its number. Unwatched runs play to their end.
+        """Play on until a market closes, if Python has a part in it, and return its number.
 
         It returns None when the runs are over, or at a player's turn, which is then in `turn`.
         """

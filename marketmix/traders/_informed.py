@@ -24,6 +24,8 @@ from marketmix.traders._sizing import Pushing, limit_within_means, push, trade_w
 _LEAST_EDGE = 1e-6
 # The same for a risk-averse trader, whose prices are held against a formula.
 _LEAST_AVERSE_EDGE = 1e-9
+# Its search for a bet ends at a step this small, as it must where a price jumps.
+_LEAST_LOT = 1e-14
 # A leg is a trade in one security. A turn has one fewer than there are outcomes, up to this many.
 _MOST_LEGS = 8
 # Trading one outcome moves the others, so each needs several trades before all are right.
@@ -280,7 +282,7 @@ def _averse_bet(book: Book, outcome: int, is_cheap: bool, value: float, aversion
         pricer.cost_of(outcome, lot * guess)
         value = 1 / (1 + odds_against * math.exp(aversion * lot * guess))
         excess = with_fee * pricer.price_after - value
-        if not abs(excess) > _LEAST_AVERSE_EDGE / 100 or guess == previous:
+        if not (abs(excess) > _LEAST_AVERSE_EDGE / 100 and abs(guess - previous) > _LEAST_LOT):
             break
         slope = secant(excess - previous_excess, guess - previous)
     return lot * guess

@@ -36,7 +36,7 @@ def push(strategy: Pushing, outcome: int, price: float, limit: float) -> bool:
     return trade_within_means(strategy, outcome, capped) and abs(shares) < limit
 
 
-@kernel
+@kernel(inline=True)
 def trade_within_means(strategy: Strategy, outcome: int, shares: float) -> bool:
     """Trade these shares or fewer, and return whether any were traded."""
     if shares == 0:

@@ -215,6 +215,29 @@ def test_a_wrong_proper_loss_is_caught(monkeypatch):
     assert failures(mm.equivalence(game(), "spherical")) == {"trader's profit = fall in loss"}
 
 
+def test_traders_who_misjudge_their_risk_are_caught(monkeypatch):
+    def bolder(aversion):
+        return mm.traders.RiskAverse(0.999 * aversion)
+
+    monkeypatch.setattr("marketmix._analysis.equivalence.pooling.RiskAverse", bolder)
+    assert failures(mm.equivalence(game())) == {
+        "closing prices = argmin",
+        "closing prices = log pool",
+    }
+
+
+@pytest.mark.parametrize("entropy", ["tsallis", "renyi", "quadratic", "spherical", "product"])
+def test_risk_averse_traders_reach_the_argmin_with_any_maker(entropy):
+    found = verdicts(mm.equivalence(game(ragged=True), entropy))
+    assert found["closing prices = argmin"]
+    assert "closing prices = log pool" not in found
+
+
+def test_a_maker_of_a_fixed_size_cannot_trade_the_outcomes():
+    result = mm.equivalence(game(), "product(weights=[0.1, 0.2, 0.3, 0.4])")
+    assert "no market on 3" in reason(result, "Risk-averse traders and the pool of their beliefs")
+
+
 def test_bettors_who_are_not_paid_are_caught(monkeypatch):
     monkeypatch.setattr("marketmix._analysis.equivalence.views.pay_winners", lambda *given: None)
     assert failures(mm.equivalence(game())) == {

@@ -98,6 +98,24 @@ def test_providers_break_even_at_the_fee_that_is_named():
     assert abs(fresh.provider_return.mean()) < 0.04 < -simulation.results[0].provider_return.mean()
 
 
+def test_a_sweep_names_the_fee_that_pays_best():
+    # Against a deep maker, providers earn in proportion to m·exp(−m/t), where m = fee/(1 − fee)
+    # on a purchase. That peaks at m = t, which for t = 1/9 is a fee of a tenth.
+    traders = [{"kind": f"noise(fee_tolerance={1 / 9})", "count": 20}]
+    keys = {"makers": "shannon", "truth": [0.5, 0.5], "subsidy": 1e4, "traders": traders}
+    simulation = mm.simulate(keys, fee=[0.5, 0.05, 0.1, 0.2])
+    assert simulation.best_fees == simulation.to_json()["best_fees"] == {"shannon": 0.1}
+    assert "pays providers best is 10% with shannon" in repr(simulation)
+    assert "A higher fee" not in repr(simulation)
+    assert "A higher fee" in " ".join(repr(mm.simulate(keys, fee=[0.01, 0.02])).split())
+
+
+def test_a_sweep_says_if_no_fee_breaks_even():
+    simulation = mm.simulate("fee", makers="shannon", news=3, fee=[0.05, 0.1, 0.2, 0.5])
+    assert simulation.break_even_fees == {"shannon": None}
+    assert "No fee that was tried breaks even with shannon" in " ".join(repr(simulation).split())
+
+
 def test_keys_alone_take_the_documented_defaults():
     scenario = mm.simulate(makers="shannon", runs=1).scenario
     assert (scenario.subsidy, scenario.title, scenario.labels) == ((100,), "", mm.Scenario().labels)

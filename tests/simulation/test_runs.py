@@ -44,8 +44,13 @@ def test_results_are_identical_for_any_number_of_workers():
         def order(self, turn):
             return turn.random.normal(size=2)
 
-    for keys in ({"runs": 1200}, {"runs": 3, "traders": [Dabbler(), "kelly"]}):
-        assert mm.simulate(n_jobs=2, **keys).to_json() == mm.simulate(**keys).to_json()
+    def bidder(turn):
+        return [mm.Cancel(), mm.Limit(0, 5, turn.random.uniform(0.1, 0.9))]
+
+    for keys in ({"runs": 1200}, {"runs": 3, "traders": [Dabbler(), bidder, "kelly"]}):
+        spread, alone = mm.simulate(n_jobs=2, **keys), mm.simulate(**keys)
+        assert spread.to_json() == alone.to_json()
+        assert spread.trace(1, 2).to_json() == alone.trace(1, 2).to_json()
 
 
 def test_the_sweep_names_the_smallest_subsidy_that_meets_the_target():

@@ -3,8 +3,11 @@ import numpy as np
 import pytest
 from kelly import kelly_bundle
 from scipy.optimize import minimize, minimize_scalar
+from scipy.special import rel_entr, softmax
+from scipy.stats import expon
 
 import marketmix as mm
+from marketmix._plugins import REGISTRY
 
 
 def watch(traders, **keys):
@@ -133,3 +136,84 @@ def test_a_bad_order_names_its_trader():
 
     with pytest.raises(mm.MarketmixError, match="order of broken must be finite"):
         watch([Broken()])
+
+
+@pytest.mark.parametrize(("fee", "tolerance"), [(0.02, 0.1), (0.2, 0.1), (0.5, 2)])
+def test_noise_traders_trade_only_if_their_premium_covers_the_fee(fee, tolerance):
+    trader = {"kind": mm.traders.Noise(fee_tolerance=tolerance), "cash": 1e6}
+    (result,) = mm.simulate(makers="shannon", traders=[trader], fee=fee, runs=20_000).results
+    share = expon(scale=tolerance).sf(1 / (1 - fee) - 1)
+    assert result.trades.mean() / 10 == pytest.approx(share, abs=0.004)
+
+
+def test_a_poor_built_in_trader_asks_for_less_and_is_refused_only_when_it_gives_up():
+    def result(cash):  # a share costs a half, and each try is a quarter of the last
+        trader = {"kind": "manipulator(size=64)", "cash": cash}
+        return watch([trader], subsidy=1e9, turns=1)[0]
+
+    assert (result(3).volume.item(), result(3).refusals.sum()) == (4, 0)
+    assert (result(0.1).volume.item(), result(0.1).refusals.sum()) == (0, 1)
+
+
+BELIEFS, AVERSIONS = [[0.7, 0.2, 0.1], [0.2, 0.5, 0.3], [0.3, 0.3, 0.4]], [0.1, 0.05, 0.02]
+
+
+def pooled_prices(maker, **keys):
+    traders = list(map(mm.traders.RiskAverse, AVERSIONS, BELIEFS))
+    keys |= {"traders": traders, "outcomes": 3, "liquidity": 20, "turns": 100, "runs": 1}
+    return mm.simulate(keys, makers=maker).results[0].closing_prices[0]
+
+
+@pytest.mark.parametrize(
+    ("maker", "prices"),
+    [("shannon", [0.323572, 0.342888, 0.333540]), ("quadratic", [0.322074, 0.344360, 0.333565])],
+)
+def test_risk_averse_traders_reach_the_worked_values(maker, prices):
+    assert pooled_prices(maker) == pytest.approx(prices, abs=5e-7)
+
+
+class Cubic(mm.Entropy):
+    def term(self, weights):
+        return weights**3
+
+
+@pytest.mark.parametrize(
+    "maker", [*REGISTRY.entries("entropy"), "tsallis(alpha=3)", Cubic()], ids=str
+)
+def test_risk_averse_traders_minimise_the_divergences_for_every_entropy(maker):
+    opening = np.array([0.2, 0.3, 0.5])
+    entropy = mm.Market(3, maker).entropy
+
+    def objective(scores):
+        prices = softmax([0, *scores])
+        doubts = rel_entr(prices, BELIEFS).sum(1) / AVERSIONS
+        return doubts.sum() + 20 * entropy.divergence(prices, opening)
+
+    best = minimize(
+        objective, [0, 0], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-14}
+    )
+    assert pooled_prices(maker, prices=opening) == pytest.approx(softmax([0, *best.x]), abs=1e-7)
+
+
+@pytest.mark.parametrize("maker", ["shannon", "quadratic", "product", "ls_lmsr"])
+@pytest.mark.parametrize("fee", [0, 0.05])
+def test_one_risk_averse_turn_is_the_best_bet(maker, fee):
+    keys = {"makers": maker, "fee": fee, "subsidy": 20, "turns": 1, "runs": 1}
+    trace = mm.simulate(keys, traders=["risk_averse(0.1, [0.9, 0.1])"]).trace()
+    ((outcome, shares),) = trace.ledger.to_frame().select("outcome", "shares").rows()
+    market = mm.Market(2, maker, subsidy=20, fee=fee)
+
+    def disutility(size):
+        bundle = size * np.eye(2)[outcome]
+        return np.exp(-0.1 * (bundle - market.trade(bundle, quote=True))) @ [0.9, 0.1]
+
+    assert shares == pytest.approx(minimize_scalar(disutility, bounds=(-50, 50)).x, abs=1e-4)
+
+
+@pytest.mark.parametrize("maker", ["shannon", "quadratic", "product", "ls_lmsr"])
+@pytest.mark.parametrize("aversion", [1e-12, 1, 1e9])
+def test_risk_averse_traders_who_are_certain_and_disagree_still_trade_soundly(maker, aversion):
+    traders = [mm.traders.RiskAverse(aversion, belief) for belief in ([1, 0, 0], [0, 0.5, 0.5])]
+    (result,) = mm.simulate(makers=maker, traders=traders, outcomes=3, runs=2).results
+    assert (result.trades.min() > 0, result.refusals.sum()) == (True, 0)
+    assert result.largest_loss.max() <= result.subsidy

@@ -163,10 +163,11 @@ class Identities:
             return
         closing, solved, pooled = (self.engine.blank(forecasts.space.width) for _ in range(3))
         for round, beliefs in pooling.sample(forecasts, entropy):
-            if (prices := pooling.closing_prices(beliefs, entropy)) is not None:
-                closing[round], pooled[round] = prices, pooling.logarithmic_pool(beliefs)
-                solved[round] = pooling.nearest_prices(beliefs, entropy)
-        tolerance = _SOLVED_TOLERANCE * (1 if self.is_exact else 10)  # two solvers' errors add up
+            if (prices := pooling.closing_prices(beliefs, entropy)) is None:
+                break  # other rounds would take as long, to as little purpose
+            closing[round], pooled[round] = prices, pooling.logarithmic_pool(beliefs)
+            solved[round] = pooling.nearest_prices(beliefs, entropy)
+        tolerance = _SOLVED_TOLERANCE
         yield self._check(POOL, "closing prices = argmin", differences(closing, solved), tolerance)
         if type(entropy) is Shannon:
             gaps = differences(closing, pooled)

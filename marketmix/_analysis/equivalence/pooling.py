@@ -21,14 +21,13 @@ from marketmix._simulation.simulate import simulate
 from marketmix.entropies import Shannon
 from marketmix.traders import RiskAverse
 
-# A belief of 0 would be traded without end, and one near it takes very many turns.
-_LEAST_BELIEF = 1e-6
-_TURNS = 500
-# Rounds are played up to this many, or until their experts × outcomes² come to this much. The
-# second pair is for a maker that is solved in Python, whose trades take a thousand times as long.
-_COMPILED, _INTERPRETED = (20, 200_000), (2, 200)
-# Trading has stopped if the last fifth of the turns moved prices by less than this.
-_STILL = 1e-9
+# A belief of 0 would be traded without end, so each is mixed with this share of even chances.
+_DOUBT = 0.01
+_MOST_TRADERS = 10
+# The most rounds and outcomes. A maker that is solved in Python takes a thousand times as long.
+_COMPILED, _INTERPRETED = (20, 50), (2, 5)
+# Trading has stopped once more turns bring no more trades.
+_TURNS = (25, 30, 120, 125)
 
 
 @attrs.frozen
@@ -42,36 +41,44 @@ class _WithShannon(Entropy):
 
 
 def objection(forecasts: Forecasts, entropy: Entropy) -> str | None:
-    """Why the entropy cannot make a market on these outcomes, if it cannot."""
+    """Why these forecasts cannot be traded with this maker, if they cannot."""
+    width = forecasts.space.width
     try:
-        Market(forecasts.space.width, entropy)
+        Market(width, entropy)
     except MarketmixError:
-        return f"{entropy} makes no market on {forecasts.space.width} outcomes"
+        return f"{entropy} makes no market on {width:,} outcomes"
+    if not entropy.bind(width).is_exact:
+        return f"the prices of {entropy} have too few digits for trading to stop"
+    if width > (most := _limits(entropy, width)[1]):
+        return f"trading over {most} outcomes with this maker would take too long"
     return None
 
 
 def sample(forecasts: Forecasts, entropy: Entropy) -> Iterator[tuple[int, Floats]]:
-    """Evenly spaced rounds in which nobody rules an outcome out, with their rows of forecasts."""
-    width, counts = forecasts.space.width, np.diff(forecasts.offsets)
-    most, work = _COMPILED if entropy.bind(width)._layout.is_compiled else _INTERPRETED
-    is_eligible = (counts > 0) & (counts * width**2 <= work)
-    is_eligible[forecasts.round_ids[forecasts.values.min(1) < _LEAST_BELIEF]] = False
-    eligible = np.flatnonzero(is_eligible)
-    for round in eligible[np.linspace(0, len(eligible) - 1, min(most, len(eligible)), dtype=int)]:
-        work -= counts[round] * width**2
-        if work >= 0:
-            yield round, forecasts.values[forecasts.offsets[round] : forecasts.offsets[round + 1]]
+    """Evenly spaced rounds, each with the beliefs of its first experts."""
+    width, offsets = forecasts.space.width, forecasts.offsets
+    attended = np.flatnonzero(np.diff(offsets))
+    count = min(_limits(entropy, width)[0], len(attended))
+    for round in attended[np.linspace(0, len(attended) - 1, count, dtype=int)]:
+        beliefs = forecasts.values[offsets[round] : offsets[round + 1]][:_MOST_TRADERS]
+        yield round, (1 - _DOUBT) * beliefs + _DOUBT / width
+
+
+def _limits(entropy: Entropy, width: int) -> tuple[int, int]:
+    return _COMPILED if entropy.bind(width)._layout.is_compiled else _INTERPRETED
 
 
 def closing_prices(beliefs: Floats, entropy: Entropy) -> Floats | None:
-    """Where the simulator's traders leave the prices, or None if they were still trading."""
+    """Where the simulator's traders leave the prices, or None if they go on trading."""
     traders = [{"kind": RiskAverse(aversion=len(beliefs)), "experts": True}]
-    table = Forecasts(beliefs[None], [0])
-    (result,) = simulate(
-        forecasts=table, traders=traders, makers=entropy, liquidity=1, turns=_TURNS, runs=1
-    ).results
-    errors = result.error_path[0]
-    return result.closing_prices[0] if np.ptp(errors[-len(errors) // 5 :]) < _STILL else None
+    keys = {"forecasts": Forecasts(beliefs[None], [0]), "traders": traders, "runs": 1}
+    trades = None
+    for turns in _TURNS:
+        (result,) = simulate(keys, makers=entropy, liquidity=1, turns=turns).results
+        if result.trades[0] == trades:
+            return np.asarray(result.closing_prices[0])
+        trades = result.trades[0]
+    return None
 
 
 def nearest_prices(beliefs: Floats, entropy: Entropy) -> Floats:
