@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from marketmix._arrays import Floats
-from marketmix._report.sections import Section, TextTable
+from marketmix._report.sections import Account, Section, TextTable
 from marketmix._report.text import counted, figure, listed
 from marketmix._simulation.measures import (
     MakerResult,
@@ -26,7 +26,7 @@ _GROUPS_PER_TABLE, _EXPERTS_SHOWN = 3, 12
 def sections(sweep: Sweep, world: World) -> list[Section]:
     scenario, chosen = sweep.scenario, sweep.one_for_each_maker()
     is_fee_sweep = len(scenario.fees) > 1
-    found: list[Section] = [world.reading["account"]] if world.reading else []
+    found: list[Section] = [Account(world.reading["account"])] if world.reading else []
     if is_fee_sweep:
         found.append(f"{_best_fees(sweep)} {break_even(sweep)}")
     if scenario.target or not is_fee_sweep:

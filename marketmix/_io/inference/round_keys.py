@@ -5,9 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
-from marketmix._contracts.schema import TIMES, folded
+from marketmix._contracts.labels import natural_key
+from marketmix._contracts.schema import OF_A_ROUND, TIMES, WITHIN_A_ROUND, folded
 from marketmix._io.cells.numbers import has_fractions, holds_numbers
-from marketmix._io.cells.table import Table
+from marketmix._io.cells.options import USUAL_NAMES
+from marketmix._io.cells.table import LINE, Table
 from marketmix._io.cells.times import holds_clock_times
 from marketmix._io.inference.draft import SAMPLE_ROWS, Draft, option, quoted
 from marketmix._io.tables import headings
@@ -18,6 +20,70 @@ _NUMBERED = re.compile(r"(q|question)?[ _#-]*\d[\d._-]*[a-z]?", re.IGNORECASE)
 _YEARS = ("season", "year", "fiscal_year", "fy")
 _MICROSECONDS_IN_A_DAY = 86_400e6
 _MOST_LABELS_TRIED, _MOST_LABELS_NAMED = 30, 3
+
+
+def find_sample(draft: Draft, truth: Table | None) -> None:
+    """A column such as `member` numbers draws, unless each row is a round of its own.
+
+    So it is for a `sample_id` of the cases that a model was tested on: no other column makes two
+    rows one forecast, or the rows that it joins mostly differ in outcome.
+    """
+    table, schema = draft.table, draft.schema
+    is_other = schema.quantile or schema.outcome or schema.probability or schema.sd or schema.odds
+    is_possible = schema.kind in (None, "samples") and schema._columns("round", *TIMES)
+    if schema.sample is not None or is_other or not is_possible:
+        return
+    for name in filter(None, map(table.find, USUAL_NAMES["sample"])):
+        if name not in draft.free or has_fractions(table, name) or (truth and truth.find(name)):
+            continue
+        others = [x for x in _labels_beside_draws(draft) if x != name]
+        others = [x for x in others if headings.says_label(x) or not holds_numbers(table, x)]
+        labels = [*schema._columns(*OF_A_ROUND, "expert"), *_subjects(draft), *others]
+        key = [x for x in dict.fromkeys(labels) if x not in schema._columns("observed", "status")]
+        key = [each for each in key if each in table.columns]
+        if any(_are_draws(rows, name, key) for rows in (draft.rows(), draft.rows(None))):
+            draft.say(sample=[name])
+            return
+
+
+def _labels_beside_draws(draft: Draft) -> list[str]:
+    """The free columns that several draws may share, and that do not merely count them."""
+    rows = draft.rows()
+    names = [x for x in draft.free if not (has_fractions(rows, x) or headings.says_counter(x))]
+    return [name for name in names if rows.frame[name].n_unique() < len(rows)]
+
+
+def doubt_labels_of_draws(draft: Draft) -> None:
+    """Where each draw has a name of its own, no repeated key shows that two rounds were joined."""
+    schema = draft.schema
+    if not schema.sample or draft.doubts:
+        return
+    rows, forecast = draft.rows(), [*schema._round_key, *schema._columns("expert", "time")]
+    forecast = list(dict.fromkeys(forecast))
+    for name in _labels_beside_draws(draft):
+        is_label = not (schema._has_expert_columns and holds_numbers(rows, name))
+        if is_label and rows.frame.n_unique([*forecast, name]) > rows.frame.n_unique(forecast):
+            readings = _readings_of(draft, [name]) | {option("ignore", name): "it has no bearing"}
+            draft.doubt([name], f"The draws of one forecast differ in {name!r}.", readings)
+
+
+def _are_draws(rows: Table, name: str, key: list[str]) -> bool:
+    if not rows.labels(name).str.contains(r"\d").any():  # members with names may be experts
+        return False
+    count = rows.frame.n_unique
+    has_several = rows.options.kind == "samples" or count([*key, name]) > count(key)
+    if not has_several:
+        return False
+    differ = _outcomes_differ(rows, key)  # in a few forecasts that is a slip, and is named later
+    return 2 * differ.sum() <= len(differ)
+
+
+def _outcomes_differ(rows: Table, key: list[str]) -> pl.Series:
+    """For each key that has an outcome in several rows, whether those differ."""
+    ends = rows.frame.select(*key, cells := observed_cells(rows)).drop_nulls(cells.name)
+    outcome = pl.col(cells.name)
+    groups = ends.group_by(key).agg(outcome.n_unique(), pl.len().alias(LINE))
+    return groups.filter(pl.col(LINE) > 1)[cells.name] > 1
 
 
 def find_name(draft: Draft) -> None:
@@ -86,7 +152,8 @@ def _check_name(draft: Draft, name: str) -> None:
         else:
             readings["--round ''"] = "each row is another round"
         question = f"Rows with the same {name!r} may revise one forecast or be different rounds."
-        draft.doubt([name], question, readings | _readings_of(draft, _telling(draft, table)))
+        readings |= _readings_of(draft, _telling(draft, table))
+        draft.doubt([name], question, readings, *() if is_timed else ["--round ''"])
 
 
 def _beside_the_last(draft: Draft) -> pl.DataFrame:
@@ -131,10 +198,12 @@ def find_subjects(draft: Draft) -> None:
 
 def _subjects(draft: Draft) -> list[str]:
     rows, expert = draft.rows(), draft.schema._columns("expert")
+    sides = _sides(draft)
     names = [
         name
         for name in draft.free
-        if headings.says_subject(name) and rows.sample(name) and not has_fractions(rows, name)
+        if headings.says_subject(name) or name in sides
+        if rows.sample(name) and not has_fractions(rows, name)
     ]
     if not expert or expert[0] not in rows.columns:
         return names
@@ -143,6 +212,29 @@ def _subjects(draft: Draft) -> list[str]:
     return [
         name for name in names if not 1 < count([name]) <= count([name, *expert]) == count(expert)
     ]
+
+
+def _sides(draft: Draft) -> list[str]:
+    """The columns that name who meets whom. With numbers, `team_a` may be an expert instead."""
+    table = draft.table
+    paired = [name for name in headings.sides(draft.free) if table.sample(name)]
+    return headings.sides([name for name in paired if not holds_numbers(table, name)])
+
+
+def name_by_shared_labels(draft: Draft, truth: Table) -> None:
+    """With no name and no time, a round is named by the labels that its outcome has too."""
+    schema = draft.schema
+    if schema.round is not None or schema._columns(*TIMES) or draft.in_doubt:
+        return
+    subjects, rows = _subjects(draft), draft.rows()
+    labels = [
+        name
+        for name in draft.free
+        if name in subjects or headings.says_id(name) or headings.says_period(name)
+        if not has_fractions(rows, name)
+    ]
+    if shared := [name for name in (*schema._columns("key"), *labels) if truth.find(name)]:
+        draft.say(round=shared, key=[x for x in schema._columns("key") if x not in shared] or None)
 
 
 def find_shared_count(draft: Draft) -> None:
@@ -199,8 +291,13 @@ def _doubt_questions(draft: Draft, rows: Table, labels: list[str]) -> None:
 def _doubt_panel(draft: Draft, rows: Table, labels: list[str]) -> None:
     """In the rows' order, one product's later outcomes would inform another's earlier forecasts."""
     count = rows.frame.n_unique
+    if _sides(draft) and all(_rises(draft.table, x) for x in map(rows.find, _YEARS) if x):
+        return  # contests are no panel: each has its own time, and a season only labels it
     repeated = [name for name in labels[:_MOST_LABELS_TRIED] if 1 < count([name]) < len(rows)]
-    subjects = [x for x in repeated if headings.says_subject(x) or headings.says_id(x)]
+    named = _subjects(draft)
+    subjects = [
+        x for x in repeated if x in named or headings.says_subject(x) or headings.says_id(x)
+    ]
     others = [name for name in repeated if name not in subjects]
     for subject in subjects[:1]:
         is_grid = (
@@ -208,14 +305,21 @@ def _doubt_panel(draft: Draft, rows: Table, labels: list[str]) -> None:
         )
         if periods := [*filter(headings.says_period, others)] or [*is_grid][:1]:
             question = f"No column gives a time, but {quoted(periods)} may, for each {subject!r}."
+            key = option("key", *_sides(draft) or [subject])
             readings = {
-                f"{option('time', *periods)} {option('key', subject)}": "a higher number is later",
+                f"{option('time', *periods)} {key}": "a higher number is later",
                 option("series", subject): "each one's rows are in order, and it learns alone",
                 "--time ''": "all the rows are in order of time",
             }
+            by_time, *by_order = readings
             if any(np.isnan(counts_in(rows, name)).any() for name in periods):
-                del readings[next(iter(readings))]
-            draft.doubt([*periods, subject], question, readings)
+                del readings[by_time]
+            draft.doubt([*periods, subject], question, readings, *by_order)
+
+
+def _rises(table: Table, name: str) -> bool:
+    runs = table.labels(name).drop_nulls().rle().struct.field("value").to_list()
+    return runs == sorted(runs, key=natural_key)
 
 
 def require_distinct_rounds(draft: Draft) -> None:
@@ -240,8 +344,6 @@ def require_distinct_rounds(draft: Draft) -> None:
         return
     telling = _telling(draft, rows)
     # Outcomes that differ rule out an expert, and a second time rules out a horizon.
-    ends = rows.frame.select(*cell, observed_cells(rows))
-    ends = ends.drop_nulls(ends.columns[-1])
     is_timed = len(schema._columns(*TIMES)) > 1 or (schema.delay, schema.day_ahead) != (None, None)
     known = [
         name
@@ -249,7 +351,7 @@ def require_distinct_rounds(draft: Draft) -> None:
         if name in draft.free
         if is_timed or headings.says_id(name) or holds_clock_times(rows, name) or name in rows.keys
     ]
-    if known and len(ends) and ends.n_unique() > ends.n_unique(cell):
+    if known and _outcomes_differ(rows, cell).any():
         added = next(([name] for name in known if not _repeats(rows, [*cell, name])), known)
         if not _repeats(rows, [*cell, *added]):
             draft.say(key=[*schema._columns("key"), *added])
@@ -266,11 +368,11 @@ def _doubt_shared_key(draft: Draft, rows: Table, cell: list[str], telling: list[
         f"earlier row, and {f'differs in {quoted(telling)}' if telling else 'no other label'}."
     )
     readings = _readings_of(draft, telling)
-    if not (schema._is_long or schema.partial):
+    if not schema._is_long:
         readings["--repeats round"] = "each row is simply another round"
     if not telling:
         readings["--key COLUMN"] = "a new column tells them apart, and else remove one of them"
-    draft.doubt(telling, question, readings)
+    draft.doubt(telling, question, readings, "--repeats round")
     draft.say(repeats=None)
 
 
@@ -295,6 +397,8 @@ def _readings_of(draft: Draft, telling: list[str]) -> dict[str, str]:
         option("series", name): "each of its values should have a learner of its own",
         option("horizon", name): "it says how far ahead the forecast looks",
     }
+    if not (draft.schema.quantile or draft.schema.outcome or draft.schema.probability):
+        readings[option("sample", *draft.schema._columns("sample"), name)] = "it numbers draws"
     if not draft.schema.expert:
         readings[option("expert", name)] = "it names experts"
     elif not (draft.schema.outcome or holds_numbers(draft.table, name)):
@@ -314,7 +418,7 @@ def _find_times_of_day(draft: Draft) -> None:
 
 def _within_a_round(draft: Draft) -> list[str]:
     """The columns that tell apart a long table's rows of one round."""
-    return draft.schema._columns("expert", "outcome", "quantile")
+    return draft.schema._columns(*WITHIN_A_ROUND)
 
 
 def _repeats(table: Table, columns: list[str]) -> bool:
