@@ -21,6 +21,7 @@ NAVIGATION = {
         "docs/three-rules",
         "docs/markets",
         "docs/simulation",
+        "docs/agents",
         "docs/plugins",
         "docs/equivalence",
         "docs/scikit-learn",

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 def simulate(scenario: str | None, jobs: int | None, **options: Any) -> "Result":
     """Run traders against market makers: what will each cost, and how accurate will it be?
 
-    Give a TOML file or a shipped scenario: basic (the default), sweep, manipulation, shock, fee
-    or rain. Options replace the scenario's keys.
+    Give a TOML file or a shipped scenario: basic (the default), sweep, liquidity,
+    manipulation, shock, fee or rain. Options replace the scenario's keys.
     """
     from marketmix._simulation.simulate import simulate as run
 

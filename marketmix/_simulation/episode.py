@@ -179,10 +179,11 @@ class Episode:
             Which of the seed's runs to play, counting from 0.
         """
         drawn, run = self._drawn, whole(run, "run", 10**7 - 1, 0)
-        if seed is not None or run >= drawn.runs:
+        seed = drawn.seed if seed is None else whole(seed, "seed", 2**63 - 1, 0)
+        if seed != drawn.seed or run >= drawn.runs:
             # More runs leave the first ones alone, so some are drawn ahead.
             runs = max(run + 1, min(2 * run, self.scenario.runs))
-            drawn = drawn.replace(runs=runs, seed=drawn.seed if seed is None else seed)
+            drawn = drawn.replace(runs=runs, seed=seed)
             self._world, self._drawn = redraw(self._world, drawn), drawn
         self._play.restart(self._world, run)
         self._run, self._is_turn_seen, self._is_unanswered = run, False, False

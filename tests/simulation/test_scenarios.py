@@ -53,7 +53,7 @@ def test_a_mistake_in_a_scenario_is_named(cli, tmp_path, text, message):
 
 
 def test_a_missing_scenario_lists_the_shipped_ones():
-    with pytest.raises(mm.MarketmixError, match="basic, fee, manipulation, rain, shock, sweep"):
+    with pytest.raises(mm.MarketmixError, match="basic, fee, liquidity, manipulation, rain"):
         mm.simulate("missing.toml")
 
 
