@@ -22,6 +22,7 @@ NAVIGATION = {
         "docs/markets",
         "docs/simulation",
         "docs/agents",
+        "docs/trade-logs",
         "docs/plugins",
         "docs/equivalence",
         "docs/scikit-learn",
