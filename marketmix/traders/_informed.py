@@ -23,7 +23,7 @@ from marketmix.traders._sizing import Pushing, limit_within_means, push, trade_w
 # A smaller mispricing is not worth a trade, and no price is pushed closer than this to 0 or 1.
 _LEAST_EDGE = 1e-6
 # The same for a risk-averse trader, whose prices are held against a formula.
-_LEAST_AVERSE_EDGE = 1e-9
+_LEAST_AVERSE_EDGE = 1e-12
 # Its search for a bet ends at a step this small, as it must where a price jumps.
 _LEAST_LOT = 1e-14
 # A leg is a trade in one security. A turn has one fewer than there are outcomes, up to this many.

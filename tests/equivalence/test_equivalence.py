@@ -50,7 +50,7 @@ def reason(result, name):
 def test_every_identity_is_tested_and_holds_in_the_bayesian_case(ragged):
     result = mm.equivalence(game(ragged=ragged), entropy="shannon", loss="log", prior=[1, 2, 3, 4])
     assert list(verdicts(result).values()) == [True] * 21
-    assert result.largest_difference < 1e-8
+    assert result.largest_difference < 1e-10
     assert result.checks[0].rounds_compared == 40
 
 

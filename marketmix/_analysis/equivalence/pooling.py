@@ -27,7 +27,7 @@ _MOST_TRADERS = 10
 # The most rounds and outcomes. A maker that is solved in Python takes a thousand times as long.
 _COMPILED, _INTERPRETED = (20, 50), (2, 5)
 # Trading has stopped once more turns bring no more trades.
-_TURNS = (25, 30, 120, 125)
+_TURNS = (35, 40, 150, 155)
 
 
 @attrs.frozen
