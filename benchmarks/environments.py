@@ -36,12 +36,18 @@ def gymnasium_steps(env):
 
 
 def measure():
-    game = pettingzoo_steps(tictactoe.env(), lambda seen: int(seen["action_mask"].argmax()))
+    # `env` is the game as PettingZoo makes it. `raw_env` lacks the wrappers that check its input.
+    peers = {
+        "PettingZoo's tic-tac-toe": (tictactoe.env, 1),
+        "the same, unwrapped": (tictactoe.raw_env, None),
+    }
     ours = {
         "`MarketEnv`": gymnasium_steps(MarketEnv()),
         "`MarketAECEnv`": pettingzoo_steps(MarketAECEnv(), lambda seen: BUY),
     }
     for name, work in ours.items():
-        times = [each / STEPS for each in race(work, game)]
-        step = f"a step of {name} among 15 traders, resets included"
-        yield Ratio(step, "PettingZoo's tic-tac-toe", *times, 1, at_most=True)
+        for peer, (make, target) in peers.items():
+            game = pettingzoo_steps(make(), lambda seen: int(seen["action_mask"].argmax()))
+            times = [each / STEPS for each in race(work, game)]
+            step = f"a step of {name} among 15 traders, resets included"
+            yield Ratio(step, peer, *times, target, at_most=True)

@@ -29,7 +29,7 @@ from marketmix._contracts.strategy import Strategy, trade, trade_within
 from marketmix._convex.bundle import hold_shares
 from marketmix._errors import MarketmixError
 
-# One step of an order, once it is checked. A bundle is an array, and a limit order has a position.
+# One step of an order, once it is checked. A bundle is an array, and an outcome is its position.
 Part = Floats | Limit | Cancel | None
 
 _PRICE_DECIMALS = 12  # to which orders are matched
@@ -106,8 +106,7 @@ class Seat:
         """An order's parts. All are checked before any is done, so a mistake changes nothing."""
         if order is None:
             return []
-        is_list = isinstance(order, list | tuple)
-        if is_list and not any(isinstance(each, Number | str) for each in order):
+        if isinstance(order, list | tuple) and not any(map(_is_scalar, order)):
             return [self._read_part(part) for part in order]
         return [self._read_part(order)]
 
@@ -179,6 +178,11 @@ class Seat:
                 levels[price].append(orders.remaining.item(number))
                 unread += orders.left.item(number), orders.right.item(number)
         return tuple((price, math.fsum(levels[price])) for price in sorted(levels))
+
+
+def _is_scalar(item: Any) -> bool:
+    """Whether an item makes its list a bundle, and not a list of parts."""
+    return isinstance(item, Number | str) or getattr(item, "ndim", None) == 0
 
 
 def _mirrored(levels: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:

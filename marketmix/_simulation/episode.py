@@ -231,6 +231,8 @@ def _with_players(
                 f"Several traders are {name}. Name one of them, or choose another name. "
                 f"The scenario has {reprlib.repr(list(taken))}."
             )
+        elif not isinstance(keys.get("sees_truth", False), bool):
+            raise MarketmixError(f"{name}: sees_truth must be True or False.")
         else:
             cash = keys.pop("cash", Trader.default_cash)
             groups.append(Group(kind=_Player(**keys), name=name, cash=cash))

@@ -144,6 +144,7 @@ def test_a_player_cannot_cancel_what_is_not_its_own():
         (lambda: mm.Episode(players={"name": "me", "csh": 1}), "Did you mean 'cash'"),
         (lambda: mm.Episode(players={"name": "me", "signals": -1}), "signals must be a whole"),
         (lambda: mm.Episode(players={"name": "noise 1", "cash": 1}), "sets its cash"),
+        (lambda: mm.Episode(players={"name": "me", "sees_truth": "no"}), "True or False"),
         (lambda: mm.Episode(seed=-1), "seed must be"),
         (lambda: mm.Episode({"trades": "log.csv"}), "has no turns"),
         (lambda: mm.simulate(traders=[]), "no traders"),
