@@ -138,26 +138,34 @@ def _fills(log: Trades, number: int, market: Market) -> Iterator[tuple[Fill | No
 def _replay(scenario: Scenario, setting: MakerSetting) -> tuple[MakerResult, list[MarketResult]]:
     log: Trades = scenario.trades
     results, gains = [], dict.fromkeys(log.traders, 0.0)
+    refusals = np.zeros((1, len(log.traders)))
     for number, name in enumerate(log.markets):
         try:
             market, truth = _open(scenario, log, setting, number), _truth(scenario, log, number)
         except MarketmixError as error:
             raise MarketmixError(f"In the market {name!r}: {error}") if name else error from None
-        results.append(_replay_market(log, number, market, truth, gains))
-    return _total(setting, results, np.array([list(gains.values())])), results
+        results.append(_replay_market(log, number, market, truth, gains, refusals[0]))
+    return _total(setting, results, np.array([list(gains.values())]), refusals), results
 
 
 def _replay_market(
-    log: Trades, number: int, market: Market, truth: Floats, gains: dict[Any, float]
+    log: Trades,
+    number: int,
+    market: Market,
+    truth: Floats,
+    gains: dict[Any, float],
+    refusals: Floats,
 ) -> MarketResult:
-    """Also adds each trader's profit to `gains`."""
+    """Also adds each trader's profit to `gains`, and its refused trades to `refusals`."""
     outcomes, worst_case_loss = log.outcomes[number], market.worst_case_loss
     first, last = log._offsets[number : number + 2].tolist()
     traders = len(np.unique(log._trader_numbers[first:last]))
     require_room("traders × outcomes", traders, len(outcomes))
     trades, volume, slippage = 0, 0.0, 0.0
-    for fill, price in _fills(log, number, market):
-        if fill is not None:
+    for row, (fill, price) in enumerate(_fills(log, number, market), first):
+        if fill is None:
+            refusals[log._trader_numbers[row]] += 1
+        else:
             trades += 1
             volume += abs(fill.shares)
             slippage += fill.cost - fill.shares * price
@@ -183,7 +191,9 @@ def _replay_market(
     )
 
 
-def _total(setting: MakerSetting, markets: list[MarketResult], gains: Floats) -> MakerResult:
+def _total(
+    setting: MakerSetting, markets: list[MarketResult], gains: Floats, refusals: Floats
+) -> MakerResult:
     """One run, whose amounts are totals over the markets."""
 
     def total(name: str) -> Floats:
@@ -212,6 +222,9 @@ def _total(setting: MakerSetting, markets: list[MarketResult], gains: Floats) ->
         recovered=np.array([np.nan]),
         group_profits=gains.sum(1, keepdims=True),
         trader_profits=gains,
+        closing_prices=np.array([[*markets[-1].closing_prices.values()]]),
+        group_refusals=refusals.sum(1, keepdims=True),
+        refusals=refusals,
         profit_by_winner=np.sum([[*x.values()] for x in by_winner], 0) if are_alike else None,
     )
 

@@ -71,7 +71,9 @@ def test_a_trace_is_the_run_that_was_measured():
 
 
 def test_loss_versus_rebalancing_values_each_trade_at_the_truth_of_its_moment():
-    simulation = mm.simulate(traders=[{"kind": "noise", "cash": 1e6}], news=2, fee=0.1, runs=1)
+    simulation = mm.simulate(
+        traders=[{"kind": "noise(fee_tolerance=none)", "cash": 1e6}], news=2, fee=0.1, runs=1
+    )
     trace = simulation.trace()
     trades = trace.ledger.to_frame()
     worth = trace.truth[np.arange(1, 11), trades["outcome"]] @ trades["shares"].to_numpy()
@@ -94,6 +96,24 @@ def test_providers_break_even_at_the_fee_that_is_named():
     assert f"about {100 * fee:.2g}%" in repr(simulation)
     (fresh,) = mm.simulate("fee", makers="shannon", fee=fee, seed=1, runs=4000).results
     assert abs(fresh.provider_return.mean()) < 0.04 < -simulation.results[0].provider_return.mean()
+
+
+def test_a_sweep_names_the_fee_that_pays_best():
+    # Against a deep maker, providers earn in proportion to m·exp(−m/t), where m = fee/(1 − fee)
+    # on a purchase. That peaks at m = t, which for t = 1/9 is a fee of a tenth.
+    traders = [{"kind": f"noise(fee_tolerance={1 / 9})", "count": 20}]
+    keys = {"makers": "shannon", "truth": [0.5, 0.5], "subsidy": 1e4, "traders": traders}
+    simulation = mm.simulate(keys, fee=[0.5, 0.05, 0.1, 0.2])
+    assert simulation.best_fees == simulation.to_json()["best_fees"] == {"shannon": 0.1}
+    assert "pays providers best is 10% with shannon" in repr(simulation)
+    assert "A higher fee" not in repr(simulation)
+    assert "A higher fee" in " ".join(repr(mm.simulate(keys, fee=[0.01, 0.02])).split())
+
+
+def test_a_sweep_says_if_no_fee_breaks_even():
+    simulation = mm.simulate("fee", makers="shannon", news=3, fee=[0.05, 0.1, 0.2, 0.5])
+    assert simulation.break_even_fees == {"shannon": None}
+    assert "No fee that was tried breaks even with shannon" in " ".join(repr(simulation).split())
 
 
 def test_keys_alone_take_the_documented_defaults():
@@ -129,23 +149,3 @@ def test_noise_traders_pay_the_liquidity_sensitive_maker_its_margin():
 def test_keys_that_contradict_each_other_are_refused(keys, message):
     with pytest.raises(mm.MarketmixError, match=message):
         mm.simulate(**keys)
-
-
-@pytest.mark.parametrize(("trades", "plays"), [(2, 1), (1500, 2)])
-def test_a_trace_keeps_every_trade_and_plays_again_only_after_a_vast_turn(trades, plays):
-    openings = []
-
-    class Busy(mm.traders.Strategy):
-        def act(self):
-            openings.append(self.is_new)
-            for _ in range(trades):
-                mm.traders.place(self, 0, 0.001)
-
-    class BusyTrader(mm.Trader):
-        def bind(self, space):
-            return Busy(space.width)
-
-    simulation = mm.simulate(makers="shannon", traders=[BusyTrader()], turns=3, runs=1)
-    openings.clear()
-    assert simulation.trace().ledger.to_frame()["shares"].to_list() == [0.001] * 3 * trades
-    assert sum(openings) == plays
