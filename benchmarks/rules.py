@@ -110,9 +110,8 @@ def measure():
             ours, theirs = race(replaying(data, rule), river)
             yield Ratio(f"`{rule}`, {shape}, a round", RIVER, ours / rounds, theirs / count, target)
         ours, theirs = race(replaying(data, "auto"), replaying(data, "mlpol"))
-        yield Ratio(
-            f"`auto`, {shape}, a round", "`mlpol`", ours / rounds, theirs / rounds, 40, True
-        )
+        work, target = f"`auto`, {shape}, a round", 12 if experts == 10 else 40
+        yield Ratio(work, "`mlpol`", ours / rounds, theirs / rounds, target, True)
         for rule in ("mlpol", "auto"):
             ours, theirs = race(living(*data, rule, count), river)
             work = f"live `{rule}`, {experts:,} experts, a round"
