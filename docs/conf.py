@@ -21,6 +21,7 @@ NAVIGATION = {
         "docs/three-rules",
         "docs/markets",
         "docs/simulation",
+        "docs/agents",
         "docs/trade-logs",
         "docs/plugins",
         "docs/equivalence",

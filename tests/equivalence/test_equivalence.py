@@ -49,7 +49,7 @@ def reason(result, name):
 @pytest.mark.parametrize("ragged", [False, True])
 def test_every_identity_is_tested_and_holds_in_the_bayesian_case(ragged):
     result = mm.equivalence(game(ragged=ragged), entropy="shannon", loss="log", prior=[1, 2, 3, 4])
-    assert list(verdicts(result).values()) == [True] * 19
+    assert list(verdicts(result).values()) == [True] * 21
     assert result.largest_difference < 1e-10
     assert result.checks[0].rounds_compared == 40
 
@@ -213,6 +213,29 @@ def test_a_wrong_proper_loss_is_caught(monkeypatch):
     loss = mm.Entropy.proper_loss
     monkeypatch.setattr(mm.Entropy, "proper_loss", lambda *given: 1.001 * loss(*given))
     assert failures(mm.equivalence(game(), "spherical")) == {"trader's profit = fall in loss"}
+
+
+def test_traders_who_misjudge_their_risk_are_caught(monkeypatch):
+    def bolder(aversion):
+        return mm.traders.RiskAverse(0.999 * aversion)
+
+    monkeypatch.setattr("marketmix._analysis.equivalence.pooling.RiskAverse", bolder)
+    assert failures(mm.equivalence(game())) == {
+        "closing prices = argmin",
+        "closing prices = log pool",
+    }
+
+
+@pytest.mark.parametrize("entropy", ["tsallis", "renyi", "quadratic", "spherical", "product"])
+def test_risk_averse_traders_reach_the_argmin_with_any_maker(entropy):
+    found = verdicts(mm.equivalence(game(ragged=True), entropy))
+    assert found["closing prices = argmin"]
+    assert "closing prices = log pool" not in found
+
+
+def test_a_maker_of_a_fixed_size_cannot_trade_the_outcomes():
+    result = mm.equivalence(game(), "product(weights=[0.1, 0.2, 0.3, 0.4])")
+    assert "no market on 3" in reason(result, "Risk-averse traders and the pool of their beliefs")
 
 
 def test_bettors_who_are_not_paid_are_caught(monkeypatch):

@@ -219,3 +219,11 @@ def test_a_scenario_names_its_log_and_options_pick_from_it(log, tmp_path, cli):
 
 def test_inspect_knows_a_plain_log_by_its_headings(log, cli):
     assert 'kind = "trades"' in cli("inspect", log()).stdout
+
+
+def test_a_replay_keeps_its_closing_prices_and_each_traders_refusals(tmp_path):
+    (tmp_path / "log.csv").write_text("trader,outcome,amount\nann,yes,11\nbo,no,-1000000\n")
+    keys = {"makers": "quadratic", "liquidity": 100, "outcomes": ["yes", "no"]}
+    (result,) = mm.simulate(keys, trades=tmp_path / "log.csv").results
+    assert result.closing_prices[0] == pytest.approx([0.6, 0.4])
+    assert result.refusals.tolist() == [[0, 1]]
