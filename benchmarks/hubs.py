@@ -121,3 +121,8 @@ def measure():
         ours, theirs = race(lambda: mm.read_hub(hub, target=TARGETS[0]), lambda: parse(hub), 3)
         work = f"read a hub of {FILES:,} files and {rows:,} rows"
         yield Ratio(work, "Polars parsing each file as text", ours, theirs, 2, True)
+
+        revised = mm.read_hub(hub, target=TARGETS[0])
+        final = revised._with(_revisions=None)
+        times = race(lambda: mm.replay(revised), lambda: mm.replay(final), 2)
+        yield Ratio("its backtest over 62 revised weeks", "one replay", *times, 8, True)

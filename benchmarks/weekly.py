@@ -44,17 +44,6 @@ def as_known(table, cutoff):
     return table.filter(pl.col("cutoff") <= cutoff).with_columns(y=known)
 
 
-def releases(table):
-    """Each outcome as it was published in its own week, and then corrected in each of six more."""
-    outcomes = table.select("unique_id", "ds", "y").unique(maintain_order=True)
-    return pl.concat(
-        outcomes.with_columns(
-            as_of=pl.col("ds") + pl.duration(days=7 * age + 1), y=pl.col("y") - 6 + age
-        )
-        for age in range(7)
-    )
-
-
 def combine(*words):
     """The seconds and the peak memory of one command."""
     started = time.perf_counter()
@@ -99,11 +88,3 @@ def measure():
     together = mm.Forecasts(values, observed, time=table["cutoff"])
     times = race(lambda: str(mm.compare(apart)), lambda: str(mm.compare(together)), 3)
     yield Ratio("`compare` on 18,000 series of ten rounds", "one series", *times, 2, True)
-
-    table = history(50, 62, 4).drop("y")
-    backtest = mm.read_forecasts(
-        table, truth=releases(history(50, 62, 4)), series="", unit="unique_id"
-    )
-    final = backtest._with(_revisions=None)
-    times = race(lambda: mm.replay(backtest), lambda: mm.replay(final), 3)
-    yield Ratio("A backtest over 62 weeks, each revised for 6 more", "one replay", *times, 8, True)

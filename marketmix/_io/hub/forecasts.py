@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.space import Intervals, Space
+from marketmix._contracts.space import Bins, Space
 from marketmix._data.samples import as_draws
 from marketmix._data.validation import unsound_rows
 from marketmix._io.cells.table import some
@@ -187,7 +187,7 @@ def _parts(hub: Hub, target: Target, task: Task, batches: _Batches, count: int) 
 def _space(target: Target, parts: list[str], width: int) -> Space:
     if target.output_type == "cdf":
         inner = [f"({low}, {high}]" for low, high in itertools.pairwise(parts)]
-        return Intervals((f"up to {parts[0]}", *inner, f"above {parts[-1]}"))
+        return Bins((f"up to {parts[0]}", *inner, f"above {parts[-1]}"))
     if target.output_type == "sample":
         return Space.of(samples=width)
     if target.output_type == "quantile":
