@@ -37,7 +37,8 @@ class ConvergenceError(MarketmixError):
 def unknown(what: str, name: object, choices: Iterable[object]) -> MarketmixError:
     """The error for a name that is not among `choices`, with the nearest one suggested."""
     spelt = {str(choice): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name), spelt, n=1)
+    but_for_case = [text for text in spelt if text.casefold() == str(name).casefold()]
+    nearest = but_for_case or difflib.get_close_matches(str(name), spelt, n=1)
     hint = f" Did you mean {spelt[nearest[0]]!r}?" if nearest else ""
     listed = ", ".join(list(spelt)[:_MOST_CHOICES_LISTED]) or "none"
     if len(spelt) > _MOST_CHOICES_LISTED:

@@ -16,7 +16,10 @@ BUNDLE, FIRST_EVENT = -1, -2
 # carries the money. Each resting order that a trade fills has an entry in that trade.
 ENTRY_COLUMNS = ("trade", "account", "outcome", "shares", "cost", "paid", "order")
 TRADE, ACCOUNT, OUTCOME, SHARES, COST, PAID, ORDER = range(len(ENTRY_COLUMNS))
-LIQUIDITY = -1  # in place of an order: the entry adds or removes liquidity
+# In place of an order: what an entry is, if it is not a trade. A deposit or a withdrawal pays the
+# maker nothing, and has its signed amount as its cost.
+LIQUIDITY, DEPOSIT, WITHDRAWAL, REDEMPTION, CLOSING, REOPENING, SETTLEMENT = range(-1, -8, -1)
+NO_ACCOUNT = -1  # the entry concerns the whole market
 # The arrays with an entry or a row for each account. `cash` says how many there are, so it is last.
 ACCOUNT_FIELDS = (
     "deposits",
@@ -45,13 +48,13 @@ class Book(Struct):
     pricer: Pricer
     fee: float
     tick: float  # 0 for none
-    is_closed: bool  # it is settled, or has no liquidity
+    is_closed: bool  # it takes no trades: it is closed or settled, or has no liquidity
     maker: MakerBooks
     orders: Queues
     matcher: Matcher
     # An entry or a row for each account.
     cash: Vector
-    deposits: Vector
+    deposits: Vector  # less withdrawals
     credit: Vector  # infinite for a trader without a budget, and otherwise 0
     positions: Matrix
     shortest: Vector  # at most the smallest position, which spares most trades a search

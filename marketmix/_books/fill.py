@@ -27,7 +27,7 @@ OUT_OF_REACH, BELOW_TICK, NOT_FINITE, TOO_LARGE = range(5, 9)
 # Complete sets need no budget, but may not round away more than this share of one, or of b.
 _MOST_LOST = 1e-9
 # A change that misses a balance by this share of itself was meant to clear it: 0.3 − 0.1 − 0.2.
-_CLEARING_TOLERANCE = 1e-11
+CLEARING_TOLERANCE = 1e-11
 # An amount that misses a whole number of ticks only by the cost's rounding is that number.
 _TICK_TOLERANCE, _MOST_TICK_SLACK = 1e-14, 1e-6
 # A cost is within this share of the shares traded: it takes five roundings to work one out.
@@ -136,7 +136,7 @@ def complete(
     staked = book.bid_stakes[account] + book.offer_stakes[account]
     if cash + shortest - staked + book.credit[account] < 0:
         least, shortest = least_worth(book, account, cash)
-        if -least > min(_CLEARING_TOLERANCE * max(abs(paid), staked), slack):
+        if -least > min(CLEARING_TOLERANCE * max(abs(paid), staked), slack):
             return OVER_BUDGET, paid
         if cash + shortest < 0:
             paid, cash = book.cash[account] + shortest, 0.0 - shortest
@@ -220,7 +220,7 @@ def _clear_holdings(book: Book, account: int, security: int, shares: float) -> f
     request = book.request
     for span in range(request.count):
         held, size = book.positions[account, request.starts[span]], request.sizes[span]
-        if request.units[span] and abs(held + size) <= _CLEARING_TOLERANCE * abs(size):
+        if request.units[span] and abs(held + size) <= CLEARING_TOLERANCE * abs(size):
             request.sizes[span] = -held
             if security != BUNDLE:
                 resize(request, -held)

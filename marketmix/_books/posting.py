@@ -89,6 +89,17 @@ def record(
 
 
 @kernel
+def post_action(book: Book, kind: int, account: int, security: int, deposit: float) -> None:
+    """Write an entry that moves no shares, and add any signed deposit to its account."""
+    if deposit:
+        slack = NEGLIGIBLE * book.pricer.liquidity
+        book.cash[account] = credited(book.cash[account], deposit, slack)
+        book.deposits[account] = credited(book.deposits[account], deposit, slack)
+    record(book, account, security, 0.0, deposit, 0.0, kind)
+    book.trade_count += 1
+
+
+@kernel
 def hand_in_sets(pricer: Pricer, sets: float) -> None:
     """Raise q by the complete sets that a sale bought and handed in."""
     base, residue = pricer.base, pricer.residue

@@ -41,7 +41,7 @@ class Queues(Struct):
     previous: Integers  # the order that the latest matching took just before it
     # An entry for each queue or outcome.
     heads: Integers
-    listed: Integers  # the first `listed_count` hold every outcome that has had an order
+    listed: Integers  # the first `listed_count` hold every outcome that has had an order, rising
     listed_count: int
     is_listed: Integers
 
@@ -72,7 +72,12 @@ def write_order(
         outcome, side, price = 0, 1 - side, 1 - price
     orders.queues[order], orders.prices[order] = 2 * outcome + side, price
     if not orders.is_listed[outcome]:
-        orders.listed[orders.listed_count], orders.is_listed[outcome] = outcome, True
+        # Matching breaks ties by this list, so its order must not depend on orders that have gone.
+        at = orders.listed_count
+        while at and orders.listed[at - 1] > outcome:
+            orders.listed[at] = orders.listed[at - 1]
+            at -= 1
+        orders.listed[at], orders.is_listed[outcome] = outcome, True
         orders.listed_count += 1
 
 

@@ -9,10 +9,13 @@ import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._books.book import ACCOUNT_FIELDS, Book
-from marketmix._contracts.amounts import scale
+from marketmix._contracts.amounts import positive, scale
 from marketmix._contracts.labels import labels, plain_label
-from marketmix._errors import MarketmixError
+from marketmix._errors import MarketmixError, unknown
 from marketmix._interrupts import uninterrupted
+
+# The trader in a quote that is for nobody in particular, and so has no budget and no holdings.
+ANYONE = object()
 
 
 class Account(NamedTuple):
@@ -25,7 +28,8 @@ class Account(NamedTuple):
     position
         Their shares of each outcome, which are negative if sold short.
     deposit
-        The budget that they opened with, or None if they have no budget.
+        The budget that they opened with, plus deposits and less withdrawals. It is None if they
+        have credit without limit.
 
     Examples
     --------
@@ -47,12 +51,14 @@ class Accounts:
     """Maps traders' names to the rows of a book.
 
     There is always a blank row after the last trader's. It has no budget and no holdings, and
-    quotes for unknown traders use it.
+    quotes for new traders use it.
     """
 
     def __init__(self, book: Book) -> None:
         self.book = book
         self.numbers: dict[Hashable, int] = {}
+        self.has_budgets = False  # if so, only those who have an account may trade
+        self.admits_nameless = False  # whether orders that give no name were given credit
         book.credit[:] = math.inf
 
     def __contains__(self, trader: Hashable) -> bool:
@@ -65,6 +71,40 @@ class Accounts:
         except TypeError:
             raise MarketmixError(f"A trader needs a name, not {reprlib.repr(trader)}.") from None
 
+    def existing(self, trader: Hashable) -> int:
+        """The account of a trader who must have one."""
+        if trader not in self:
+            names = (name for name in self.numbers if name is not None)
+            error = unknown("trader", trader, names)
+            raise MarketmixError(f"{error} A new trader needs open_account.")
+        return self.numbers[trader]
+
+    def admit(self, trader: Hashable) -> int:
+        """The account for an order. Where there are budgets, a slip in a name gets no credit."""
+        if not self.has_budgets or trader is ANYONE:
+            return self.number(trader)
+        if trader is None and not self.admits_nameless:
+            raise MarketmixError(
+                "This market has accounts with budgets, so give the name of the trader or "
+                "provider. For credit without limit, use open_account(name, math.inf)."
+            )
+        return self.number(None) if trader is None else self.existing(trader)
+
+    def open(self, trader: Hashable, cash: Any) -> None:
+        """Give a new trader a budget, or if the cash is infinite, credit without limit."""
+        is_unlimited = isinstance(cash, float | np.floating) and cash == math.inf
+        if trader is None and not is_unlimited:
+            raise MarketmixError("A budget needs a name: None stands for trades that give none.")
+        if trader is not None and trader in self:
+            raise MarketmixError(
+                f"Trader {trader!r} already has an account, or has traded. To add cash, use "
+                "deposit."
+            )
+        if trader is None:
+            self.admits_nameless = True
+        else:
+            self.enrol(trader, None if is_unlimited else positive(cash, "cash", zero=True))
+
     def enrol(self, trader: Hashable, deposit: float | None = None) -> None:
         """Give the blank account to a trader. Without a deposit, they have no budget."""
         book, account = self.book, len(self.numbers)
@@ -75,11 +115,12 @@ class Accounts:
             writes.append((book.cash.__setitem__, account, deposit))
             writes.append((book.deposits.__setitem__, account, deposit))
             writes.append((book.credit.__setitem__, account, 0.0))
+            writes.append((setattr, self, "has_budgets", True))
         writes.append((self.numbers.__setitem__, plain_label(trader), account))
         uninterrupted(*writes)
 
     def statement(self, trader: Hashable) -> Account:
-        book, number = self.book, self.numbers[trader]
+        book, number = self.book, self.existing(trader)
         deposit = book.deposits.item(number) if book.credit[number] == 0 else None
         return Account(book.cash.item(number), book.positions[number].copy(), deposit)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from marketmix._arrays import Floats, Integers, Matrix
-from marketmix._books.book import LIQUIDITY, ORDER, OUTCOME, SHARES, TRADE
+from marketmix._books.book import ORDER, OUTCOME, SHARES, TRADE
 from marketmix._books.posting import hand_in_sets, sets_handed_in
 from marketmix._books.queues import NO_ORDER
 from marketmix._compiled import kernel
@@ -36,9 +36,11 @@ def _summary(state: MarketState) -> str:
         cash = f"{ending}: the maker's profit is {state.cash:,.6g}"
     sentences = [
         f"{state.maker!r} market with liquidity {state.liquidity:.6g}, after "
-        f"{counted(book.trade_count, 'trade')}.",
+        f"{state.journal.tally()}.",
         f"{cash}, against a worst-case loss of {state.worst_case_loss:,.6g}.",
     ]
+    if state.is_closed and not state.is_settled:
+        sentences.append("It is closed.")
     if book.orders.count:
         sentences.append(f"It has {counted(book.orders.count, 'resting order')}.")
     if isinstance(state.outcomes, Buckets):
@@ -97,7 +99,7 @@ def _volumes(state: MarketState) -> Floats:
     journal, width = state.journal, state.outcomes.width
     total = np.zeros(width)
     for era, rows in journal.by_era(journal.entries()):
-        for legs in journal.legs(era.outcomes, rows[rows[:, ORDER] != LIQUIDITY]):
+        for legs in journal.legs(era.outcomes, rows[rows[:, ORDER] >= NO_ORDER]):
             total += np.bincount(legs[:, OUTCOME].astype(np.int64), np.abs(legs[:, SHARES]), width)
     return total
 
@@ -115,7 +117,7 @@ def _price_history(state: MarketState, shown: Integers) -> tuple[Integers, Float
         opening = np.full((1, len(shown)), np.nan)
         opening[0, : len(present)] = pricer.prices[present]
         parts.append((np.array([era.trades]), opening, np.zeros_like(opening)))
-        rows = rows[(rows[:, TRADE] >= era.trades) & (rows[:, ORDER] != LIQUIDITY)]
+        rows = rows[(rows[:, TRADE] >= era.trades) & (rows[:, ORDER] >= NO_ORDER)]
         for legs in journal.legs(era.outcomes, rows):
             trades, starts = np.unique(legs[:, TRADE].astype(np.int64), return_index=True)
             starts = np.append(starts, len(legs))

@@ -21,6 +21,7 @@ from marketmix._convex.bundle import expand, hold_event, hold_shares, resize
 from marketmix._convex.pricer import bundle_cost, cost_with_sets, shares_to_price
 from marketmix._convex.roots import root
 from marketmix._errors import MarketmixError
+from marketmix._markets.accounts import ANYONE
 from marketmix._markets.ledger import Security
 from marketmix._markets.outcomes import Outcomes, spans_of
 from marketmix._markets.state import MarketState
@@ -201,11 +202,14 @@ def fill_order(
 
     This is the only Python call between `Market.buy` and compiled code, for a known trader.
     """
+    accounts = state.accounts
     try:
-        account = state.accounts.numbers[trader]
+        account = accounts.numbers[trader]
         is_registered = security is None or security in state.journal.events
     except (KeyError, TypeError):
-        account, is_registered = state.accounts.number(trader), False
+        account, is_registered = accounts.admit(trader), False
+    if trader is None and accounts.has_budgets:  # it may have an account from before the budgets
+        accounts.admit(trader)
     if not (is_registered or quote):
         return register_and_trade(
             state,
@@ -269,6 +273,8 @@ def refusal(
     closed = "All the liquidity has been withdrawn. Trading resumes after add_liquidity."
     if state.is_settled:
         closed = "The market is settled, and takes no more trades."
+    elif state.is_closed:
+        closed = "The market is closed. Trading resumes after reopen."
     reasons = {
         status.OVER_BUDGET: f"Trader {trader!r} has {book.cash[account]:.10g} in cash, and "
         f"cannot afford this: it {moves}, and in some outcome they would owe more than they "
@@ -287,7 +293,7 @@ def refusal(
 
 def _quoted_cost(state: MarketState, number: int, shares: float) -> float:
     """What shares would cost a trader with no budget and no holdings."""
-    return fill_order(state, object(), number, None, shares, 0.0, math.inf, True).cost
+    return fill_order(state, ANYONE, number, None, shares, 0.0, math.inf, True).cost
 
 
 def _set_refund(state: MarketState, number: int, shares: float) -> None:
@@ -392,7 +398,7 @@ def _search_for_shares(state: MarketState, request: Request, current: float, pri
 def _price_after(state: MarketState, request: Request, shares: float) -> float:
     """The security's price once these shares, and the orders that they fill, have traded."""
     book = state.book
-    execute(state, object(), request, shares, 0.0, math.inf, True)
+    execute(state, ANYONE, request, shares, 0.0, math.inf, True)
     net = book.net if book.fill_count else expand(book.request, book.net)
     cost_with_sets(book.pricer, net, book.sets)  # for the prices that it leaves in `after`
     return state.price_at(book.pricer.potential.after, request.outcome, request.given)
@@ -415,14 +421,14 @@ def trade_many(state: MarketState, trader: Hashable, outcomes: Any, shares: Any)
         raise MarketmixError(f"The shares must be finite, but trade {at} has {sizes[at]}.")
 
     def trade_all(account: int) -> Vector:
-        # Filling a resting order changes its owner's account too.
-        with state.transaction(None if state.book.orders.count else account):
+        with state.transaction(account):
             paid, result = _trade_in_turn(state, account, writable(positions), writable(sizes))
             if result != FILLED:
                 error = refusal(state, result, trader, float(paid[-1]), math.inf)
                 raise MarketmixError(f"Trade {len(paid) - 1} is refused, so none was made. {error}")
         return paid
 
+    state.accounts.admit(trader)
     return register_and_trade(state, trader, None, trade_all)
 
 

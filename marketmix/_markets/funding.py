@@ -14,13 +14,13 @@ import numpy as np
 
 from marketmix._arrays import Floats
 from marketmix._books.book import BUNDLE, LIQUIDITY
-from marketmix._books.fill import complete
+from marketmix._books.fill import CLOSED, complete
 from marketmix._contracts.amounts import scale, share_of_one
 from marketmix._contracts.labels import plain_label
 from marketmix._convex.bundle import hold_shares, resize
 from marketmix._convex.pricer import invalidate, refresh
 from marketmix._errors import MarketmixError, unknown
-from marketmix._markets import execution
+from marketmix._markets import execution, orders
 from marketmix._markets.accounts import MakerAccount, Stake, with_fees
 from marketmix._markets.opening import entropy_only
 from marketmix._markets.state import MarketState
@@ -56,15 +56,18 @@ def maker_account(state: MarketState) -> MakerAccount:
 
 def add_liquidity(state: MarketState, amount: float, provider: Hashable) -> Floats:
     """Grow a provider's stake. Returns the shares that they keep."""
-    state.require_open()
+    state.require_unsettled()
     amount, reserves = scale(amount, "amount"), state.unit_reserves
+    account = state.accounts.admit(provider)
+    if state.is_closed:
+        raise execution.refusal(state, CLOSED, provider, 0.0, math.inf)
     if not reserves.any():
         raise MarketmixError("Only one outcome can still win, so there is nothing to fund.")
 
     def is_theirs(stake: Stake) -> bool:
         return (stake.provider, stake.is_opening) == (provider, False)
 
-    with state.transaction(state.accounts.number(provider)):
+    with state.transaction(account):
         if not any(map(is_theirs, state.stakes)):
             empty = Stake(plain_label(provider), False, 0.0, fees=0.0, returned=0 * reserves)
             state.stakes += (empty,)
@@ -77,7 +80,7 @@ def add_liquidity(state: MarketState, amount: float, provider: Hashable) -> Floa
 
 def remove_liquidity(state: MarketState, fraction: float, provider: Hashable) -> Floats:
     """Shrink a provider's stakes, and pay them their fees. Returns the shares that they get."""
-    state.require_open()
+    state.require_unsettled()
     fraction = share_of_one(fraction, "fraction")
     account = state.accounts.number(provider)
     owners = [stake.provider for stake in state.stakes if stake.liquidity]
@@ -101,7 +104,7 @@ def remove_liquidity(state: MarketState, fraction: float, provider: Hashable) ->
 
 def set_liquidity(state: MarketState, liquidity: float | None, subsidy: float | None) -> None:
     """Resize the opening providers' stakes, in proportion, to reach a liquidity or a subsidy."""
-    state.require_open()
+    state.require_unsettled()
     entropy_only(state.maker, "change of liquidity")
     if (liquidity is None) == (subsidy is None):
         raise MarketmixError("Give either a liquidity or a subsidy.")
@@ -120,7 +123,7 @@ def set_liquidity(state: MarketState, liquidity: float | None, subsidy: float | 
         )
     parts = sizes[is_opening] if sizes[is_opening].any() else np.ones(is_opening.sum())
     sizes[is_opening] = (liquidity - later) * (parts / parts.sum())
-    with state.transaction(account=0):  # it changes no account, so any one will do
+    with state.transaction(account=0):  # it names no account, so any one will do
         _resize_stakes(state, sizes.tolist(), reserves, moves_worst_case=True)
 
 
@@ -186,7 +189,9 @@ def _post_funding(
     shares[shares <= _ROUNDING * np.abs(change).max()] = 0.0
     account, shares_before = state.accounts.number(provider), centred_shares(state)
     if provider not in state.accounts:
-        state.accounts.enrol(provider)
+        # Where there are budgets, an opening provider gains no credit by withdrawing.
+        needs_budget = state.accounts.has_budgets and provider is not None
+        state.accounts.enrol(provider, 0.0 if needs_budget else None)
     hold_shares(book.request, shares)
     resize(book.request, 1.0)
     book.fill_count, book.sets = 0, 0.0
@@ -205,6 +210,8 @@ def _resize_stakes(
 
     `before` is the unit reserves before the call. With `moves_worst_case`, the opening providers
     pay for their change from outside the books.
+
+    Every change to the maker ends here, so this also fills the orders that its prices have reached.
     """
     after, liquidity_before = state.unit_reserves, state.liquidity
     stakes = list(with_fees(state.stakes, state.book.maker.fees))
@@ -215,10 +222,11 @@ def _resize_stakes(
             state.worst_cases = state.worst_cases + change
     is_resized = [stake.liquidity for stake in state.stakes] != list(sizes)
     state.stakes = tuple(stakes)
-    state.book.is_closed = not any(sizes)
+    state.note_status()
     if is_resized and any(sizes):
         liquidity = scale(math.fsum(sizes), "The liquidity that is left")
         growth = liquidity / state.pricer.liquidity
         set_shares(state, growth * centred_shares(state), liquidity)
     state.liquidity_changed |= state.liquidity != liquidity_before
     state.journal.begin(state.current_era())
+    orders.fill_reached(state)

@@ -9,16 +9,25 @@ import numpy as np
 from marketmix._arrays import Array, Floats, Integers, Matrix
 from marketmix._books.book import (
     ACCOUNT,
+    BUNDLE,
+    CLOSING,
     COST,
+    DEPOSIT,
     ENTRY_COLUMNS,
     FIRST_EVENT,
+    LIQUIDITY,
     ORDER,
     OUTCOME,
     PAID,
+    REDEMPTION,
+    REOPENING,
+    SETTLEMENT,
     SHARES,
     TRADE,
+    WITHDRAWAL,
     Book,
 )
+from marketmix._books.queues import NO_ORDER
 from marketmix._markets.outcomes import Event, Outcomes
 from marketmix._report.result import Result, as_frame
 from marketmix._report.sections import Section, TextTable
@@ -30,7 +39,17 @@ Security = tuple[Event, Event | None]
 _FIRST_ROWS = 64
 _LEGS_PER_BLOCK = 1_000_000
 _ROWS_SHOWN = 20
-_KINDS = np.array(["trade", "order", "liquidity"], object)  # by the sign of an entry's order
+# What an entry is, by what it has in place of an order's number.
+_KINDS = {
+    NO_ORDER: "trade",
+    LIQUIDITY: "liquidity",
+    DEPOSIT: "deposit",
+    WITHDRAWAL: "withdrawal",
+    REDEMPTION: "redemption",
+    CLOSING: "closing",
+    REOPENING: "reopening",
+    SETTLEMENT: "settlement",
+}
 
 
 class Era(NamedTuple):
@@ -73,6 +92,12 @@ class Journal:
     def entries(self) -> Matrix:
         """A view of the entries so far, with the columns of ENTRY_COLUMNS."""
         return self.book.entries[: self.book.entry_count]
+
+    def tally(self) -> str:
+        """How many trades there have been, in words. A change of liquidity counts as one."""
+        others = int((self.entries()[:, ORDER] < LIQUIDITY).sum())  # each is one entry
+        trades = counted(self.book.trade_count - others, "trade")
+        return f"{trades} and {counted(others, 'other action')}" if others else trades
 
     def by_era(self, entries: Matrix) -> list[tuple[Era, Matrix]]:
         """Each era with its part of some entries. Any from before the first count as its own."""
@@ -125,11 +150,13 @@ class JournalOwner(Protocol):
 
 
 class Ledger(Result):
-    """A market's trades, in order. Its length counts them.
+    """A market's trades and other actions, in order. Its length counts them.
 
     `to_frame` has a row for a trade in an `outcome` or an `event`. A bundle has a row for each leg,
     with the money on the first. Each resting order that a trade fills has a row in that trade. The
-    `kind` of a row is "trade", "order" (whose number is in `order`) or "liquidity".
+    `kind` of a row is "trade", "order" (whose number is in `order`), "liquidity", "deposit",
+    "withdrawal", "redemption", "closing", "reopening" or "settlement" (of a variable). `paid` is
+    what goes from an account to the maker, and `deposit` what comes into it from outside.
 
     Examples
     --------
@@ -177,21 +204,23 @@ class Ledger(Result):
     def _sections(self) -> list[Section]:
         journal = self._owner._journal
         with self._owner._lock:
-            entries, trades, traders = journal.entries(), len(self), len(journal.traders)
+            entries, tally, traders = journal.entries(), journal.tally(), len(journal.traders)
             columns = _labelled(journal, entries[-_ROWS_SHOWN:])
         rows = []
-        for trade, trader, outcome, *money, event, kind, order in zip(
+        for trade, trader, outcome, *money, event, kind, order, deposit in zip(
             *columns.values(), strict=True
         ):
             who = "" if trader is None else str(trader)
             what = event or ("" if outcome is None else str(outcome))
+            what = f"{abs(deposit):,.10g} in cash" if deposit else what  # a column would not fit
             how = f"order {order}" if order else kind
-            rows.append([str(trade), who, what, how, *map(figure, money)])
+            figures = [figure(each) if any(money) else "" for each in money]
+            rows.append([str(trade), who, what, how, *figures])
         hidden = len(entries) - len(rows)
         notes = [f"{counted(hidden, 'earlier row')} not shown: use to_frame()."] if hidden else []
         header = ["Trade", "Trader", "Outcome", "Kind", "Shares", "Cost", "Fee", "Paid"]
         return [
-            f"{counted(trades, 'trade')} by {counted(traders, 'trader')}.",
+            f"{tally} by {counted(traders, 'trader')}.",
             TextTable(header, rows, notes=notes, text_columns=4),
         ]
 
@@ -200,23 +229,31 @@ def _labelled(journal: Journal, entries: Matrix) -> dict[str, Array]:
     """A ledger's columns for some entries, with names in place of numbers."""
     trade, account, order = entries[:, [TRADE, ACCOUNT, ORDER]].T.astype(np.int64)
     shares, cost, paid = entries[:, SHARES : PAID + 1].T.copy()
+    is_transfer = (order == DEPOSIT) | (order == WITHDRAWAL)
+    cost, deposit = np.where(is_transfer, 0.0, cost), np.where(is_transfer, cost, 0.0)
     securities = list(journal.events)
     outcomes, events = [], []
     for era, rows in journal.by_era(entries):
         numbers = rows[:, OUTCOME].astype(np.int64)
         outcomes.append(_looked_up(numbers, era.outcomes.decode))
-        events.append(_event_names(era.outcomes, securities, numbers))
+        is_sets = rows[:, ORDER] == REDEMPTION
+        names = _event_names(era.outcomes, securities, np.where(is_sets, BUNDLE, numbers))
+        names[is_sets] = "complete set"
+        events.append(names)
+    kinds = _looked_up(-order, lambda code: _KINDS[-code])
+    kinds[order > 0] = "order"
     return {
         "trade": trade,
-        "trader": np.fromiter(journal.traders, object)[account],
+        "trader": np.fromiter([*journal.traders, None], object)[account],  # NO_ACCOUNT is last
         "outcome": np.concatenate(outcomes),
         "shares": shares,
         "cost": cost,
         "fee": paid - cost,
         "paid": paid,
         "event": np.concatenate(events),
-        "kind": _KINDS[np.sign(order)],
+        "kind": kinds,
         "order": np.where(order > 0, order, None),
+        "deposit": deposit,
     }
 
 

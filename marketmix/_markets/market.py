@@ -5,10 +5,11 @@ A method holds the lock and hands the `MarketState` to the module that does the 
     opening.py          the maker's first prices and liquidity
     execution.py        trades that are filled at once
     orders.py           limit orders
-    accounts.py         traders' accounts
+    accounts.py         traders' accounts, and who may trade
+    transfers.py        deposits, withdrawals and redeeming complete sets
     funding.py          liquidity, and the providers who pay for it
     outcome_changes.py  retiring and splitting outcomes
-    settlement.py       paying out, or voiding
+    settlement.py       closing, paying out and voiding
     saving.py           the saved file
     display.py          sentences, tables and plots
 """
@@ -27,7 +28,7 @@ from marketmix._atomic import FilePath
 from marketmix._books.book import Book
 from marketmix._contracts.amounts import PLAIN_NUMBERS, per_outcome, positive, scale, share_of_one
 from marketmix._contracts.space import LARGEST_VALUE
-from marketmix._errors import MarketmixError, unknown
+from marketmix._errors import MarketmixError
 from marketmix._locking import Synchronised, synchronised
 from marketmix._markets import (
     display,
@@ -37,8 +38,9 @@ from marketmix._markets import (
     outcome_changes,
     saving,
     settlement,
+    transfers,
 )
-from marketmix._markets.accounts import Account, MakerAccount
+from marketmix._markets.accounts import ANYONE, Account, MakerAccount
 from marketmix._markets.buckets import Buckets
 from marketmix._markets.execution import Fill, fill_order
 from marketmix._markets.joint import Joint
@@ -281,7 +283,7 @@ class Market(Synchronised, Result):
         given
             A condition, as for `buy`.
         """
-        quoted = self.buy(outcome, amount=amount, given=given, trader=object(), quote=True)
+        quoted = self.buy(outcome, amount=amount, given=given, trader=ANYONE, quote=True)
         return float(quoted.shares)
 
     @synchronised
@@ -327,7 +329,7 @@ class Market(Synchronised, Result):
         given
             A condition, as a label or an event. If it fails, the cost before fees is refunded.
         trader
-            Who trades. A trader without an account has no budget.
+            Who trades. Once any account has a budget, this must name an account.
         max_cost
             The most that the trader will pay, fees included.
         max_price
@@ -381,7 +383,7 @@ class Market(Synchronised, Result):
         given
             A condition, as a label or an event. If it fails, the proceeds before fees go back.
         trader
-            Who trades. A trader without an account has no budget.
+            Who trades. Once any account has a budget, this must name an account.
         min_proceeds
             The least that the trader will accept, after fees.
         min_price
@@ -419,7 +421,7 @@ class Market(Synchronised, Result):
         given
             A condition, as for `buy`. The price is then conditional too.
         trader
-            Who trades. A trader without an account has no budget.
+            Who trades. Once any account has a budget, this must name an account.
         max_cost
             The most that the trader will pay, fees included.
         quote
@@ -446,7 +448,7 @@ class Market(Synchronised, Result):
         bundle
             Shares of each outcome, as a list or a mapping by label. A negative number is sold.
         trader
-            Who trades. A trader without an account has no budget.
+            Who trades. Once any account has a budget, this must name an account.
         max_cost
             The most that the trader will pay, fees included.
         quote
@@ -466,7 +468,7 @@ class Market(Synchronised, Result):
         shares
             Each trade's shares, which are negative for a sale.
         trader
-            Who trades. A trader without an account has no budget.
+            Who trades. Once any account has a budget, this must name an account.
         """
         return execution.trade_many(self._state, trader, outcomes, shares)
 
@@ -515,20 +517,58 @@ class Market(Synchronised, Result):
     def open_account(self, trader: Hashable, cash: float) -> None:
         """Give a trader a budget: in no outcome may they come to owe more than they have.
 
+        Until some account has a budget, anyone may trade, on credit without limit. From then on, a
+        name that is unknown or missing is refused.
+
         Parameters
         ----------
         trader
-            A name that has not traded yet.
+            A name that has not traded yet. With infinite cash, None admits orders with no name.
         cash
-            The budget.
+            The budget, or `math.inf` for credit without limit.
         """
-        accounts = self._state.accounts
-        self._state.require_open()
-        if trader is None:
-            raise MarketmixError("An account needs a name: None stands for trades that give none.")
-        if trader in accounts:
-            raise MarketmixError(f"Trader {trader!r} already has an account, or has traded.")
-        accounts.enrol(trader, positive(cash, "cash", zero=True))
+        self._state.require_unsettled()
+        self._state.accounts.open(trader, cash)
+
+    @synchronised
+    def deposit(self, trader: Hashable, amount: float) -> None:
+        """Add cash to an account.
+
+        Parameters
+        ----------
+        trader
+            A name that has an account, or has traded.
+        amount
+            How much to add.
+        """
+        transfers.deposit(self._state, trader, amount)
+
+    @synchronised
+    def withdraw(self, trader: Hashable, amount: float | None = None) -> float:
+        """Take cash out of an account, even after settlement. Returns how much.
+
+        Parameters
+        ----------
+        trader
+            A name that has an account, or has traded.
+        amount
+            How much to take. The default, and the most, is all the cash that backs no short
+            position and no resting order.
+        """
+        return transfers.withdraw(self._state, trader, amount)
+
+    @synchronised
+    def redeem(self, trader: Hashable, sets: float | None = None) -> float:
+        """Turn complete sets into cash at 1 each, with no fee. Prices stay. Returns the cash.
+
+        Parameters
+        ----------
+        trader
+            A name that has an account, or has traded.
+        sets
+            How many to redeem; by default, all. A set is a share of each outcome that can win.
+        """
+        return transfers.redeem(self._state, trader, sets)
 
     @synchronised
     def account(self, trader: Hashable) -> Account:
@@ -539,10 +579,7 @@ class Market(Synchronised, Result):
         trader
             A name that has an account, or has traded.
         """
-        accounts = self._state.accounts
-        if trader not in accounts:
-            raise unknown("trader", trader, accounts.numbers)
-        return accounts.statement(trader)
+        return self._state.accounts.statement(trader)
 
     @property
     @synchronised
@@ -553,7 +590,7 @@ class Market(Synchronised, Result):
 
     @property
     def ledger(self) -> Ledger:
-        """Every trade so far."""
+        """Every trade and other action so far."""
         return Ledger(self)
 
     # The maker's account
@@ -620,7 +657,7 @@ class Market(Synchronised, Result):
         amount
             What the provider pays.
         provider
-            Who pays. A provider without an account has no budget.
+            Who pays. Once any account has a budget, this must name an account.
         """
         return funding.add_liquidity(self._state, amount, provider)
 
@@ -691,15 +728,40 @@ class Market(Synchronised, Result):
     # Closing and settling
 
     @synchronised
+    def close(self) -> list[Order]:
+        """Stop trading, and cancel the resting orders, which are returned.
+
+        Until `reopen`, trades, quotes, orders and `add_liquidity` are refused. All else is allowed.
+        """
+        cancelled = orders.resting(self)
+        settlement.set_closed(self._state, True)
+        return cancelled
+
+    @synchronised
+    def reopen(self) -> None:
+        """Let trading resume after `close`."""
+        settlement.set_closed(self._state, False)
+
+    @property
+    @synchronised
+    def is_closed(self) -> bool:
+        """Whether the market is closed, as a settled or void one is for good."""
+        return self._state.is_closed or self._state.is_settled
+
+    @synchronised
     def settle(self, winner: Any = None, *, value: float | None = None) -> dict[Hashable, float]:
         """End the market, cancel its orders and pay for the shares. Returns each account's payment.
 
         Providers who bought in are paid their part of what the maker has left, and their fees.
 
+        A joint market may be settled a variable at a time. The other values are retired, complete
+        sets of what is left are paid for, and trading goes on until one outcome remains.
+
         Parameters
         ----------
         winner
-            The outcome that won, or what a share of each outcome pays, summing to 1.
+            The outcome that won, or what a share of each outcome pays, summing to 1. For a joint
+            market, it may be a mapping from some of the variables to their values.
         value
             In its place, for a market on a number, the number that came out.
         """
@@ -707,7 +769,10 @@ class Market(Synchronised, Result):
 
     @synchronised
     def void(self) -> dict[Hashable, float]:
-        """Call the market off and reverse every payment, fees included. Returns the refunds."""
+        """Call the market off and reverse every payment, fees included. Returns the refunds.
+
+        Deposits and withdrawals stand. It is refused if that would overdraw a budget.
+        """
         return settlement.void(self._state)
 
     @property
@@ -792,8 +857,8 @@ class Market(Synchronised, Result):
 
     @synchronised
     def _json_fields(self) -> dict[str, Any]:
-        names = ("liquidity", "fee", "tick", "cash", "worst_case_loss", "is_settled", "profit")
-        summary = {name: getattr(self, name) for name in names}
+        names = ("liquidity", "fee", "tick", "cash", "worst_case_loss", "is_closed", "is_settled")
+        summary = {name: getattr(self, name) for name in (*names, "profit")}
         return {"entropy": repr(self.entropy), **summary, "outcomes": self._columns()}
 
     @synchronised

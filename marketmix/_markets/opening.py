@@ -93,17 +93,23 @@ def require_prices(maker: Maker, space: Labelled, pricer: Pricer, prices: Vector
         )
 
 
+def is_flat(entropy: Entropy, is_live: Any) -> bool:
+    """Whether retiring the other outcomes leaves an entropy flat on these, as a product is."""
+    if not 1 < is_live.sum() < len(is_live):
+        return False
+    corners = entropy.corners(len(is_live))[is_live]
+    centre = value_or_limit(entropy.value, is_live / is_live.sum())
+    return not corners.mean() - centre > _FLAT * (np.abs(corners).max() + abs(centre))
+
+
 def require_curved(maker: Maker, is_live: Any) -> None:
-    """Refuse to retire outcomes if the entropy is flat on the rest, as a product is."""
-    if isinstance(maker, Entropy) and 1 < is_live.sum() < len(is_live):
-        corners = maker.corners(len(is_live))[is_live]
-        centre = value_or_limit(maker.value, is_live / is_live.sum())
-        if not corners.mean() - centre > _FLAT * (np.abs(corners).max() + abs(centre)):
-            raise MarketmixError(
-                f"{maker!r} cannot retire an outcome: with that price at 0 it has no liquidity "
-                "left, and all but one of the others would be free. Let traders sell the outcome "
-                "down, or settle the market and open a smaller one."
-            )
+    """Refuse to retire outcomes if the entropy is flat on the rest."""
+    if isinstance(maker, Entropy) and is_flat(maker, is_live):
+        raise MarketmixError(
+            f"{maker!r} cannot retire an outcome: with that price at 0 it has no liquidity "
+            "left, and all but one of the others would be free. Let traders sell the outcome "
+            "down, or settle the market and open a smaller one."
+        )
 
 
 def exposures(maker: Maker, pricer: Pricer) -> Floats:

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import attrs
 import numpy as np
 
+from marketmix._arrays import Array
 from marketmix._books.fill import NO_ROOM, OVER_BUDGET
-from marketmix._books.placing import place_order
+from marketmix._books.placing import fill_crossed, place_order
 from marketmix._books.posting import withdraw
 from marketmix._compiled import unchecked
 from marketmix._contracts.amounts import positive
@@ -103,6 +104,7 @@ def place(market: _Market, trader: Hashable, outcome: Any, shares: Any, price: A
             "To trade an event up to a price, use trade_to."
         )
     execution.require_live(state, request)
+    state.accounts.admit(trader)
     position, number = request.number, book.orders.placed + 1
     book.orders.make_room(number)
 
@@ -132,6 +134,21 @@ def cancel(market: _Market, order: Order | int) -> None:
         ending = "cancelled" if book.orders.remaining[number] else "filled"
         raise MarketmixError(f"Order {number} is already {ending}.")
     withdraw(book, int(number))
+
+
+def cancel_on(state: MarketState, is_chosen: Array) -> None:
+    """Cancel the resting orders on a mask of outcomes."""
+    orders = state.book.orders
+    for order in np.flatnonzero(orders.is_resting & is_chosen[orders.outcomes]).tolist():
+        withdraw(state.book, order)
+
+
+def fill_reached(state: MarketState) -> None:
+    """Fill the resting orders that the maker's prices have reached without a trade."""
+    book = state.book
+    if book.orders.count and not book.is_closed:
+        state.journal.make_room(book.orders.count + 2)
+        fill_crossed(book)
 
 
 def resting(market: _Market) -> list[Order]:

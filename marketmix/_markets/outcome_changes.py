@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._books.placing import fill_crossed, requeue_from
-from marketmix._books.posting import withdraw
+from marketmix._books.placing import requeue_from
 from marketmix._books.queues import STATED
 from marketmix._contracts.amounts import distribution
 from marketmix._contracts.labels import labels
 from marketmix._convex.pricer import Pricer, bundle_cost, invalidate
 from marketmix._errors import MarketmixError
-from marketmix._markets import execution, funding
+from marketmix._markets import execution, funding, orders
 from marketmix._markets.opening import entropy_only, pricer_at, require_curved, require_prices
 from marketmix._markets.outcomes import Outcomes
 from marketmix._markets.state import MarketState
@@ -22,7 +21,7 @@ from marketmix._markets.state import MarketState
 
 def retire(state: MarketState, outcome: Any, requires_curvature: bool) -> float:
     """Set q to minus infinity on an outcome or event. Returns the change in C(q)."""
-    state.require_open()
+    state.require_unsettled()
     entropy_only(state.maker, "retired outcomes")
     is_retired = state.outcomes.mask(state.outcomes.event(outcome))
     stays_live = state.is_live & ~is_retired
@@ -32,18 +31,22 @@ def retire(state: MarketState, outcome: Any, requires_curvature: bool) -> float:
         require_curved(state.maker, stays_live)
     change = bundle_cost(state.pricer, np.where(is_retired, -math.inf, 0.0))
     with state.transaction():
-        reserves_before = np.where(is_retired, 0.0, state.unit_reserves)
-        _cancel_orders(state, is_retired)
-        state.pricer.base[is_retired] = -math.inf
-        invalidate(state.pricer)
-        funding.adjust_stakes(state, reserves_before)
-        _fill_crossed_orders(state)
+        rule_out(state, is_retired)
     return change
+
+
+def rule_out(state: MarketState, is_retired: Array) -> None:
+    """Retire a mask of outcomes, within a transaction, for a maker that is known to allow it."""
+    reserves_before = np.where(is_retired, 0.0, state.unit_reserves)
+    orders.cancel_on(state, is_retired)
+    state.pricer.base[is_retired] = -math.inf
+    invalidate(state.pricer)
+    funding.adjust_stakes(state, reserves_before)
 
 
 def split(state: MarketState, outcome: Any, parts: Any) -> None:
     """Divide an outcome. One part takes its place in the list, and the others go at the end."""
-    state.require_open()
+    state.require_unsettled()
     entropy, old = entropy_only(state.maker, "new outcomes"), state.outcomes
     if type(old) is not Outcomes:
         raise MarketmixError("Only an outcome in a plain list can be split.")
@@ -74,27 +77,11 @@ def split(state: MarketState, outcome: Any, parts: Any) -> None:
 
     with state.transaction():
         reserves_before = state.unit_reserves[sources]
-        _cancel_orders(state, np.arange(old.width) == at)
+        orders.cancel_on(state, np.arange(old.width) == at)
         _widen(state, new, pricer, sources)
         funding.set_shares(state, shares, liquidity)
         state.journal.begin(state.current_era())
         funding.adjust_stakes(state, reserves_before)
-        _fill_crossed_orders(state)
-
-
-def _cancel_orders(state: MarketState, is_chosen: Array) -> None:
-    """Cancel the resting orders on a mask of outcomes."""
-    orders = state.book.orders
-    for order in np.flatnonzero(orders.is_resting & is_chosen[orders.outcomes]).tolist():
-        withdraw(state.book, order)
-
-
-def _fill_crossed_orders(state: MarketState) -> None:
-    """Fill the resting orders that the new prices have reached."""
-    book = state.book
-    if book.orders.count and not book.is_closed:
-        state.journal.make_room(book.orders.count + 2)
-        fill_crossed(book)
 
 
 def _widen(state: MarketState, outcomes: Outcomes, pricer: Pricer, sources: Integers) -> None:
@@ -103,10 +90,10 @@ def _widen(state: MarketState, outcomes: Outcomes, pricer: Pricer, sources: Inte
     pricer.sold[:] = book.pricer.sold[sources]
     pricer.residue[:] = book.pricer.residue[sources]
     positions = book.positions[:, sources]
-    orders = {name: getattr(book.orders, name)[1 : book.orders.placed + 1] for name in STATED}
+    stated = {name: getattr(book.orders, name)[1 : book.orders.placed + 1] for name in STATED}
     book.fit_to(pricer)
     book.positions[:] = positions
-    requeue_from(book, orders)
+    requeue_from(book, stated)
     state.outcomes = outcomes
     state.worst_cases = state.worst_cases[sources]
     state.opening_shares = state.opening_shares[sources]

@@ -10,12 +10,20 @@ from marketmix._arrays import Array
 from marketmix._books.book import (
     ACCOUNT,
     BUNDLE,
+    CLOSING,
+    COST,
+    DEPOSIT,
     ENTRY_COLUMNS,
     FIRST_EVENT,
     LIQUIDITY,
+    NO_ACCOUNT,
+    ORDER,
     OUTCOME,
     PAID,
+    REOPENING,
+    SETTLEMENT,
     SHARES,
+    WITHDRAWAL,
     Book,
 )
 from marketmix._books.placing import requeue_from
@@ -25,7 +33,7 @@ from marketmix._contracts.labels import pack_label, unpack_label
 from marketmix._contracts.space import LARGEST_VALUE
 from marketmix._convex.pricer import Pricer, invalidate
 from marketmix._errors import MarketmixError
-from marketmix._markets import settlement
+from marketmix._markets import orders, settlement
 from marketmix._markets.accounts import Stake
 from marketmix._markets.buckets import Buckets
 from marketmix._markets.ledger import Era
@@ -36,7 +44,7 @@ from marketmix._plugins import resolve
 
 Record = dict[str, Any]
 
-VERSION = 3
+VERSION = 4
 # A longer array is saved as its bytes, which take a tenth of the time that decimals do.
 _LONGEST_LIST = 1000
 # The share of the turnover by which books may miss. A derived entropy's costs have 7 digits.
@@ -49,7 +57,8 @@ _MAKER_FIELDS = ("takings", "residue", "fees")
 
 
 def to_record(state: MarketState) -> Record:
-    book, pricer, orders = state.book, state.pricer, state.book.orders
+    book, pricer, queues = state.book, state.pricer, state.book.orders
+    invalidate(pricer)  # its running sums start afresh, so that it rounds as the loaded one will
     traders = len(state.accounts.numbers)
     entries = dict(zip(ENTRY_COLUMNS, state.journal.entries().T, strict=True))
     entries |= {name: _narrowed(entries[name]) for name in _INTEGER_COLUMNS}
@@ -68,13 +77,16 @@ def to_record(state: MarketState) -> Record:
         "maker": {name: getattr(book.maker, name) for name in _MAKER_FIELDS},
         "stakes": [_stake_record(stake) for stake in state.stakes],
         "traders": [pack_label(trader) for trader in state.accounts.numbers],
-        "deposits": np.where(book.credit == 0, book.deposits, np.nan)[:traders],
+        "has_budget": (book.credit[:traders] == 0).tolist(),
+        "admits_nameless": state.accounts.admits_nameless,
+        "deposits": _packed(book.deposits[:traders]),
         "cash": _packed(book.cash[:traders]),
         "positions": _packed(book.positions[:traders].ravel()),
-        "orders": {name: _packed(getattr(orders, name)[1 : orders.placed + 1]) for name in STATED},
+        "orders": {name: _packed(getattr(queues, name)[1 : queues.placed + 1]) for name in STATED},
         "events": [pack_label(security) for security in state.journal.events],
         "entries": {name: _packed(column) for name, column in entries.items()},
         "eras": [_era_record(era, state.outcomes) for era in state.journal.eras],
+        "closed": state.is_closed,
         "settled": state.is_settled,
         "payout": None if state.payout is None else _packed(state.payout),
     }
@@ -115,15 +127,19 @@ def from_record(saved: Record) -> MarketState:
     """The market in a record of any released format. It is refused unless its books balance."""
     if saved["version"] == 2:
         raise MarketmixError(
-            "it has format version 2, which no release of marketmix wrote. Only versions 1 and 3 "
-            "can be read."
+            "it has format version 2, which no release of marketmix wrote. Only versions 1, 3 "
+            "and 4 can be read."
         )
     if saved["version"] == 1:
-        state = _read_state(_format_1_as_3(saved))
+        state = _read_state(_format_3_as_4(_format_1_as_3(saved)))
         if saved["settled"] and saved["payout"] is None:
             settlement.void(state)
         elif saved["settled"]:
             settlement.settle(state, saved["payout"])
+        return state
+    if saved["version"] == 3:
+        state = _read_state(_format_3_as_4(saved))
+        orders.fill_reached(state)  # its writer left orders crossed when liquidity returned
         return state
     return _read_state(saved)
 
@@ -136,7 +152,7 @@ def _read_state(saved: Record) -> MarketState:
     book = Book(pricer, positive(saved["fee"], "fee", below=1, zero=True), tick, accounts=2)
     state = MarketState(outcomes, maker, book, providers=None)
     state.liquidity_changed = bool(saved["liquidity_changed"])
-    state.is_settled = bool(saved["settled"])
+    state.is_closed, state.is_settled = bool(saved["closed"]), bool(saved["settled"])
     state.worst_cases = _vector(saved["worst_case_losses"], "worst cases", outcomes)
     state.opening_shares = _shares(saved["opening_shares"], outcomes)
     if saved["payout"] is not None:
@@ -145,7 +161,7 @@ def _read_state(saved: Record) -> MarketState:
     for name in _MAKER_FIELDS:
         setattr(book.maker, name, _finite(saved["maker"][name]))
     state.stakes = tuple(_read_stake(stake, outcomes) for stake in saved["stakes"])
-    book.is_closed = state.is_settled or not state.liquidity
+    state.note_status()
     state.journal.eras = tuple(_read_era(era, outcomes) for era in saved["eras"])
     _restore_accounts(state, saved)
     _restore_events(state, saved["events"])
@@ -194,11 +210,13 @@ def _read_era(saved: Record, current: Outcomes) -> Era:
 
 def _restore_accounts(state: MarketState, saved: Record) -> None:
     accounts, book = state.accounts, state.book
-    for packed, deposit in zip(saved["traders"], saved["deposits"], strict=True):
+    for packed, has_budget in zip(saved["traders"], saved["has_budget"], strict=True):
         trader = unpack_label(packed)
         _require(trader not in accounts.numbers, "traders")
-        accounts.enrol(trader, None if deposit is None else positive(deposit, "cash", zero=True))
+        accounts.enrol(trader, 0.0 if has_budget else None)
+    accounts.admits_nameless = bool(saved["admits_nameless"])
     count = len(accounts.numbers)
+    book.deposits[:count] = _finite(saved["deposits"]).reshape(count)
     book.cash[:count] = _finite(saved["cash"]).reshape(count)
     book.positions[:count] = _finite(saved["positions"]).reshape(count, state.outcomes.width)
     book.shortest[:] = book.positions.min(1)
@@ -230,8 +248,11 @@ def _restore_entries(state: MarketState, saved: Record) -> None:
     columns = [_finite(saved["entries"][name]) for name in ENTRY_COLUMNS]
     trade, account, outcome, shares, _, _, order = columns
     _require(_are_whole(np.diff(trade, prepend=-1), 0, 1) and (trade >= 0).all(), "trades")
-    _require(_are_whole(account, 0, len(state.accounts.numbers) - 1), "accounts")
-    _require(_are_whole(order, LIQUIDITY, len(_unpacked(saved["orders"]["shares"]))), "orders")
+    _require(_are_whole(order, SETTLEMENT, len(_unpacked(saved["orders"]["shares"]))), "orders")
+    _require(_are_whole(account, NO_ACCOUNT, len(state.accounts.numbers) - 1), "accounts")
+    has_no_account = np.isin(order, (CLOSING, REOPENING, SETTLEMENT))
+    _require(((account == NO_ACCOUNT) == has_no_account).all(), "accounts")
+    _require((order == CLOSING).sum() - (order == REOPENING).sum() == state.is_closed, "closings")
     book.entries = np.ascontiguousarray(np.stack(columns, 1), float)
     book.entry_count = len(trade)
     book.trade_count = int(trade[-1]) + 1 if len(trade) else 0
@@ -250,9 +271,10 @@ def _restore_entries(state: MarketState, saved: Record) -> None:
 def _restore_orders(state: MarketState, saved: Record) -> None:
     stated = {name: _finite(saved[name]) for name in STATED}
     limits, remaining = stated["limits"], stated["remaining"]
+    may_rest = not (state.is_closed or state.is_settled)
     _require(_are_whole(stated["accounts"], 0, len(state.accounts.numbers) - 1), "orders")
     _require(_are_whole(stated["outcomes"], 0, state.outcomes.width - 1), "orders")
-    _require(_are_whole(stated["is_resting"], 0, 0 if state.is_settled else 1), "orders")
+    _require(_are_whole(stated["is_resting"], 0, int(may_rest)), "orders")
     _require(((limits > 0) & (limits < 1)).all(), "orders")
     _require(((remaining >= 0) & (remaining <= np.abs(stated["shares"]))).all(), "orders")
     _require(remaining[stated["is_resting"] != 0].all(), "orders")
@@ -261,9 +283,15 @@ def _restore_orders(state: MarketState, saved: Record) -> None:
 
 def _require_balance(state: MarketState) -> None:
     book, is_live, entries = state.book, state.is_live, state.journal.entries()
-    paid = entries[:, PAID]
+    paid, transfers = entries[:, PAID], entries[np.isin(entries[:, ORDER], (DEPOSIT, WITHDRAWAL))]
     turnover = state.pricer.liquidity + np.abs(entries[:, SHARES]).sum() + np.abs(paid).sum()
-    slack = _BALANCE_TOLERANCE * turnover
+    # Each entry can also round a balance in its last place, which shows if the budget is huge.
+    balances = np.abs(book.deposits).sum() + np.abs(transfers[:, COST]).sum()
+    slack = _BALANCE_TOLERANCE * turnover + 2 * len(entries) * np.spacing(balances)
+
+    # An account opened with its deposits less its transfers. One with no budget opened with none.
+    opened = book.deposits - _by_account(book, transfers, COST)
+    _require(((opened >= -slack) & ((opened <= slack) | (book.credit == 0))).all(), "deposits")
 
     # The stakes make up the liquidity, and the maker holds what the accounts have lost.
     owned = sum(stake.liquidity for stake in state.stakes)
@@ -278,7 +306,7 @@ def _require_balance(state: MarketState) -> None:
         return
 
     # Cash follows from the entries, and the accounts hold the shares that the maker sold.
-    spent = np.bincount(entries[:, ACCOUNT].astype(np.int64), paid, len(book.cash))
+    spent = _by_account(book, entries, PAID)
     _require((np.abs(book.deposits - spent - book.cash) <= slack).all(), "payments")
     _require((np.abs(book.positions.sum(0) - state.outstanding) <= slack).all(), "shares")
     _require(not state.pricer.never_short or (state.shares >= -slack).all(), "shares")
@@ -287,6 +315,12 @@ def _require_balance(state: MarketState) -> None:
     reserves = exposures(state.maker, state.pricer) * bool(state.liquidity)
     worst = state.outstanding - (state.cash - book.maker.fees) + reserves
     _require((np.abs(worst - state.worst_cases)[is_live] <= slack).all(), "costs")
+
+
+def _by_account(book: Book, entries: Array, column: int) -> Array:
+    """The sum of a column for each account."""
+    rows = entries[:, ACCOUNT].astype(np.int64) - NO_ACCOUNT
+    return np.bincount(rows, entries[:, column], len(book.cash) + 1)[1:]
 
 
 def _vector(saved: Any, what: str, outcomes: Outcomes) -> Array:
@@ -319,6 +353,17 @@ def _are_whole(numbers: Array, least: float, most: float) -> bool:
 def _require(holds: Any, what: str) -> None:
     if not holds:
         raise MarketmixError(f"its books do not balance: the {what} in its ledger are wrong.")
+
+
+def _format_3_as_4(saved: Record) -> Record:
+    """A record of format 3, in format 4. Whoever had credit keeps it, even with no name."""
+    has_budget = [deposit is not None for deposit in saved["deposits"]]
+    return saved | {
+        "has_budget": has_budget,
+        "admits_nameless": any(has_budget) and None in saved["traders"],
+        "deposits": [deposit or 0.0 for deposit in saved["deposits"]],
+        "closed": False,
+    }
 
 
 def _format_1_as_3(saved: Record) -> Record:

@@ -1,4 +1,4 @@
-"""Ending a market: paying for its shares, or reversing every payment."""
+"""Closing a market and ending it: paying for its shares, or reversing every payment."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -6,19 +6,75 @@ from typing import Any
 import numpy as np
 
 from marketmix._arrays import Floats
-from marketmix._books.posting import collect, pay_out, withdraw_all
+from marketmix._books.book import BUNDLE, CLOSING, NO_ACCOUNT, REOPENING, SETTLEMENT
+from marketmix._books.posting import collect, pay_out, post_action, withdraw_all
 from marketmix._contracts.amounts import distribution
+from marketmix._contracts.entropy import Entropy
 from marketmix._errors import MarketmixError
+from marketmix._markets import outcome_changes, transfers
 from marketmix._markets.accounts import with_fees
 from marketmix._markets.buckets import Range
 from marketmix._markets.joint import Joint
+from marketmix._markets.opening import is_flat
 from marketmix._markets.state import MarketState
+
+# An account that has withdrawn this share of the liquidity beyond its deposits has only rounded.
+_ROUNDING = 1e-9
+
+
+def set_closed(state: MarketState, is_closed: bool) -> None:
+    """Close or reopen. No order rests in between, so none can be left at a stale price."""
+    state.require_unsettled()
+    if state.is_closed == is_closed:
+        raise MarketmixError(f"The market is already {'closed' if is_closed else 'open'}.")
+    with state.transaction(account=0):  # it names no account, so any one will do
+        withdraw_all(state.book)
+        state.journal.make_room(1)
+        post_action(state.book, CLOSING if is_closed else REOPENING, NO_ACCOUNT, BUNDLE, 0.0)
+        state.is_closed = is_closed
+        state.note_status()
 
 
 def settle(state: MarketState, winner: Any, value: Any = None) -> dict[Hashable, float]:
+    """Settle the market, or some of its variables. Returns what each account is paid."""
+    state.require_unsettled()
+    outcomes = state.outcomes
+    if value is None and isinstance(outcomes, Joint) and outcomes.names_variables(winner):
+        return _settle_variables(state, outcomes, winner)
+    return _end(state, _payout(state, winner, value))
+
+
+def _settle_variables(state: MarketState, outcomes: Joint, values: Any) -> dict[Hashable, float]:
+    """Retire what these values rule out, and pay for what they make certain."""
+    event = outcomes.event(values)
+    name, stays_live = outcomes.name(event), state.is_live & outcomes.mask(event)
+    if any(len(places) > 1 for _, places in event):
+        raise MarketmixError(
+            f"A variable is settled at one value, not as {name}. To rule values out, use retire."
+        )
+    if not stays_live.any():
+        raise MarketmixError(f"{name} is retired, or was settled otherwise: it cannot win.")
+    if stays_live.sum() == 1:
+        return _end(state, stays_live.astype(float))
+    if (stays_live == state.is_live).all():
+        raise MarketmixError(f"{name} is already certain. To be paid for its shares, use redeem.")
+    if not isinstance(state.maker, Entropy) or is_flat(state.maker, stays_live):
+        raise MarketmixError(
+            f"{state.maker!r} cannot trade on once some prices are 0, so it cannot settle {name} "
+            "alone. Close the market, and settle it when every variable is known."
+        )
+    journal = state.journal
+    with state.transaction():
+        number = journal.events[event, None] = journal.number((event, None))
+        journal.make_room(1)
+        post_action(state.book, SETTLEMENT, NO_ACCOUNT, number, 0.0)
+        outcome_changes.rule_out(state, ~stays_live)
+        return transfers.pay_certain_shares(state)
+
+
+def _end(state: MarketState, payout: Floats) -> dict[Hashable, float]:
     """Pay the traders for their shares, and the later providers for their stakes."""
-    state.require_open()
-    book, payout = state.book, _payout(state, winner, value)
+    book = state.book
     payments = book.positions @ payout
     unit_reserve = float(state.unit_reserves @ payout)  # what is left to each unit of liquidity
     with state.transaction():
@@ -42,13 +98,21 @@ def settle(state: MarketState, winner: Any, value: Any = None) -> dict[Hashable,
 
 
 def void(state: MarketState) -> dict[Hashable, float]:
-    """Put every account back to its deposit."""
-    state.require_open()
+    """Put every account back to its deposits less its withdrawals."""
+    state.require_unsettled()
     book = state.book
-    refunds = book.deposits - book.cash
+    owed = -(book.deposits + book.credit)
+    if owed.max() > _ROUNDING * state.pricer.liquidity:
+        trader = list(state.accounts.numbers)[owed.argmax()]
+        raise MarketmixError(
+            f"Trader {trader!r} has withdrawn {owed.max():.12g} of winnings, which a void market "
+            "takes back. Deposit that first, or settle the market."
+        )
+    restored = np.where(owed > 0, 0.0, book.deposits)
+    refunds = restored - book.cash
     with state.transaction():
         withdraw_all(book)
-        book.cash[:] = book.deposits
+        book.cash[:] = book.deposits[:] = restored
         book.positions[:] = 0.0
         book.shortest[:] = 0.0
         book.maker.takings = book.maker.residue = book.maker.fees = 0.0
@@ -66,8 +130,6 @@ def _payout(state: MarketState, winner: Any, value: Any) -> Floats:
         if winner is not None:
             raise MarketmixError("Give either a winner or a value.")
         winner = outcomes.decode(state.buckets("a value").holding(value))
-    if isinstance(outcomes, Joint) and outcomes.names_variables(winner):
-        winner = outcomes.decode(outcomes.encode(winner))
     if isinstance(winner, Range):
         start, stop = outcomes.event(winner)
         if stop - start > 1:

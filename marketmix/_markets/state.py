@@ -40,6 +40,7 @@ class MarketState:
         self.worst_cases = exposures(maker, book.pricer)
         self.stakes = opening_stakes(providers, book.pricer.liquidity, self.worst_cases)
         self.liquidity_changed = False
+        self.is_closed = False  # by `close`
         self.is_settled = False  # a void market is settled too, and has no payout
         self.payout: Floats | None = None
 
@@ -143,18 +144,23 @@ class MarketState:
         shares = pricer.point * pricer.liquidity
         return Era(self.book.trade_count, self.outcomes, shares, pricer.liquidity)
 
-    def require_open(self) -> None:
+    def require_unsettled(self) -> None:
         if self.is_settled:
             raise MarketmixError("The market is already settled, and can no longer change.")
+
+    def note_status(self) -> None:
+        """Tell the book whether it may trade."""
+        self.book.is_closed = self.is_closed or self.is_settled or not self.liquidity
 
     def transaction(self, account: int | None = None) -> Checkpoint:
         """A context that undoes its block if that raises or is interrupted.
 
-        A block that changes no orders and at most one account can name it, and less is copied.
+        A block that changes at most one account, besides filling orders, can name it. If no orders
+        rest, less is then copied.
         """
         book = self.book
-        records = self, self.journal, self.accounts.numbers
-        if account is None:
+        records = self, self.journal, self.journal.events, self.accounts.numbers
+        if account is None or book.orders.count:
             # Entries are only appended, so restoring their count is enough.
             parts = (part for part in everything_in(book) if part is not book.entries)
             return Checkpoint(*records, *parts)

@@ -128,7 +128,7 @@ def test_a_sale_for_an_amount_brings_in_that_amount(maker, event):
         (lambda: mm.Market({f"x{each}": 2 for each in range(80)}), "combinations"),
         (lambda: mm.Market(VARIABLES).price({"winer": "a"}), "Did you mean 'winner'"),
         (lambda: mm.Market(VARIABLES).price({"winner": "c"}), "In the variable 'winner'"),
-        (lambda: mm.Market(VARIABLES).settle({"winner": "a"}), "one value for each variable"),
+        (lambda: mm.Market(VARIABLES).settle(("a",)), "one value for each variable"),
         (lambda: mm.Market(3).buy(0, 1, given=[1, 2]), "impossible"),
         (lambda: mm.Market(3).buy([0, 1], 1, given=0), "certain"),
         (lambda: mm.Market(3, "quadratic", prices=[0, 0, 1]).buy(0, 1, given=[0, 1]), "too low"),

@@ -170,6 +170,32 @@ def test_retiring_an_outcome_cancels_its_orders_and_fills_those_that_prices_pass
     assert market.account("ann").cash == approx(2)
 
 
+@pytest.mark.parametrize("returns", ["add_liquidity", "set_liquidity"])
+def test_orders_that_prices_passed_with_no_liquidity_are_filled_when_it_returns(returns):
+    market = mm.Market(list("abc"))
+    offer = market.place("a", -10, 0.4, trader="ann")
+    market.remove_liquidity(1)
+    market.retire("c")
+    assert offer.filled == 0
+    getattr(market, returns)(50)
+    assert (offer.filled, market.account("ann").cash) == (-10, approx(4))
+
+
+@pytest.mark.parametrize("maker", ["shannon", "quadratic", "product", "ls_lmsr"])
+def test_ties_between_outcomes_do_not_depend_on_orders_that_have_gone(maker):
+    def filled(earlier):
+        market = mm.Market(3, maker, subsidy=20)
+        for outcome in earlier:
+            market.cancel(market.place(outcome, 1, 0.01))
+        # Two bids together sell outcome 1 at 0.7, as the offer does.
+        orders = [market.place(*each) for each in [(0, 50, 0.2), (1, -50, 0.7), (2, 50, 0.1)]]
+        market.trade_to(1, 0.69)
+        market.buy(1, 40)
+        return [order.filled for order in orders]
+
+    assert filled([]) == filled([2, 1, 0]) == filled([1, 2]) != [0, 0, 0]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import math
 import random
 from pathlib import Path
 
@@ -23,8 +24,10 @@ def traded(maker="tsallis(alpha=0.5)"):
         providers={"cy": 3, "di": 1},
     )
     market.open_account("ann", cash=50)
+    market.open_account(None, math.inf)
     market.buy("red", amount=12, trader="ann")
     market.trade([3, -2, 5])
+    market.open_account(7, math.inf)
     market.sell(["red", "blue"], 4, trader=7)
     if isinstance(market.entropy, mm.Entropy):
         market.set_liquidity(80)
@@ -34,12 +37,20 @@ def traded(maker="tsallis(alpha=0.5)"):
 
 
 def run_on(market):
-    """Do what only format 3 can hold."""
+    """Do what format 1 cannot hold."""
+    market.open_account("bo", math.inf)
     market.add_liquidity(15, provider="bo")
     market.place("red", -30, 0.6, trader="bo"), market.place("red", 5, 0.1, trader="ann")
     market.split("blue", {"navy": 0.5, "sky": 0.5})
     market.buy("red", 60, given=["red", "sky"])
     market.remove_liquidity(0.5, provider="di")
+    return market
+
+
+def wind_down(market):
+    """Do what only format 4 can hold."""
+    market.deposit("ann", 30), market.withdraw("ann", 5), market.redeem("di", 2)
+    market.close(), market.reopen(), market.close()
     return market
 
 
@@ -80,7 +91,38 @@ def test_format_1_still_loads_and_trades_on():
     assert (len(loaded.ledger), loaded.profit) == (5, pytest.approx(live.profit))
 
 
-def test_the_present_format_loads_with_its_orders_and_providers():
+@pytest.mark.parametrize("version", [1, 3])
+def test_traders_in_an_old_file_keep_their_credit_and_new_names_get_none(version, tmp_path):
+    mm.Market.load(SAMPLE.with_name(f"market-{version}.json")).save(tmp_path / "market.json")
+    market = mm.Market.load(tmp_path / "market.json")
+    assert [market.account(name).deposit for name in ("ann", None, 7)] == [50, None, None]
+    assert [market.buy("red", amount=900, trader=name) for name in (None, 7)] == [900, 900]
+    with pytest.raises(mm.MarketmixError, match="Did you mean 'ann'"):
+        market.buy("red", 1, trader="Ann")
+
+
+def test_an_order_that_format_3_left_crossed_is_filled_on_loading():
+    market = mm.Market.load(SAMPLE.with_name("market-3-crossed.json"))  # 10 of a, offered at 0.4
+    assert (market.orders, market.account("ann").cash) == ([], pytest.approx(4))
+    assert 0.4 < market.buy("a", 1, trader="bo") < 0.6
+
+
+def test_the_present_format_loads_closed_and_with_its_deposits():
+    loaded, live = mm.Market.load(SAMPLE.with_name("market-4.json")), wind_down(run_on(traded()))
+    assert repr(loaded) + repr(loaded.ledger) == repr(live) + repr(live.ledger)
+    assert (loaded.is_closed, loaded.account("ann").deposit) == (True, 75)
+    assert loaded.settle("sky") == pytest.approx(live.settle("sky"))
+
+
+def test_a_market_whose_budget_dwarfs_its_trades_loads(tmp_path):
+    market = mm.Market(2, liquidity=1)
+    market.open_account("ann", 1e15)
+    market.buy(0, 0.3, trader="ann"), market.deposit("ann", 0.3)
+    market.save(tmp_path / "market.json")
+    assert_same(mm.Market.load(tmp_path / "market.json"), market)
+
+
+def test_format_3_loads_with_its_orders_and_providers():
     loaded, live = mm.Market.load(SAMPLE), run_on(traded())
     assert repr(loaded.orders) + repr(loaded.ledger) == repr(live.orders) + repr(live.ledger)
     assert loaded.sell("red", 400) == live.sell("red", 400)
@@ -136,7 +178,7 @@ def test_a_market_that_ended_in_format_1_loads_as_it_ended(payout, winner, tmp_p
     assert loaded.account("ann").cash == pytest.approx(live.account("ann").cash)
 
 
-@pytest.mark.parametrize(("version", "column"), [(1, "shares"), (3, "paid")])
+@pytest.mark.parametrize(("version", "column"), [(1, "shares"), (3, "paid"), (4, "paid")])
 def test_books_that_do_not_balance_are_refused_even_with_a_right_checksum(
     version, column, tmp_path
 ):
@@ -159,7 +201,7 @@ def places(node):
             yield from places(node[key])
 
 
-@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("version", [1, 3, 4])
 def test_a_fuzzed_file_gives_a_clear_error_or_a_sound_market(version, tmp_path):
     chance, path, loaded = random.Random(0), tmp_path / "market.json", []
     for _ in range(600):

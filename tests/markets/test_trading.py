@@ -120,7 +120,7 @@ def test_a_bad_opening_is_refused_by_name(arguments, message):
         (lambda market: market.trade({"maybe": 1}), "Unknown outcome 'maybe'"),
         (lambda market: market.buy("yes", 20, trader="a"), "cannot afford"),
         (lambda market: market.sell("no", 20, trader="a"), "cannot afford"),
-        (lambda market: market.buy("yes", 10, trader="new", max_cost=5), "max_cost=5"),
+        (lambda market: market.buy("yes", 10, max_cost=5), "max_cost=5"),
         (lambda market: market.buy("yes", 10, max_cost=math.nan), "max_cost must be"),
         (lambda market: market.buy("yes", amount=9, max_price=0.52), "past max_price"),
         (lambda market: market.sell("yes", 10, min_proceeds=5), "the 5 required"),
@@ -143,6 +143,7 @@ def test_a_bad_opening_is_refused_by_name(arguments, message):
 def test_a_refusal_names_its_cause_and_changes_nothing(order, message):
     market = mm.Market(["yes", "no"])
     market.open_account("a", cash=5)
+    market.open_account(None, math.inf)
     market.buy("yes", 1, trader="a")
     before, quoted = state(market), market.buy("no", 3, quote=True)
     with pytest.raises(mm.MarketmixError, match=message):
@@ -259,13 +260,14 @@ def test_a_payout_vector_pays_each_share_its_part():
 def test_void_reverses_profits_and_fees_and_ends_trading():
     market = mm.Market(2, fee=0.05)
     market.open_account("a", cash=50)
+    market.open_account("b", cash=math.inf)
     market.buy(0, 20, trader="a")
     spent = market.buy(0, 200, trader="b")
     market.sell(0, 20, trader="a")
     gained = market.account("a").cash - 50
     assert market.void() == pytest.approx({"a": -gained, "b": spent})
     assert [gained > 0, market.account("a").cash, market.profit, market.fees] == [True, 50, 0, 0]
-    for refused in (lambda: market.buy(0, 1), lambda: market.settle(0), market.void):
+    for refused in (lambda: market.buy(0, 1, trader="a"), lambda: market.settle(0), market.void):
         with pytest.raises(mm.MarketmixError, match="settled"):
             refused()
 

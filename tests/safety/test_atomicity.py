@@ -36,6 +36,14 @@ def market():
     return made
 
 
+def joint():
+    made = mm.Market({"x": 2, "y": 2})
+    made.open_account("ann", 50)
+    made.trade([9, 7, 2, 2], "ann")
+    made.place((0, 0), -3, 0.3, trader="ann")
+    return made
+
+
 def market_state(made):
     held = made.to_json(), made.accounts, made.ledger.to_json(), made.fees, made.liquidity_changed
     with contextlib.suppress(mm.MarketmixError):
@@ -90,10 +98,18 @@ MARKET_CALLS = {
     "provide": lambda it: it.add_liquidity(9, "bo"),
     "withdraw": lambda it: it.remove_liquidity(0.5),
     "split": lambda it: it.split(0, {0: 0.5, 3: 0.5}),
+    "deposit": lambda it: it.deposit("ann", 9),
+    "close": lambda it: it.close(),
     "conditional": lambda it: it.buy(0, amount=9, given=[0, 1], trader="bo"),
+}
+JOINT_CALLS = {
+    "withdraw": lambda it: it.withdraw("ann", 1),
+    "redeem": lambda it: it.redeem("ann"),
+    "settle a variable": lambda it: it.settle({"x": 0}),
 }
 CASES = {
     **{f"market {name}": (market, call, market_state) for name, call in MARKET_CALLS.items()},
+    **{f"joint {name}": (joint, call, market_state) for name, call in JOINT_CALLS.items()},
     **{
         f"aa {name}": (lambda: learner("aa"), call, learner_state)
         for name, call in LEARNER_CALLS.items()

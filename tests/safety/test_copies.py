@@ -69,7 +69,7 @@ def stream():
 
 def market():
     made = mm.Market(3, "tsallis", providers={"cy": 1})
-    made.open_account("ann", 50)
+    made.open_account("ann", np.inf)
     made.buy([0, 1], 5, trader="ann")
     return made
 
