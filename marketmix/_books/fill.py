@@ -180,7 +180,11 @@ def _sole_outcome(book: Book) -> int:
 def _shares_costing(book: Book, cost: float) -> float:
     """Size and quote the request so that it has this cost. Returns its shares, or NaN."""
     request, outcome = book.request, _sole_outcome(book)
-    if cost > 0 and request.units[request.count - 1]:  # a purchase, with no condition
+    if not request.units[request.count - 1]:  # it has a condition
+        resize(request, 0.0)
+        if quote(book) / cost >= 1:  # the refund alone takes it all, as it can if prices exceed 1
+            return math.nan
+    elif cost > 0:
         resize(request, 1.0)
         if outcome == BUNDLE:
             shares = book.pricer.shares_of_event_for(request, cost)

@@ -275,14 +275,14 @@ def refusal(
         closed = "The market is settled, and takes no more trades."
     elif state.is_closed:
         closed = "The market is closed. Trading resumes after reopen."
+    shortfall = "the refund alone costs more" if paid > 0 else "their price falls to nothing first"
     reasons = {
         status.OVER_BUDGET: f"Trader {trader!r} has {book.cash[account]:.10g} in cash, and "
         f"cannot afford this: it {moves}, and in some outcome they would owe more than they "
         f"have{orders}.",
         status.OVER_LIMIT: f"This trade {moves}, which is worse than {bound}.",
         status.BELOW_TICK: f"The amount is less than one tick of {book.tick:g}.",
-        status.OUT_OF_REACH: f"No number of shares comes to {abs(paid):.10g}: their price "
-        "falls to nothing first.",
+        status.OUT_OF_REACH: f"No number of shares comes to {abs(paid):.10g}: {shortfall}.",
         status.TOO_LARGE: f"Trader {trader!r} would hold so many complete sets that rounding "
         "would change what the account is worth. Trade fewer, or sell those that it has.",
         status.NOT_FINITE: "The cost function gives this trade no finite cost.",

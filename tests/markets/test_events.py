@@ -111,6 +111,12 @@ def test_a_sale_for_an_amount_brings_in_that_amount(maker, event):
         market.sell(event, amount=1000)
 
 
+def test_an_amount_that_does_not_cover_its_own_refund_is_refused():
+    market = mm.Market(12, "ls_lmsr", subsidy=20)  # the other nine prices sum to more than 1
+    with pytest.raises(mm.MarketmixError, match="refund alone costs more"):
+        market.buy(0, amount=5, given=[0, 1, 2])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
