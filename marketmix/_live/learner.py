@@ -15,6 +15,7 @@ from marketmix._data.frames import RoundIndex
 from marketmix._data.one_round import read_round, rows_of
 from marketmix._engine.bounds import Guaranteed
 from marketmix._engine.game import DEFAULT_RULE, set_up
+from marketmix._engine.intervals import as_coverages, by_coverage
 from marketmix._errors import MarketmixError, unknown
 from marketmix._live.rounds_in_play import Packed, RoundsInPlay
 from marketmix._live.saving import StateFiles
@@ -38,13 +39,20 @@ class Learner(Guaranteed, Synchronised):
     outcomes
         The outcomes' labels, or their count, for forecasts of probabilities.
     quantiles
-        The levels, for forecasts of quantiles. With neither, forecasts are numbers.
+        The levels, for forecasts of quantiles.
+    samples
+        How many draws to predict, for forecasts of samples. An expert may give any number. With
+        none of these three, forecasts are numbers.
     rule
         How to combine them: a spec such as "mlpol", or a rule.
     loss
-        What the rule learns from. The default is `log`, `square` or `wis`, by the kind of forecast.
+        What the rule learns from. The default is `log`, `square`, `wis` or `crps`, by the kind of
+        forecast.
     prior
         Starting weights, as a list or a mapping by name. The default is equal weights.
+    intervals
+        For numbers, the percentages that intervals are to cover, such as [80, 90]. They are learnt
+        from the rule's own past errors.
 
     Examples
     --------
@@ -62,13 +70,16 @@ class Learner(Guaranteed, Synchronised):
         outcomes: int | Labels | None = None,
         *,
         quantiles: Iterable[float] | None = None,
+        samples: int | None = None,
         rule: str | Rule = DEFAULT_RULE,
         loss: str | Loss | None = None,
         prior: Any = None,
+        intervals: Iterable[float] | float | None = None,
     ) -> None:
         names, chosen = labels("experts", experts), resolve(rule, "rule")
-        game = set_up(Space.of(outcomes, quantiles), names, loss, prior)
-        self._play, self._files = RoundsInPlay(Setup(names, chosen, game), Snapshot()), StateFiles()
+        game = set_up(Space.of(outcomes, quantiles, samples), names, loss, prior)
+        setup = Setup(names, chosen, game, coverages=as_coverages(intervals, game.space))
+        self._play, self._files = RoundsInPlay(setup, Snapshot()), StateFiles()
 
     @synchronised
     def __repr__(self) -> str:
@@ -127,6 +138,16 @@ class Learner(Guaranteed, Synchronised):
 
     @property
     @synchronised
+    def intervals(self) -> dict[float, Floats]:
+        """By coverage, the intervals around the last prediction: NaN until errors are known.
+
+        Each is its two ends, or after `predict_many` a row of them for each round.
+        """
+        coverages = self._play.setup.coverages
+        return by_coverage(self._play.latest_ends(), coverages) if coverages else {}
+
+    @property
+    @synchronised
     def guarantee(self) -> Guarantee:
         """The bound on the regret so far, or why there is none."""
         return self._play.guarantee
@@ -165,6 +186,7 @@ class Learner(Guaranteed, Synchronised):
             else:
                 context = [unit], [horizon], [outcomes]
                 (issued,) = self._issue([key], [forecasts], [confidence], *context)
+                self._play.latest = self._play.latest[0]
             return issued.item() if play.inbox.ndim == 1 else issued.copy()
 
     @synchronised

@@ -10,9 +10,10 @@ import numpy as np
 from marketmix._contracts.labels import Labels, labels, numbered, pack_label, unpack_label
 from marketmix._contracts.plugin import is_built_in
 from marketmix._contracts.rule import Game, Rule
-from marketmix._contracts.space import Space, widened
+from marketmix._contracts.space import Samples, Space, widened
 from marketmix._engine.bounds import has_theorem
 from marketmix._engine.game import set_up
+from marketmix._engine.intervals import Coverages, as_coverages
 from marketmix._errors import MarketmixError
 from marketmix._plugins import resolve
 
@@ -25,6 +26,7 @@ class Setup:
     rule: Rule
     game: Game
     lost_bound: str | None = None
+    coverages: Coverages = ()  # of the intervals to give
 
     @cached_property
     def positions(self) -> dict[Hashable, int]:
@@ -87,17 +89,20 @@ class Setup:
 
     def to_record(self) -> dict[str, Any]:
         game = self.game
+        samples = game.space.width if isinstance(game.space, Samples) else None
         return {
             "rule": repr(self.rule),
             "loss": repr(game.loss),
             "experts": pack_label(self.experts),
             "outcomes": pack_label(game.space.outcomes),
             "own_widths": game.space.own_widths,
-            "quantiles": game.space.levels,
+            "quantiles": () if samples else game.space.levels,
+            "samples": samples,
             "prior": game.prior,
             "units": pack_label(game.units),
             "horizons": pack_label(game.horizons),
             "lost_bound": self.lost_bound,
+            "intervals": self.coverages,
         }
 
     @classmethod
@@ -107,10 +112,11 @@ class Setup:
             for name in ("experts", "units", "horizons")
         )
         outcomes = [unpack_label(name) for name in record["outcomes"]]
-        space = Space.of(outcomes or None, record["quantiles"] or None)
+        space = Space.of(outcomes or None, record["quantiles"] or None, record.get("samples"))
         space = widened(space, (Space.of(width).width for width in record["own_widths"]))
         game = set_up(space, experts, record["loss"], record["prior"])
         saved = np.array(record["prior"], float)  # exactly as it was: normalising again would round
         prior = saved if np.allclose(saved, game.prior) else game.prior
         game = attrs.evolve(game, prior=prior, units=units, horizons=horizons)
-        return cls(experts, resolve(record["rule"], "rule"), game, record["lost_bound"])
+        coverages = as_coverages(record.get("intervals"), space)
+        return cls(experts, resolve(record["rule"], "rule"), game, record["lost_bound"], coverages)
