@@ -15,7 +15,7 @@ from pytest import approx  # noqa: PT013
 import marketmix as mm
 from marketmix._plugins import REGISTRY
 
-HISTORIES, STEPS = int(os.environ.get("MARKETMIX_HISTORIES", "2")), 60
+HISTORIES, STEPS = int(os.environ.get("MARKETMIX_HISTORIES", "2")), 50
 MAKERS = [
     name
     for family in ("entropy", "maker")
@@ -80,6 +80,7 @@ class History:
         actions = [self.buy_or_sell, self.place] * 4 + [self.trade, self.trade_to, self.trade_many]
         actions += [self.cancel, self.provide, self.change_the_opening_stake, self.change_outcomes]
         actions += [self.deposit, self.withdraw, self.redeem, self.close, self.save_and_load]
+        actions += [self.trade_through_a_tie, self.move_prices_with_no_liquidity]
         for _ in range(STEPS):
             if self.market.is_settled:
                 break
@@ -132,7 +133,7 @@ class History:
         return self.pick(*[*BUDGETS, "rich", "unlimited", "unlimited"] * 3, "founder", *STRANGERS)
 
     def size(self):
-        return self.pick(5.0, 20.0, self.random.uniform(0, 50), 10 ** self.random.uniform(-9, 2))
+        return self.pick(5.0, 20.0, self.random.uniform(0, 50), 10 ** self.random.uniform(-9, 3))
 
     def outcome(self):
         return self.pick(*self.market.outcomes)
@@ -181,6 +182,18 @@ class History:
         outcome, shares = self.outcome(), self.pick(-1, 1) * self.size()
         self.attempt("place", outcome, shares, self.price(outcome), trader=self.trader())
 
+    def trade_through_a_tie(self):
+        """Offer one outcome at the price at which bids for all the others sell it too."""
+        market, kept, live = self.market, 1 - self.market.fee, self.live()
+        sold, *others = self.random.sample(live, len(live))
+        bids = {each: 0.8 * market.price(each) / market.prices.sum() for each in others}
+        self.attempt("place", sold, -20, (1 - sum(bids.values())) * kept, trader="unlimited")
+        for outcome, price in bids.items():
+            self.attempt("place", outcome, 20, price / kept, trader="rich")
+        self.save_and_load()
+        self.attempt("trade_to", sold, 0.99 - sum(bids.values()), trader="unlimited")
+        self.attempt("buy", sold, 15, trader="unlimited")
+
     def cancel(self):
         self.attempt("cancel", self.pick(1, *self.placed))
 
@@ -192,12 +205,16 @@ class History:
 
     def change_the_opening_stake(self):
         self.attempt("remove_liquidity", self.pick(0.5, 1), self.pick(*self.founders))
-        if self.random.random() < 0.2:  # all leave, and prices may move before any come back
-            for provider in self.market.maker.stakes:
-                self.attempt("remove_liquidity", 1, provider)
-            self.change_outcomes()
-            self.pick(self.provide, self.close)()
-        self.attempt("set_liquidity", self.pick(None, self.random.uniform(5, 500)))
+        self.attempt("set_liquidity", self.pick(None, self.random.uniform(0.5, 500)))
+
+    def move_prices_with_no_liquidity(self):
+        outcome = self.outcome()
+        self.attempt("place", outcome, -5, self.market.price(outcome) + 0.02, trader="unlimited")
+        for provider in self.market.maker.stakes:
+            self.attempt("remove_liquidity", 1, provider)
+        self.attempt("retire", self.outcome())
+        self.attempt("add_liquidity", 20, provider=self.trader())
+        self.attempt("set_liquidity", self.pick(None, 30))
 
     def change_outcomes(self):
         outcome, share = self.outcome(), self.random.uniform(0.1, 0.9)
