@@ -34,7 +34,8 @@ _HELD = 1e-9
 _ROUNDING = 1e-15
 # Past this many times the liquidity, a trade's effect on prices has too few digits to go by.
 _LARGEST_EXPONENT = 100.0
-_MOST_PASSES = 10_000  # besides those that finish an order
+# Besides those that finish an order. Where many orders tie, the last digits can take for ever.
+_MOST_EXACT_PASSES, _MOST_PASSES = 1000, 10_000
 
 
 class Matcher(Struct):
@@ -100,8 +101,10 @@ class Matcher(Struct):
         orders, trial = self.orders, self.trial
         _start(self, bundle, incoming)
         settled = _EXACTLY_SETTLED if trial.potential.is_exact else _ROUGHLY_SETTLED
-        for _ in range(_MOST_PASSES + 4 * orders.count):
+        for passes in range(_MOST_PASSES + 4 * orders.count):
             moved = 0.0
+            if passes == _MOST_EXACT_PASSES + 4 * orders.count:
+                settled = _ROUGHLY_SETTLED
             for nth in range(orders.listed_count):
                 outcome = orders.listed[nth]
                 alone = _move_alone(self, outcome, 1.0) or _move_alone(self, outcome, -1.0)
@@ -109,6 +112,8 @@ class Matcher(Struct):
                 moved = max(moved, alone)
             if orders.listed_count > 1:
                 moved = max(max(moved, _move_together(self, 1.0)), _move_together(self, -1.0))
+                if trial.never_short:
+                    moved = max(moved, _buy_most_sold(self))
             size = max(largest(trial.sold), -smallest(trial.sold))
             if moved <= settled * trial.liquidity + 10 * _ROUNDING * size:
                 return
@@ -240,6 +245,21 @@ def _move_together(matcher: Matcher, sign: float) -> float:
             count, total, most = count + 1, total + price, min(most, shares)
             all_fill &= _is_fill(queue, sign)
     return _advance(matcher, count, sign, total, most, all_fill) if count > 1 else 0.0
+
+
+@kernel
+def _buy_most_sold(matcher: Matcher) -> float:
+    """Buy, as one, the outcomes that tie for the largest sale to a maker that is never short.
+
+    Together they spare it complete sets, and so cost less than any of them does alone.
+    """
+    orders, trial, count, total, most = matcher.orders, matcher.trial, 0, 0.0, math.inf
+    tied = smallest(trial.sold) + _DUST * trial.liquidity
+    for nth in range(orders.listed_count):
+        if trial.sold[orders.listed[nth]] <= tied:
+            matcher.moving[count], price, shares = _next_step(matcher, orders.listed[nth], 1.0)
+            count, total, most = count + 1, total + price, min(most, shares)
+    return _advance(matcher, count, 1.0, total, most, False) if count > 1 and most else 0.0
 
 
 @kernel

@@ -327,6 +327,11 @@ def test_any_sequence_of_calls_keeps_the_books(seed, kind, maker, tmp_path):
     History(kind, maker, seed, tmp_path / "market.json").play()
 
 
+@pytest.mark.parametrize(("maker", "seed"), [("ls_lmsr", 6), ("renyi", 19)])
+def test_histories_whose_many_tied_orders_are_slow_to_match(maker, seed, tmp_path):
+    History("joint", maker, seed, tmp_path / "market.json").play()
+
+
 def test_the_histories_carry_out_every_action(tmp_path):
     left = {"buy", "sell", "trade", "trade_to", "trade_many", "place", "cancel", "add_liquidity"}
     left |= {"remove_liquidity", "set_liquidity", "retire", "split", "deposit", "withdraw"}
