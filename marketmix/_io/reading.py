@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from marketmix._atomic import FilePath
-from marketmix._contracts.schema import Names, Schema
+from marketmix._contracts.schema import OF_A_LOG, OF_A_TRADE, Names, Schema
 from marketmix._data.forecasts import Forecasts
 from marketmix._errors import MarketmixError
 from marketmix._io.cells.loading import load
@@ -38,6 +38,9 @@ def read_forecasts(
     probability: str | None = None,
     value: str | None = None,
     quantile: str | None = None,
+    sample: Names = None,
+    sd: str | None = None,
+    sample_pattern: str | None = None,
     confidence: str | None = None,
     observed: Names = None,
     time: Names = None,
@@ -98,6 +101,11 @@ def read_forecasts(
     expert, outcome, probability, value, quantile, confidence
         In a long table, the columns that say who forecast, which outcome a probability is of, the
         probability, the number forecast, its quantile level, and how much the forecast counts.
+    sample, sd
+        In a long table, the column that numbers a forecast's draws, or that gives the standard
+        deviation of a normal distribution whose mean is the `value`.
+    sample_pattern
+        A regular expression for a wide table's headings of draws, with a group `expert`.
     observed
         The column of what happened, or a column of scores for each of the `outcomes`.
     time, target_time, resolved
@@ -135,7 +143,8 @@ def read_forecasts(
     percent
         Whether the probabilities are percentages.
     kind
-        "probabilities", "numbers" or "quantiles". "numbers" passes over columns of quantiles.
+        "probabilities", "numbers", "quantiles" or "samples". "numbers" passes over quantiles and
+        spreads, and "samples" makes plain columns the members of one ensemble.
     date_order, decimal
         "dmy" or "mdy" for 01/02/2024, and "point" or "comma" for 1,234.
     encoding, sheet
@@ -192,6 +201,12 @@ def _loaded(
 
 
 def _read_table(given: Table, outcomes: Table | None, producer: str | None) -> Forecasts:
+    if given.options.kind == "trades":
+        raise MarketmixError(
+            f"{given.name} is a log of trades, and has no forecasts. Replay it with `marketmix "
+            "simulate --trades`, or see how it is read with `marketmix inspect --kind trades`."
+        )
+    given.options.refuse((*OF_A_TRADE, *OF_A_LOG), "forecasts, only to a log of trades")
     table, truth = infer(without_incomplete(without_summary(given)), outcomes)
     schema = table.options
     if not (schema._is_long or schema.forecasts):
