@@ -212,7 +212,7 @@ class Ledger(Result):
         ):
             who = "" if trader is None else str(trader)
             what = event or ("" if outcome is None else str(outcome))
-            what = f"{abs(deposit):,.10g} in cash" if deposit else what  # a column would not fit
+            what = f"{figure(abs(deposit))} cash" if deposit else what  # a column would not fit
             how = f"order {order}" if order else kind
             figures = [figure(each) if any(money) else "" for each in money]
             rows.append([str(trade), who, what, how, *figures])
