@@ -294,14 +294,17 @@ class History:
         market, kept = self.market, 1 - self.market.fee
         assert not (market.is_closed and market.orders)
         markup, bids, offers = market.prices.sum() - 1, {}, {}
+        slack, reserves = ROUNDING, market.maker.reserves
+        if market.entropy.name == "product":  # its prices jump by this much, as the manual says
+            slack += 1e-16 * reserves.max() / max(reserves.min(), 1e-99) * (len(self.live()) > 1)
         for order in market.orders if market.liquidity else []:  # with none, nothing trades
             outcome, price = order.outcome, market.price(order.outcome)
             if order.shares > 0:
                 bids[outcome] = max(bids.get(outcome, 0), order.price * kept)
-                assert bids[outcome] <= price + ROUNDING
+                assert bids[outcome] <= price + slack
             else:
                 offers[outcome] = min(offers.get(outcome, 2), order.price / kept)
-                assert offers[outcome] >= price - markup - ROUNDING
+                assert offers[outcome] >= price - markup - slack
             assert bids.get(outcome, 0) <= offers.get(outcome, 2) + ROUNDING
         assert sum(bids.values()) <= 1 + ROUNDING or len(bids) < len(self.live())
         ledger = market.ledger._columns()
