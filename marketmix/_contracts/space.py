@@ -256,7 +256,7 @@ class Probabilities(Space):
         return f"the probabilities sum to {forecast.sum():.6g}, not 1.{hint}"
 
 
-class Intervals(Probabilities):
+class Bins(Probabilities):
     """A forecast is a probability for each interval between the thresholds of a cdf.
 
     Its tails are often exactly 0, where log loss is infinite.
