@@ -1,5 +1,6 @@
 """Trades with a ledger, beside a plain NumPy LMSR that keeps none."""
 
+import io
 import tempfile
 from pathlib import Path
 
@@ -77,6 +78,14 @@ def round_trips(folder, trades=1_000_000):
     return ours, theirs
 
 
+def plotting(buckets, plot):
+    from matplotlib.figure import Figure
+
+    market = mm.Market.over(np.linspace(0, 10_000, buckets + 1))
+    ranges(market, 20)()
+    return lambda: getattr(market, plot)(Figure().subplots()).figure.savefig(io.BytesIO())
+
+
 def beside_numpy(name, work, trades, outcomes, target):
     ours, theirs = race(work, one_by_one(PlainLMSR(outcomes), outcomes, 2000))
     return Ratio(name, PEER, ours / trades, theirs / 2000, target)
@@ -108,6 +117,11 @@ def measure():
         name = "saving and loading a market of 1,000,000 trades"
         times = race(*round_trips(Path(folder)), repeats=3)
         yield Ratio(name, "Polars writing and reading its ledger as CSV", *times, 10, at_most=True)
+
+    for plot in ("plot_distribution", "plot_prices"):
+        times = race(plotting(1_000_000, plot), plotting(1000, plot), repeats=3)
+        name = f"`{plot}` after 20 range trades, 1,000,000 buckets"
+        yield Ratio(name, "1,000 buckets", *times, 3, at_most=True)
 
     crowds = {"a mixed crowd": None, "Kelly bettors": [{"kind": "kelly", "count": 20}]}
     for name, traders in crowds.items():

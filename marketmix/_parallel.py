@@ -49,8 +49,11 @@ def spread(
         cloudpickle.register_pickle_by_value(module)
     _evaluate_annotations([*REGISTRY.files, sys.modules["__main__"]])
     parcels = (cloudpickle.dumps((function, task)) for task in tasks)
-    results: list[Result] = joblib.Parallel(n_jobs)(map(joblib.delayed(_unpack_and_call), parcels))
-    return iter(results)
+    try:  # results as they come, so that progress can be shown
+        parallel = joblib.Parallel(n_jobs, return_as="generator")
+    except ValueError:  # joblib's "multiprocessing" back end gives them only at the end
+        parallel = joblib.Parallel(n_jobs)
+    return iter(parallel(map(joblib.delayed(_unpack_and_call), parcels)))
 
 
 def _evaluate_annotations(modules: list[ModuleType]) -> None:

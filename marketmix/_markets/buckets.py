@@ -76,7 +76,8 @@ class Buckets(Outcomes):
                 raise MarketmixError(
                     f"Give three or more edges, each above the last, not {reprlib.repr(edges)}."
                 )
-        self.edges: list[float] = numbers.tolist()
+        self.edge_array = numbers.copy()
+        self.edges: list[float] = numbers.tolist()  # quicker to search for one number
         self._texts = [f"{edge:.12g}" for edge in self.edges]
         if len(set(self._texts)) < len(self._texts):
             self._texts = list(map(repr, self.edges))
@@ -117,7 +118,7 @@ class Buckets(Outcomes):
 
     def mean(self, chances: Floats) -> float:
         """NaN or infinite if an open-ended bucket has any chance."""
-        edges, has_chance = np.array(self.edges), chances > 0
+        edges, has_chance = self.edge_array, chances > 0
         with np.errstate(invalid="ignore"):
             return float((edges[:-1] / 2 + edges[1:] / 2)[has_chance] @ chances[has_chance])
 

@@ -12,6 +12,7 @@ from marketmix._convex.pricer import Pricer
 from marketmix._convex.vectors import smallest
 from marketmix._markets.buckets import Buckets
 from marketmix._markets.joint import Joint
+from marketmix._markets.ledger import STOP
 from marketmix._markets.opening import pricer_at
 from marketmix._markets.state import MarketState
 from marketmix._report.plots import markets
@@ -78,7 +79,7 @@ def _variables_table(outcomes: Joint, prices: Floats) -> TextTable:
 
 def plot_distribution(state: MarketState, ax: "Axes | None") -> Axes:
     buckets, chances = state.buckets("a distribution"), state.chances
-    edges = np.array(buckets.edges)
+    edges = buckets.edge_array
     shown = chances[np.isfinite(np.diff(edges))]
     tails = {buckets.decode(at): chances[at] for at in (0, -1) if np.isinf(edges[at])}
     mean = buckets.mean(chances)
@@ -97,11 +98,13 @@ def plot_prices(state: MarketState, ax: "Axes | None") -> Axes:
 def _volumes(state: MarketState) -> Floats:
     """The shares of each outcome that have been bought and sold."""
     journal, width = state.journal, state.outcomes.width
-    total = np.zeros(width)
+    changes = np.zeros(width + 1)  # from each outcome to the next
     for era, rows in journal.by_era(journal.entries()):
-        for legs in journal.legs(era.outcomes, rows[rows[:, ORDER] >= NO_ORDER]):
-            total += np.bincount(legs[:, OUTCOME].astype(np.int64), np.abs(legs[:, SHARES]), width)
-    return total
+        for spans in journal.spans(era.outcomes, rows[rows[:, ORDER] >= NO_ORDER]):
+            sizes = np.abs(spans[:, SHARES])
+            np.add.at(changes, spans[:, OUTCOME].astype(np.int64), sizes)
+            np.subtract.at(changes, spans[:, STOP].astype(np.int64), sizes)
+    return changes[:-1].cumsum()
 
 
 def _price_history(state: MarketState, shown: Integers) -> tuple[Integers, Floats, Floats]:
@@ -118,7 +121,7 @@ def _price_history(state: MarketState, shown: Integers) -> tuple[Integers, Float
         opening[0, : len(present)] = pricer.prices[present]
         parts.append((np.array([era.trades]), opening, np.zeros_like(opening)))
         rows = rows[(rows[:, TRADE] >= era.trades) & (rows[:, ORDER] >= NO_ORDER)]
-        for legs in journal.legs(era.outcomes, rows):
+        for legs in journal.spans(era.outcomes, rows):
             trades, starts = np.unique(legs[:, TRADE].astype(np.int64), return_index=True)
             starts = np.append(starts, len(legs))
             prices = np.full((len(trades), len(shown)), np.nan)
@@ -139,12 +142,13 @@ def _replay(
     for step in range(len(starts) - 1):
         trade = legs[starts[step] : starts[step + 1]]
         for row in range(len(trade)):
-            outcome = int(trade[row, OUTCOME])
-            pricer.sold[outcome] += trade[row, SHARES]
-            pricer.note_change(outcome, outcome + 1)
+            start, stop = int(trade[row, OUTCOME]), int(trade[row, STOP])
+            for outcome in range(start, stop):
+                pricer.sold[outcome] += trade[row, SHARES]
+            pricer.note_change(start, stop)
             is_takers = row == 0 or trade[row, ORDER] == NO_ORDER
             for column in range(len(shown)):
-                if shown[column] == outcome and is_takers:
+                if start <= shown[column] < stop and is_takers:
                     shares[step, column] = trade[row, SHARES]
         if pricer.never_short:
             hand_in_sets(pricer, _sets_of(pricer, trade))
@@ -159,8 +163,8 @@ def _sets_of(pricer: Pricer, trade: Matrix) -> float:
     for index in range(len(net)):
         net[index] = own[index] = 0.0
     for row in range(len(trade)):
-        outcome = int(trade[row, OUTCOME])
-        net[outcome] += trade[row, SHARES]
-        if trade[row, ORDER] == NO_ORDER:
-            own[outcome] += trade[row, SHARES]
+        for outcome in range(int(trade[row, OUTCOME]), int(trade[row, STOP])):
+            net[outcome] += trade[row, SHARES]
+            if trade[row, ORDER] == NO_ORDER:
+                own[outcome] += trade[row, SHARES]
     return sets_handed_in(smallest(own), smallest(net))

@@ -28,7 +28,7 @@ from marketmix._books.book import (
     Book,
 )
 from marketmix._books.queues import NO_ORDER
-from marketmix._markets.outcomes import Event, Outcomes
+from marketmix._markets.outcomes import Event, Outcomes, spans_of
 from marketmix._report.result import Result, as_frame
 from marketmix._report.sections import Section, TextTable
 from marketmix._report.text import counted, figure
@@ -36,8 +36,10 @@ from marketmix._report.text import counted, figure
 # An event, and the condition on which it is traded, if any.
 Security = tuple[Event, Event | None]
 
+STOP = len(ENTRY_COLUMNS)  # the column that `Journal.spans` adds
+
 _FIRST_ROWS = 64
-_LEGS_PER_BLOCK = 1_000_000
+_ROWS_PER_BLOCK = 1_000_000
 _ROWS_SHOWN = 20
 # What an entry is, by what it has in place of an order's number.
 _KINDS = {
@@ -104,40 +106,59 @@ class Journal:
         starts = np.searchsorted(entries[:, TRADE], [era.trades for era in self.eras[1:]])
         return list(zip(self.eras, np.split(entries, starts), strict=True))
 
-    def legs(self, outcomes: Outcomes, entries: Matrix) -> Iterator[Matrix]:
-        """Entries with a row for each outcome of an event, in blocks that split no trade."""
+    def spans(self, outcomes: Outcomes, entries: Matrix) -> Iterator[Matrix]:
+        """Entries with a row for each span of neighbouring outcomes, in blocks that split no trade.
+
+        A row holds the outcomes from its OUTCOME up to its STOP, which is one more column.
+        """
         is_event = entries[:, OUTCOME] <= FIRST_EVENT
-        most_legs = np.cumsum(np.where(is_event, outcomes.width, 1))
-        cuts = np.flatnonzero(np.diff(most_legs // _LEGS_PER_BLOCK)) + 1
+        most_rows = np.cumsum(np.where(is_event, outcomes.width, 1))
+        cuts = np.flatnonzero(np.diff(most_rows // _ROWS_PER_BLOCK)) + 1
         trade_starts = np.searchsorted(entries[:, TRADE], entries[cuts, TRADE])
         securities = list(self.events)
         for block in np.split(entries, np.unique(trade_starts)):
-            yield _expand_events(block, outcomes, securities)
+            yield _split_events(block, outcomes, securities)
 
 
-def _expand_events(entries: Matrix, outcomes: Outcomes, securities: list[Security]) -> Matrix:
-    """Replace each event's entry with the entries that the same trade would have as a bundle."""
+def _split_events(entries: Matrix, outcomes: Outcomes, securities: list[Security]) -> Matrix:
+    """Replace each event's entry with one for each span of the bundle that it stands for."""
     rows = np.flatnonzero(entries[:, OUTCOME] <= FIRST_EVENT)
     numbers = entries[rows, OUTCOME].astype(np.int64).tolist()
     members = {each: _members(outcomes, securities[FIRST_EVENT - each]) for each in set(numbers)}
     counts = np.ones(len(entries), np.int64)
-    counts[rows] = [sum(map(len, members[number])) for number in numbers]
-    legs = np.repeat(entries, counts, axis=0)
+    counts[rows] = [sum(map(len, members[number])) // 2 for number in numbers]
+    spans, _ = _repeated(np.column_stack([entries, entries[:, OUTCOME] + 1]), counts)
     firsts = counts.cumsum() - counts
-    for first, number, cost in zip(firsts[rows], numbers, entries[rows, COST], strict=True):
+    for row, number in zip(rows, numbers, strict=True):
         held, refunded = members[number]
-        own = legs[first : first + len(held) + len(refunded)]
-        own[:, OUTCOME] = np.append(held, refunded)
-        own[len(held) :, SHARES] = cost  # the refund
-        own[1:, COST : PAID + 1] = 0.0  # the first leg carries the money
-    return legs
+        own = spans[firsts[row] : firsts[row] + counts[row]]
+        own[:, [OUTCOME, STOP]] = np.append(held, refunded).reshape(-1, 2)
+        own[len(held) // 2 :, SHARES] = entries[row, COST]  # the refund
+    return spans
 
 
 def _members(outcomes: Outcomes, security: Security) -> tuple[Integers, Integers]:
-    """The outcomes on which a security pays, and those on which it is refunded."""
+    """The spans on which a security pays, and those on which it is refunded."""
     event, condition = security
-    in_condition = np.ones(outcomes.width, bool) if condition is None else outcomes.mask(condition)
-    return np.flatnonzero(outcomes.mask(event) & in_condition), np.flatnonzero(~in_condition)
+    if condition is None:
+        return outcomes.spans(event), np.zeros(0, np.int64)
+    in_condition = outcomes.mask(condition)
+    return spans_of(outcomes.mask(event) & in_condition), spans_of(~in_condition)
+
+
+def _legs(spans: Matrix) -> Matrix:
+    """The entries with a row for each outcome of a span."""
+    legs, places = _repeated(spans[:, :STOP], (spans[:, STOP] - spans[:, OUTCOME]).astype(np.int64))
+    legs[:, OUTCOME] += places
+    return legs
+
+
+def _repeated(entries: Matrix, counts: Integers) -> tuple[Matrix, Integers]:
+    """Each entry so many times, with its money on the first, and each row's place among them."""
+    rows = np.repeat(entries, counts, axis=0)
+    places = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
+    rows[places > 0, COST : PAID + 1] = 0.0
+    return rows, places
 
 
 class JournalOwner(Protocol):
@@ -188,8 +209,8 @@ class Ledger(Result):
         journal = self._owner._journal
         with self._owner._lock:
             eras = journal.by_era(journal.entries())
-            blocks = [block for era, rows in eras for block in journal.legs(era.outcomes, rows)]
-            columns = _labelled(journal, np.concatenate(blocks))
+            blocks = [block for era, rows in eras for block in journal.spans(era.outcomes, rows)]
+            columns = _labelled(journal, _legs(np.concatenate(blocks)))
         del columns["event"]
         return as_frame(columns, library)
 

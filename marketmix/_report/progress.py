@@ -9,20 +9,24 @@ from typing import Any
 from marketmix._report.text import printable
 
 _PATIENCE_SECONDS = 1.0
+_REDRAW_SECONDS = 0.1
 
 
 @contextlib.contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount of work done."""
-    started, done = time.monotonic(), 0
+    due, done = time.monotonic() + _PATIENCE_SECONDS, 0
     bar: Any = None
 
     def advance(amount: int) -> None:
-        nonlocal bar, done
+        nonlocal bar, due, done
         done += amount
+        if (now := time.monotonic()) < due:
+            return
+        due = now + _REDRAW_SECONDS
         if bar is not None:
             bar.update(bar.task_ids[0], completed=done)
-        elif time.monotonic() - started > _PATIENCE_SECONDS and sys.stderr and sys.stderr.isatty():
+        elif sys.stderr and sys.stderr.isatty():
             from rich.console import Console
             from rich.markup import escape
             from rich.progress import Progress

@@ -57,6 +57,7 @@ class Runs(Struct):
     stops_at_markets: bool  # after each close and each settlement
     stops_at_runs: bool  # before each but the first
     # Where play stands.
+    steps: int  # the turns and events so far
     run: int
     event: int
     trading: int  # the market that is open
@@ -137,6 +138,7 @@ def rewind(runs: Runs) -> None:
 def _take_event(runs: Runs) -> tuple[int, int]:
     event, stop = runs.events[runs.event], OUT_OF_STEPS
     runs.event = (runs.event + 1) % len(runs.events)
+    runs.steps += 1
     if event == END_OF_SERIES:
         _end_series(runs)
         if runs.stops_at_runs and runs.event == 0 and runs.run < len(runs.seeds):
@@ -224,6 +226,7 @@ def _end_turn(runs: Runs) -> None:
     open_market.evidence += strategy.signals
     open_market.turn += 1
     runs.place += 1
+    runs.steps += 1
     if len(open_market.path):
         _record(runs)
     if not math.isnan(runs.recovered_error):

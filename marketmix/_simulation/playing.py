@@ -5,7 +5,8 @@ whose orders come from outside.
 """
 
 import sys
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,8 @@ class _Closed(NamedTuple):
 
 class Play:
     """A world's runs against one maker. `players` are the accounts that wait for `answer`."""
+
+    advance: Callable[[int], None] | None = None  # hears how many more steps have been taken
 
     # Where the run stands.
     is_finished: bool
@@ -158,6 +161,20 @@ class Play:
         self._release_path()
         self._renew_traders()
 
+    def time_steps(self, steps: int, seconds: float) -> float:
+        """The seconds that a step takes, over so many or for so long. It spoils the runs.
+
+        Traders in Python are not called, because they may keep what they learn, or cost money.
+        """
+        state, play = self.state, unchecked(loop.play)
+        play(state, 0)  # it may have to compile
+        started, stop = time.perf_counter(), loop.OUT_OF_STEPS
+        while stop != loop.FINISHED and state.steps < steps:
+            stop, _ = play(state, state.steps // 2 + 1)
+            if time.perf_counter() - started > seconds:
+                break
+        return (time.perf_counter() - started) / state.steps
+
     def recording(self) -> Recording:
         """The market that has just closed."""
         market = self.state.open_market
@@ -176,6 +193,9 @@ class Play:
     def _next_stop(self) -> tuple[int, int]:
         for first, last in stretches(sys.maxsize):
             stop, number = unchecked(loop.play)(self.state, last - first)
+            if self.advance:
+                self.advance(self.state.steps)
+                self.state.steps = 0
             if stop != loop.OUT_OF_STEPS:
                 break
         return stop, number

@@ -1,7 +1,9 @@
 """`simulate`: play a scenario's runs for each maker, size and fee, on any number of workers."""
 
 import itertools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import logging
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ import numpy as np
 from marketmix._atomic import FilePath
 from marketmix._errors import MarketmixError
 from marketmix._markets.opening import Maker
-from marketmix._parallel import spread
+from marketmix._parallel import spread, workers
 from marketmix._report.progress import progress
+from marketmix._report.text import counted
 from marketmix._simulation.log_replay import replay_log
 from marketmix._simulation.measures import MakerResult
 from marketmix._simulation.playing import Play, Recording
@@ -40,6 +43,11 @@ _MOST_RECORDED = 10_000_000
 _MOST_STEPS = 10**12
 # Runs are split by their size alone, never by the number of workers, so that results cannot differ.
 _STEPS_PER_TASK, _MOST_TASKS = 100_000, 64
+# With more steps × outcomes than this, a scenario is first timed on a share of its steps.
+_MOST_UNTIMED = 2_000_000
+_TRIAL_SHARE, _TRIAL_SECONDS, _MOST_TRIALS = 0.01, 0.3, 3
+_LONG_SECONDS = 600
+_UNITS = (86_400, "day"), (3_600, "hour"), (60, "minute")
 
 
 def simulate(
@@ -135,29 +143,60 @@ def _play(
     share = _MOST_RECORDED // len(settings)
     per_run = max(count_numbers(steps, world), share) // scenario.runs
     rooms = np.diff([min(edge * per_run, share) for edge in edges]).tolist()
-    tasks = (
-        (scenario, part, setting, room)
-        for setting in settings
-        for part, room in zip(parts, rooms, strict=True)
+    if steps * len(settings) * world.space.width > _MOST_UNTIMED:
+        sharing = min(workers(n_jobs), count * len(settings))
+        _warn_if_long(scenario, parts[0], settings, steps * len(settings) // sharing)
+    pieces: list[Tables] = []
+    recordings: dict[tuple[int, int], Recording] = {}
+    with progress("Simulating", steps * len(settings)) as advance:
+        # A worker cannot report until its task is done.
+        advance_within = advance if workers(n_jobs) == 1 else None
+        tasks = (
+            (scenario, part, setting, room, advance_within)
+            for setting in settings
+            for part, room in zip(parts, rooms, strict=True)
+        )
+        for number, (tables, recorded) in enumerate(spread(_play_part, tasks, n_jobs)):
+            setting, part = divmod(number, count)
+            pieces.append(tables)
+            recordings |= {(edges[part] + run, at): each for (run, at), each in recorded.items()}
+            advance(0 if advance_within else steps // count)
+            if len(pieces) == count:
+                tables = Tables(*map(np.concatenate, zip(*pieces, strict=True)))
+                yield maker_result(openings[setting], world.markets, groups, tables), recordings
+                pieces, recordings = [], {}
+
+
+def _warn_if_long(
+    scenario: Scenario, world: World, settings: list[MakerSetting], steps: int
+) -> None:
+    """Time each maker, and say if so many steps will take long. Sizes and fees matter little."""
+    by_maker = {id(setting.maker): setting for setting in settings}.values()
+    limits = math.ceil(steps * _TRIAL_SHARE / len(by_maker)), _TRIAL_SECONDS / len(by_maker)
+    paces = np.full(len(by_maker), np.inf)
+    for _ in range(_MOST_TRIALS):  # a trial is slow if it has something to compile
+        trials = [Play(scenario, world, setting) for setting in by_maker]
+        paces = np.minimum(paces, [trial.time_steps(*limits) for trial in trials])
+        if (seconds := paces.mean() * steps) < _LONG_SECONDS:
+            return
+    size, unit = next(pair for pair in _UNITS if seconds >= 2 * pair[0])
+    logging.getLogger("marketmix").warning(
+        "This scenario will take %s %s. Ctrl-C stops it. Fewer runs or turns would shorten it.",
+        "at least" if trials[0].seats else "about",
+        counted(round(seconds / size), unit),
     )
-    played = spread(_play_part, tasks, n_jobs)
-    with progress("Simulating", count * len(settings)) as advance:
-        for opening in openings:
-            pieces: list[Tables] = []
-            recordings: dict[tuple[int, int], Recording] = {}
-            for first, (tables, recorded) in zip(edges[:-1], played, strict=False):
-                pieces.append(tables)
-                recordings |= {(first + run, at): each for (run, at), each in recorded.items()}
-                advance(1)
-            tables = Tables(*map(np.concatenate, zip(*pieces, strict=True)))
-            yield maker_result(opening, world.markets, groups, tables), recordings
 
 
 def _play_part(
-    scenario: Scenario, world: World, setting: MakerSetting, room: int
+    scenario: Scenario,
+    world: World,
+    setting: MakerSetting,
+    room: int,
+    advance: Callable[[int], None] | None,
 ) -> tuple[Tables, dict[tuple[int, int], Recording]]:
     """Play some runs, and keep the recordings of their first markets, up to `room` numbers."""
     play, recordings = Play(scenario, world, setting), {}
+    play.advance = advance
     while (market := play.next_close()) is not None:
         if room > 0 and play.is_recorded:
             recording = play.recording()

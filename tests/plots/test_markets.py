@@ -80,6 +80,34 @@ def test_a_distribution_is_drawn_as_a_density(ax):
     assert (heights, edges.tolist()) == (pytest.approx([0.2, 0.1]), [0, 1, 5])
 
 
+def test_many_buckets_are_thinned_but_keep_a_spike_and_a_wide_bucket(ax):
+    edges = np.r_[np.linspace(0, 1, 50_001), np.linspace(3, 4, 50_001)]
+    densities = np.resize([1.0, 3.0], len(edges) - 1)
+    densities[[777, 50_000]] = 90, 2
+    total = densities @ np.diff(edges)
+    mm.Market.over(edges, prices=densities * np.diff(edges) / total).plot_distribution(ax)
+    heights, drawn, _ = ax.patches[0].get_data()
+    assert len(heights) < 2100
+    assert (drawn[heights.argmax()], heights.max()) == pytest.approx((edges[777], 90 / total))
+    wide = np.diff(drawn).argmax()
+    assert (*drawn[wide : wide + 2], heights[wide]) == pytest.approx((1, 3, 2 / total))
+
+
+@pytest.mark.parametrize("entropy", ["shannon", "quadratic", "ls_lmsr"])
+def test_prices_follow_trades_in_ranges_and_on_conditions(ax, entropy):
+    market = mm.Market.over(range(7), entropy)
+    quoted = [market.prices]
+    for trade, event, given in [
+        (market.buy, mm.between(1, 4), None),
+        (market.sell, mm.between(3, 5), None),
+        (market.buy, mm.between(2, 3), mm.between(1, 5)),
+    ]:
+        trade(event, 10, given=given)
+        quoted.append(market.prices)
+    market.plot_prices(ax)
+    np.testing.assert_allclose(drawn_prices(ax), quoted, rtol=1e-9)
+
+
 def test_a_large_market_shows_the_outcomes_that_matter(ax):
     market = mm.Market(500)
     market.buy(321, shares=400)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import signal
 import subprocess
@@ -140,3 +141,32 @@ def test_ctrl_c_stops_one_endless_market():
             assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
         finally:
             child.kill()
+
+
+def test_a_scenario_of_hours_says_so_before_it_calls_any_trader(caplog):
+    def interrupted(turn):
+        raise KeyboardInterrupt(caplog.text)
+
+    with pytest.raises(KeyboardInterrupt, match=r"will take at least \d+ (hours|days)"):
+        mm.simulate(traders=["noise", interrupted], makers="shannon", turns=10**9, runs=400)
+
+
+def test_a_scenario_of_seconds_says_nothing_and_its_trial_changes_no_result(caplog):
+    timed, untimed = (mm.simulate(makers="shannon", runs=runs) for runs in (8000, 10))
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+    np.testing.assert_array_equal(timed.results[0].profit[:10], untimed.results[0].profit)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_progress_is_reported_as_the_turns_are_taken(monkeypatch, n_jobs):
+    totals, amounts = [], []
+
+    @contextlib.contextmanager
+    def record(description, total):
+        totals.append(total)
+        yield amounts.append
+
+    monkeypatch.setattr("marketmix._simulation.simulate.progress", record)
+    mm.simulate(makers="shannon", traders=["noise"], turns=200_000, runs=n_jobs, n_jobs=n_jobs)
+    assert sum(amounts) == totals[0] == pytest.approx(200_000 * n_jobs, rel=0.001)
+    assert max(amounts) < totals[0]

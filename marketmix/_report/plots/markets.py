@@ -16,9 +16,10 @@ from marketmix._report.plots.canvas import (
 )
 from marketmix._report.plots.labels import names
 from marketmix._report.plots.overlaps import alternate_colours
-from marketmix._report.plots.timeline import draw_line, use_integer_ticks
+from marketmix._report.plots.timeline import draw_line, thinned, use_integer_ticks
 
 _MOST_MARKS = 150
+_NARROW = 0.001  # of the range, or about a pixel. Only such buckets are thinned out.
 
 
 def plot_prices(
@@ -66,7 +67,12 @@ def plot_distribution(
     ax = prepare_axes(
         ax, "The distribution that prices imply", "Value", "Price per unit of the range"
     )
-    bars = ax.stairs(chances / np.diff(edges), edges, fill=True, color=colour(0), alpha=0.6)
+    widths = np.diff(edges)
+    densities = chances / widths
+    wide = np.flatnonzero(widths[:-1] > _NARROW * np.ptp(edges))
+    kept = np.unique(np.r_[thinned(densities), wide, wide + 1])
+    steps = densities[kept], np.append(edges[kept], edges[-1])
+    bars = ax.stairs(*steps, fill=True, color=colour(0), alpha=0.6)
     legend: Legend = [(bars, "prices")]
     blank = Line2D([], [], linestyle="")
     legend += [(blank, f"{chance:.1%} in {label}, not drawn") for label, chance in tails.items()]
