@@ -18,6 +18,7 @@ from marketmix._calibration.quantiles import (
 )
 from marketmix._calibration.scale import LARGEST_ERROR
 from marketmix._compiled import as_rows, kernel, window
+from marketmix._compiled.layout import require_type
 from marketmix._contracts.extension import Extension, inner_view
 from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState
@@ -102,7 +103,9 @@ def coverage_note(intervals: Mapping[float, Floats], observed: Floats) -> str:
 
 def bound_with_intervals(rule: Rule, game: Game, coverages: Coverages) -> RuleState:
     """The rule's state before the first round, with intervals if any are wanted."""
-    return Intervals(rule.bind(game), game, coverages) if coverages else rule.bind(game)
+    state = rule.bind(game)
+    require_type(state, RuleState, f"The state from {rule.name}.bind")
+    return Intervals(state, game, coverages) if coverages else state
 
 
 def without_intervals(state: RuleState) -> RuleState:

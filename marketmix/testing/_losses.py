@@ -105,9 +105,10 @@ def propriety(loss: Loss, space: Space) -> None:
 
 
 @_in_each_space
-def kernel_matches_value(loss: ProbabilityLoss | PointLoss, space: Space) -> None:
+def kernel_matches_value(loss: Loss, space: Space) -> None:
     """The engine scores with the kernel and derives from `value`, so the two must agree."""
-    if not (_overrides(loss, "value") and _replaces(loss, space, "score")):
+    has_formula = isinstance(loss, ProbabilityLoss | PointLoss) and _overrides(loss, "value")
+    if not (has_formula and _replaces(loss, space, "score")):
         raise Inapplicable("it has only one of the two")
     forecasts, observed = draw(space, loss, _FORECASTS)
     plain = score_each(BoundLoss(plugin=loss), forecasts, observed)
