@@ -238,6 +238,14 @@ def test_a_maker_of_a_fixed_size_cannot_trade_the_outcomes():
     assert "no market on 3" in reason(result, "Risk-averse traders and the pool of their beliefs")
 
 
+@pytest.mark.parametrize(("entropy", "outcomes"), [("tsallis(alpha=6)", 3), ("quadratic", 40)])
+def test_traders_stop_in_every_round_with_a_maker_that_is_thin_at_liquidity_1(entropy, outcomes):
+    beliefs = np.random.default_rng(0).dirichlet(np.ones(outcomes), (3, 4))
+    checks = mm.equivalence(mm.Forecasts(beliefs, [0, 1, 2]), entropy).to_frame()
+    pooled = checks.filter(identity="closing prices = argmin")
+    assert pooled.select("rounds_compared", "equal").row(0) == (3, True)
+
+
 def test_bettors_who_are_not_paid_are_caught(monkeypatch):
     monkeypatch.setattr("marketmix._analysis.equivalence.views.pay_winners", lambda *given: None)
     assert failures(mm.equivalence(game())) == {

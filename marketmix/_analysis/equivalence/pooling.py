@@ -1,8 +1,9 @@
 """One round's experts as risk-averse traders, and the prices at which theory says that they stop.
 
-The market is on the outcomes, and opens at even prices u with liquidity 1. Each of n experts has
-the aversion n, so together they weigh as much as the opening. Prices should then end at the p that
-minimises the mean of KL(p ‖ pⁱ), plus D_Φ(p, u) (Dudík, Lahaie, Rogers and Vaughan 2017).
+The market is on the outcomes, and opens at even prices u, where it is as deep as an LMSR with
+liquidity 1. Each of n experts has the aversion n, so together they weigh as much as the opening.
+With liquidity b, prices should then end at the p that minimises the mean of KL(p ‖ pⁱ), plus
+b·D_Φ(p, u) (Dudík, Lahaie, Rogers and Vaughan 2017).
 """
 
 from collections.abc import Iterator
@@ -32,12 +33,13 @@ _TURNS = (35, 40, 150, 155)
 
 @attrs.frozen
 class _WithShannon(Entropy):
-    """Φ plus Shannon's entropy, which is the part of the objective that is not linear in p."""
+    """b·Φ plus Shannon's entropy, which is the part of the objective that is not linear in p."""
 
     entropy: Entropy
+    liquidity: float
 
     def gradient(self, weights: Floats) -> Floats:
-        return self.entropy.gradient(weights) + Shannon().gradient(weights)
+        return self.liquidity * self.entropy.gradient(weights) + Shannon().gradient(weights)
 
 
 def objection(forecasts: Forecasts, entropy: Entropy) -> str | None:
@@ -68,13 +70,21 @@ def _limits(entropy: Entropy, width: int) -> tuple[int, int]:
     return _COMPILED if entropy.bind(width)._layout.is_compiled else _INTERPRETED
 
 
+def _liquidity(entropy: Entropy, width: int) -> float:
+    """As deep near even prices as the LMSR at 1. A thinner maker needs many more turns."""
+    tilt = np.linspace(-0.1, 0.1, width)
+    ends = np.array([1 - tilt, 1 + tilt]) / width
+    slopes = [np.diff(each.gradient(ends), axis=0)[0] @ tilt for each in (Shannon(), entropy)]
+    return float(slopes[0] / slopes[1])
+
+
 def closing_prices(beliefs: Floats, entropy: Entropy) -> Floats | None:
     """Where the simulator's traders leave the prices, or None if they go on trading."""
     traders = [{"kind": RiskAverse(aversion=len(beliefs)), "experts": True}]
     keys = {"forecasts": Forecasts(beliefs[None], [0]), "traders": traders, "runs": 1}
-    trades = None
+    trades, liquidity = None, _liquidity(entropy, beliefs.shape[1])
     for turns in _TURNS:
-        (result,) = simulate(keys, makers=entropy, liquidity=1, turns=turns).results
+        (result,) = simulate(keys, makers=entropy, liquidity=liquidity, turns=turns).results
         if result.trades[0] == trades:
             return np.asarray(result.closing_prices[0])
         trades = result.trades[0]
@@ -84,8 +94,9 @@ def closing_prices(beliefs: Floats, entropy: Entropy) -> Floats | None:
 def nearest_prices(beliefs: Floats, entropy: Entropy) -> Floats:
     """The minimiser, found from the entropy's gradient alone."""
     even = np.full(beliefs.shape[1], 1 / beliefs.shape[1])
-    targets = entropy.gradient(even) + np.log(beliefs).mean(0)
-    return np.asarray(minimise(_WithShannon(entropy), targets[None])[0])
+    liquidity = _liquidity(entropy, len(even))
+    targets = liquidity * entropy.gradient(even) + np.log(beliefs).mean(0)
+    return np.asarray(minimise(_WithShannon(entropy, liquidity), targets[None])[0])
 
 
 def logarithmic_pool(beliefs: Floats) -> Floats:

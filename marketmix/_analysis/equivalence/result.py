@@ -41,7 +41,7 @@ _ARGMIN = (
 _POOLING = (
     "In a sample of rounds, the experts trade the outcomes with this entropy's maker, from even "
     "prices. The argmin is the prices with the least mean KL divergence to their forecasts, plus "
-    "the maker's divergence to the opening."
+    "the maker's divergence to the opening, times its liquidity."
 )
 
 
