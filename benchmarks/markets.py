@@ -78,6 +78,16 @@ def round_trips(folder, trades=1_000_000):
     return ours, theirs
 
 
+def logged(folder, trades, markets):
+    """Read a CSV of trades, and replay it against one maker."""
+    outcomes, shares = orders(2, trades)
+    turns = np.arange(trades)
+    log = {"time": turns, "market": turns % markets, "trader": turns % 997}
+    log |= {"outcome": np.take(["yes", "no"], outcomes), "shares": shares}
+    pl.DataFrame(log).write_csv(folder / "log.csv")
+    return lambda: mm.simulate(trades=folder / "log.csv", makers="shannon")
+
+
 def plotting(buckets, plot):
     from matplotlib.figure import Figure
 
@@ -117,6 +127,9 @@ def measure():
         name = "saving and loading a market of 1,000,000 trades"
         times = race(*round_trips(Path(folder)), repeats=3)
         yield Ratio(name, "Polars writing and reading its ledger as CSV", *times, 10, at_most=True)
+        for markets in (1, 1000):
+            name = f"a trade of a log of 100,000 in {markets:,} markets, read and replayed"
+            yield beside_numpy(name, logged(Path(folder), 100_000, markets), 100_000, 2, None)
 
     for plot in ("plot_distribution", "plot_prices"):
         times = race(plotting(1_000_000, plot), plotting(1000, plot), repeats=3)
