@@ -213,8 +213,8 @@ def test_no_numba_is_allowed_beyond_the_minor_version_that_is_locked():
 @pytest.fixture(scope="module")
 def kernels():
     modules = [each.name for each in pkgutil.walk_packages(mm.__path__, "marketmix.")]
-    # One runs the command line, and the other needs an optional package.
-    modules = [name for name in modules if "__main__" not in name and "estimators" not in name]
+    # One runs the command line, and the others need optional packages.
+    modules = [name for name in modules if not re.search("__main__|estimators|environments", name)]
     found = [vars(importlib.import_module(name)) for name in modules]
     things = [thing for names in found for thing in names.values()]
     things += [each for thing in things if isinstance(thing, type) for each in vars(thing).values()]
