@@ -24,6 +24,9 @@ from marketmix._report.result import Result
 from marketmix._report.sections import Section
 from marketmix._report.text import counted, listed, printable
 
+# The rules whose backtest on trajectories scores the mixture that is submitted.
+_MIXTURES = ("auto", "average", "linear_pool")
+
 
 @attrs.frozen(repr=False, eq=False)
 class Submitted(Result):
@@ -136,9 +139,8 @@ class HubJob:
             click.echo(printable(f"Warning: {warning}"), err=True)
         drawn = [each.rule for _, each in targets if each.forecasts.kind == "samples"]
         notes = [
-            f"The samples are the models' own trajectories, mixed by the weights of {rule}. If a "
-            "rule also averages, shifts or calibrates quantiles, this mixture is not exactly what "
-            "its backtest scored."
+            f"The samples are the models' own trajectories, mixed by the weights of {rule}."
+            + ("" if rule in _MIXTURES else " This mixture is not what its backtest scored.")
             for rule in drawn[:1]
             if "sample" in submission.rows["output_type"]
         ]

@@ -92,7 +92,7 @@ class Space:
                 raise MarketmixError(
                     f"A forecast may have 1 to {_MOST_SAMPLES:,} samples, not {samples!r}."
                 )
-            return Samples(levels=tuple(((np.arange(samples) + 0.5) / samples).tolist()))
+            return Samples.of_size(samples)
         if outcomes is not None:
             names = labels("outcomes", outcomes)
             if len(names) < 2:
@@ -178,12 +178,18 @@ class Numbers(Space):
         return ()
 
 
+class Medians(Numbers):
+    """Numbers that are meant as medians, for which squared error is not proper."""
+
+    default_losses = ("absolute",)
+
+
 class Quantiles(Space):
     """A forecast is a rising number for each level."""
 
     kind: ClassVar[Kind] = "quantiles"
     default_losses = ("wis",)
-    default_rules = ("auto", "mlpol", "median", "trimmed")
+    default_rules: ClassVar[tuple[str, ...]] = ("auto", "mlpol", "median", "trimmed")
     part = "level"
 
     def __str__(self) -> str:
@@ -205,8 +211,18 @@ class Samples(Quantiles):
     kind = "samples"
     default_losses = ("crps",)
 
+    @classmethod
+    def of_size(cls, draws: int) -> "Samples":
+        return cls(levels=tuple(((np.arange(draws) + 0.5) / draws).tolist()))
+
     def __str__(self) -> str:
         return counted(self.width, "sample")
+
+
+class Trajectories(Samples):
+    """Samples that run across rounds, so that a combination may mix them but not change them."""
+
+    default_rules = ("auto",)
 
 
 class Probabilities(Space):

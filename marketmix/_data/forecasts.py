@@ -13,7 +13,7 @@ from marketmix._arrays import Array, Floats, Ids, Integers, as_floats
 from marketmix._contracts.durations import Delay, as_delay
 from marketmix._contracts.labels import Labels, labels, plain_label
 from marketmix._contracts.schema import Schema
-from marketmix._contracts.space import Kind, Space
+from marketmix._contracts.space import Kind, Samples, Space
 from marketmix._data import details
 from marketmix._data.chances import find_chances
 from marketmix._data.frames import Predictions, RoundIndex, as_rows
@@ -395,9 +395,10 @@ class Forecasts(ReadOnly):
 
     def _with_draws(self, count: int) -> Self:
         """The same samples, with this many draws each."""
+        assert isinstance(self.space, Samples)
         rows = attrs.evolve(self._rows, numbers=as_draws(self.values, count).ravel(), width=count)
         benchmarks = {name: as_draws(each, count) for name, each in self.benchmarks.items()}
-        return self._with(space=Space.of(samples=count), _rows=rows, benchmarks=benchmarks)
+        return self._with(space=self.space.of_size(count), _rows=rows, benchmarks=benchmarks)
 
     def _with_absentees(self, names: Labels) -> Self:
         """The same forecasts, with these experts in the pool even if they never forecast."""

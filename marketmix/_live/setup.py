@@ -9,7 +9,7 @@ import numpy as np
 
 from marketmix._contracts.labels import Labels, labels, numbered, pack_label, unpack_label
 from marketmix._contracts.rule import Game, Rule, RuleState
-from marketmix._contracts.space import Samples, Space, widened
+from marketmix._contracts.space import Samples, Space, Trajectories, widened
 from marketmix._engine.bounds import rests_on_plugin
 from marketmix._engine.game import set_up
 from marketmix._engine.intervals import Coverages, as_coverages, bound_with_intervals
@@ -97,6 +97,7 @@ class Setup:
             "own_widths": game.space.own_widths,
             "quantiles": () if samples else game.space.levels,
             "samples": samples,
+            "trajectories": isinstance(game.space, Trajectories),
             "prior": game.prior,
             "units": pack_label(game.units),
             "horizons": pack_label(game.horizons),
@@ -112,6 +113,7 @@ class Setup:
         )
         outcomes = [unpack_label(name) for name in record["outcomes"]]
         space = Space.of(outcomes or None, record["quantiles"] or None, record.get("samples"))
+        space = Trajectories.of_size(space.width) if record.get("trajectories") else space
         space = widened(space, (Space.of(width).width for width in record["own_widths"]))
         game = set_up(space, experts, record["loss"], record["prior"])
         saved = np.array(record["prior"], float)  # exactly as it was: normalising again would round

@@ -150,6 +150,7 @@ def _note(outcomes: Outcomes, wait: np.timedelta64 | None, is_dated: bool) -> st
     if not outcomes.has_releases:
         return (
             f"Outcomes are the latest figures in {outcomes.source}, with no history of releases. "
+            "If they were revised, rules learn from better figures than anyone then had. "
             f"Each is assumed to come {span} after its target date; --delay changes that."
         )
     least = f", but no sooner than {span} after its target date" if wait else ""

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._contracts.space import Bins, Space
+from marketmix._contracts.space import Bins, Medians, Space, Trajectories
 from marketmix._data.samples import as_draws
 from marketmix._data.validation import unsound_rows
 from marketmix._io.cells.table import some
@@ -189,7 +189,9 @@ def _space(target: Target, parts: list[str], width: int) -> Space:
         inner = [f"({low}, {high}]" for low, high in itertools.pairwise(parts)]
         return Bins((f"up to {parts[0]}", *inner, f"above {parts[-1]}"))
     if target.output_type == "sample":
-        return Space.of(samples=width)
+        return Trajectories.of_size(width)
+    if target.output_type == "median":
+        return Medians()
     if target.output_type == "quantile":
         return Space.of(quantiles=map(float, parts))
     return Space.of(parts or None)

@@ -13,7 +13,8 @@ DEFAULT_MODEL = "marketmix-combined"
 FOLDER = "model-metadata"
 _MODEL_ID = re.compile(r"[A-Za-z0-9_]+-[A-Za-z0-9_]+")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_METHODS = "A combination of other models in this hub, made with marketmix."
+MADE_HERE = "made with marketmix"
+_METHODS = f"A combination of other models in this hub, {MADE_HERE}."
 
 
 def metadata_file(folder: Path, model: str) -> Path | None:

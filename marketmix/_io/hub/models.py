@@ -11,7 +11,7 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import some
 from marketmix._io.hub.config import Hub
-from marketmix._io.hub.metadata import DEFAULT_MODEL, read_metadata
+from marketmix._io.hub.metadata import DEFAULT_MODEL, MADE_HERE, read_metadata
 from marketmix._io.hub.targets import Target
 from marketmix._io.tables.pool import Pool
 
@@ -106,7 +106,11 @@ class Models:
         unpooled = {each.name: each for each in (*self.own, *self.possibly_own)}
         usual = [name for name in names if name not in unpooled]
         usual = usual or [name for name in names if not unpooled[name].may_be_ensemble]
-        pool = Pool.choose(names, options, usual)
+        # They are made of the other models, and most likely are the user's own submissions.
+        combinations = [each.name for each in self.models if MADE_HERE in each.text("methods")]
+        pool = Pool.choose(names, options, [name for name in usual if name not in combinations])
+        if earlier := [name for name in combinations if name not in pool.names]:
+            notes.append(f"Left out as {MADE_HERE}: {some(earlier)}.")
         unscored = {*pool.experts, *matching("expert", options.exclude, names, options.partial)}
         if options.designated:
             pool = self._designated(pool, target, notes)

@@ -182,6 +182,7 @@ def _within_limits(values: Floats, task: Task, are_whole: bool) -> pl.Series:
         values[~values.any(axis=1)] = 1
         return pl.Series((values / values.sum(axis=1, keepdims=True)).ravel()).cast(pl.String)
     rising = np.sort(values, axis=1).ravel()
+    are_whole &= task.output_type not in ("mean", "cdf")  # those of a count are not counts
     if not are_whole and task.limits.get("type") != "integer":
         return pl.Series(rising.clip(low, high)).cast(pl.String)
     return pl.Series([f"{each:z.0f}" for each in rising.round().clip(np.ceil(low), np.floor(high))])

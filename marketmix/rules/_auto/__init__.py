@@ -6,7 +6,7 @@
 import attrs
 
 from marketmix._contracts.rule import Game, Guarantee, Rule, RuleState
-from marketmix._contracts.space import Numbers, Probabilities, Quantiles, Samples
+from marketmix._contracts.space import Numbers, Probabilities, Quantiles, Samples, Trajectories
 from marketmix.rules._auto.calibration import Calibrated
 from marketmix.rules._auto.correction import Sharpened, Shifted
 from marketmix.rules._auto.exponential_weights import ExponentialWeights
@@ -78,6 +78,8 @@ class Design(Rule):
             return Guarded(game, rule) if can_guard(game) else rule
         rescaled = Rescaled(game, Shifted(game, pool, self._meta_learner(game, 2)))
         screened = Screened(game, rescaled, self.reach)
+        if isinstance(game.space, Trajectories):  # only their weights can reach a submission
+            return Mixture(game, screened)
         return Calibrated(game, screened) if isinstance(game.space, Quantiles) else screened
 
     def _members(self, game: Game) -> list[RuleState]:

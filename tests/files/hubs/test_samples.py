@@ -111,7 +111,8 @@ def test_shares_follow_the_weights_that_were_learnt(hub, cli, rule):
         assert np.abs(shares - 100 * run.weights[is_last].mean(axis=0)).max() < 1
         assert shares[2] > shares[0]
     written = OUT.read_text()
-    combine(cli, hub, "--rule", rule)
+    said = combine(cli, hub, "--rule", rule)
+    assert ("not what its backtest scored" in said) == (rule == "mlpol")
     assert OUT.read_text() == written
 
 
@@ -268,3 +269,19 @@ def test_one_model_with_far_too_many_draws_does_not_widen_all_the_rest(hub):
     forecasts = mm.read_hub(hub)
     assert forecasts.space.width == 1000
     assert "some have up to 1,001" in " ".join(forecasts.notes)
+
+
+def test_autos_backtest_scores_the_mixture_that_is_written_though_every_model_is_too_high(hub):
+    ask(hub, min_samples_per_task=600, max_samples_per_task=600)
+    for model in MODELS:
+        submit(hub, model, 50)
+    forecasts = mm.read_hub(hub, horizon=0)
+    run, stream = mm.replay(forecasts), mm.Stream()
+    mm.write_hub("out", forecasts, run, hub=hub)
+    written = [float(row["value"]) for row in rows_of(OUT) if row["location"] == "01"]
+    is_last = (forecasts.time == forecasts.time.max()) & (forecasts.unit == "01")
+    scores = [mm.losses.CRPS().value(x, 30) for x in (written, run.predictions[is_last][0])]
+    assert_allclose(*scores, rtol=0.005)
+    stream.feed(forecasts.select(forecasts.time < forecasts.time.max()))
+    stream.save("state")
+    assert_allclose(mm.Stream.load("state").feed(forecasts).predictions, run.predictions)

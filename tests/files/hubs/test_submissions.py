@@ -279,3 +279,26 @@ def test_rows_whose_date_a_spreadsheet_has_changed_are_not_lost(hub, cli, date):
     OUT.write_text(text := OUT.read_text().replace(f"\n{DATES[2]}", f"\n{date}"))
     assert "would be lost" in cli("combine", hub, "-o", "out", "--target", "trend").stderr
     assert OUT.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("output_type", "loss", "written"), [("mean", "square", "0.4"), ("median", "absolute", "0")]
+)
+def test_the_mean_of_a_count_is_not_treated_as_its_median_is(hub, output_type, loss, written):
+    configure(hub, lambda round: round.update(model_tasks=[task("cases", output_type, None)]))
+    edit(hub, "target-data/*", lambda text: text.replace("30.5", "30"))
+    for path in hub.glob("model-output/*/*"):
+        header, date = path.read_text().split()[0], path.name[:10]
+        write(path, f"{header}\n{date},cases,0,01,{date},{output_type},NA,0.4\n")
+    run = mm.replay(forecasts := mm.read_hub(hub), "average")
+    mm.write_hub("out", forecasts, run, hub=hub)
+    assert (run.loss.name, rows_of(OUT)[0]["value"]) == (loss, written)
+
+
+def test_earlier_submissions_stay_out_of_the_pool_without_a_model_id(hub, cli):
+    before = mm.read_hub(hub, target="cases").experts
+    cli("combine", hub, "-o", hub / "model-output/my-mix")
+    after = mm.read_hub(hub, target="cases")
+    assert after.experts == before
+    assert "Left out as made with marketmix: my-mix." in after.notes
+    assert "my-mix" in mm.read_hub(hub, target="cases", experts=["my-mix"]).experts
