@@ -119,6 +119,7 @@ def combine(
         SampleForm.of(combined.forecasts, quantiles, draws)
         _save_new_weights(combined, weights)
         if len(combined.forecasts) or not os.path.isfile(output):  # else keep the last forecasts
+            form |= {} if combined.forecasts.experts else {"layout": "long"}  # outcomes alone
             combined = _write(source, output, combined, form)
         stream._write(state)
     return combined
@@ -294,7 +295,7 @@ def _feed(stream: "Stream", source: Source, state: str, keep_weights: bool) -> "
         return stream.feed(_noting_floor(source.forecasts, stream), keep_weights=keep_weights)
     batch, learnt = source.read_like(schema, state), 0
     if "truth" in source.options and batch.schema:
-        learnt = stream.feed(read_outcomes(source.options, batch.schema)).learnt
+        learnt = stream.feed(read_outcomes(source.options, batch)).learnt
     combined = stream.feed(_noting_floor(batch, stream), keep_weights=keep_weights)
     return attrs.evolve(combined, learnt=learnt + combined.learnt)
 

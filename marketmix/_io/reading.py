@@ -173,10 +173,11 @@ def read_forecasts(
     return _read_table(*_loaded(sources, options, stated_schema(schema)))
 
 
-def read_outcomes(keywords: dict[str, Any], schema: Schema) -> Forecasts:
-    """The `truth` among these keywords, as a batch for a stream of forecasts with this schema."""
-    options = Options(truth=keywords["truth"], as_of=keywords.get("as_of")).over(schema)
-    return Truth(_outcomes_table(options), options).as_batch()
+def read_outcomes(keywords: dict[str, Any], beside: Forecasts) -> Forecasts:
+    """The `truth` among these keywords, as a batch for a stream that is to be fed `beside`."""
+    assert beside.schema is not None
+    options = Options(truth=keywords["truth"], as_of=keywords.get("as_of")).over(beside.schema)
+    return Truth(_outcomes_table(options), options).as_batch(beside.time)
 
 
 def _outcomes_table(options: Options) -> Table:

@@ -181,7 +181,10 @@ class Matching:
             self.revisions.append((int(rounds[at]), f"the outcome, from {was} to {now}"))
         if forecasts.resolved is not None and TIME in fed.labels:
             is_dated = agrees & fed.is_open[places] & ~np.isnan(forecasts.resolved[rounds])
-            fed.resolved[places[is_dated]] = forecasts.resolved[rounds[is_dated]]
+            places, resolved = places[is_dated], forecasts.resolved[rounds[is_dated]]
+            if not self.batch.has_forecasts:  # a release cannot bring a round's own time forward
+                resolved = np.fmax(resolved, fed.resolved[places])
+            fed.resolved[places] = resolved
 
     def _unseen(self) -> Integers:
         batch, record = self.batch, self.record

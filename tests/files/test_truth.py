@@ -153,3 +153,54 @@ def test_outcomes_that_lack_the_dates_name_the_option_that_joins_them():
         mm.read_forecasts(frame, truth=truth)
     joined = mm.read_forecasts(frame, truth=truth, round="home,away", repeats="error")
     assert_array_equal(joined.observed, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("origins", "targets", "release"),
+    [
+        (
+            ["2025-01-01 12:00", "2025-01-02 12:00"],
+            ["2025-01-02", "2025-01-03"],
+            "2025-01-02 06:00",
+        ),
+        (["2024-12-20", "2025-01-20"], ["2025-01", "2025-02"], "2025-01-15"),
+    ],
+)
+def test_an_early_release_reaches_no_forecast_before_its_period_ends(
+    cli, tmp_path, monkeypatch, origins, targets, release
+):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame({"origin": origins, "target_date": targets, "a": 10, "b": 20})
+    truth = pd.DataFrame({"target_date": targets[:1], "as_of": release, "y": 11})
+    truth.to_csv("truth.csv", index=False)
+    for row, words in enumerate([["--observed", ""], ["--truth", "truth.csv"]]):
+        table[row : row + 1].to_csv("batch.csv", index=False)
+        assert not cli(
+            "combine", "batch.csv", *words, "--state", "state", "-o", "out.csv"
+        ).exit_code
+    assert pd.read_csv("out.csv")["value"].tolist() == [15]
+
+
+def test_batches_with_dated_releases_equal_one_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, days = np.random.default_rng(0), np.datetime64("2025-01-01") + np.arange(30)
+    levels, (made, ahead) = rng.normal(100, 10, 30), np.indices((20, 3)).reshape(2, -1)
+    table = pd.DataFrame({"origin": days[made], "target_date": days[made + ahead + 1]})
+    table[["a", "b"]] = levels[made + ahead + 1, None] + rng.normal([2, -1], [3, 5], (60, 2))
+    truth = pd.DataFrame({"target_date": days, "y": levels, "as_of": days + rng.integers(1, 4, 30)})
+    truth.to_csv("truth.csv", index=False)
+    predicted = []
+    for first in range(0, 60, 15):
+        table[first : first + 15].to_csv("batch.csv", index=False)
+        cli("combine", "batch.csv", "--truth", "truth.csv", "--state", "state", "-o", "out.csv")
+        predicted += pd.read_csv("out.csv")["value"].tolist()
+    assert_allclose(predicted, mm.replay(mm.read_forecasts(table, truth=truth)).predictions)
+
+
+def test_outcomes_alone_are_taken_by_a_job_that_writes_the_inputs_layout(cli, tmp_path):
+    batches = "date,y,a,b\n2026-01-05,102,99,110\n2026-01-12,,104,115\n", "date,y\n2026-01-12,108\n"
+    for week, text in enumerate(batches):
+        (path := tmp_path / "batch.csv").write_text(text)
+        words = "--state", tmp_path / "state", "--layout", "input", "-o", tmp_path / f"{week}.csv"
+        done = cli("combine", path, *words)
+    assert "Found the rounds of 1 outcome" in done.stdout

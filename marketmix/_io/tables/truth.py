@@ -119,11 +119,14 @@ class Truth:
         is_new = is_new[: len(rounds)]
         return Revisions.of(rounds[is_new], values[is_new], turns[is_new], forecasts.time)
 
-    def as_batch(self) -> Forecasts:
-        """The outcomes for a stream, which learns each once: as it was first released."""
+    def as_batch(self, made: Array | None = None) -> Forecasts:
+        """The outcomes for a stream, which learns each once: as it was first released.
+
+        `made` has the times of any forecasts that come with them.
+        """
         schema = self.schema
         if self.release:
-            self._time_releases(None)
+            self._time_releases(made)
         self._keep(np.unique(self._subjects, return_index=True)[1])
         rounds = Rounds(self.table)
         table, annulled = outcomes.without_annulments(self.table)
