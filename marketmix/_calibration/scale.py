@@ -100,6 +100,8 @@ def learn_scale(state: ErrorScale, round: Round, error: float, rate: float, memo
         state.step = memo[LEARNT_BEFORE]
         state.step_errors *= _STEP_MEMORY
         state.step_rounds *= _STEP_MEMORY
+    if 1 < state.rounds[cell] < 2:  # two errors have come, and the first had nothing to limit it
+        _forget_if_wild(state, round, max(error, state.last_error[cell]))
     kept = 1.0
     if memo[SCALE] > 0:
         _learn_mix(state, min(error / memo[SCALE], LARGEST_ERROR), rate, memo)
@@ -120,6 +122,15 @@ def learn_scale(state: ErrorScale, round: Round, error: float, rate: float, memo
     state.last_error[cell] = kept * error
     state.lowest = min(state.lowest if state.outcomes else math.inf, round.outcome)
     state.outcomes += 1
+
+
+@kernel(inline=True)
+def _forget_if_wild(state: ErrorScale, round: Round, later_error: float) -> None:
+    """Start a cell again if its first error dwarfs those that followed."""
+    cell = round.unit, round.horizon
+    if state.errors[cell] > LARGEST_ERROR**2 * later_error > 0:
+        state.rounds[cell] = state.errors[cell] = state.spreads[cell] = state.heights[cell] = 0.0
+        state.recent_rounds[cell] = state.recent_errors[cell] = 0.0
 
 
 @kernel(inline=True)

@@ -1,6 +1,6 @@
 """Draws from a distribution, as the sorted rows of one length that rules take for quantiles."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -51,6 +51,15 @@ def quantiles_of(draws: Floats, levels: Iterable[float]) -> Floats:
     ranks = np.clip(np.array(list(levels)) * count - 0.5, 0, count - 1)
     below, above = draws[..., np.floor(ranks).astype(int)], draws[..., np.ceil(ranks).astype(int)]
     return np.asarray(below + ranks % 1 * (above - below))
+
+
+def smooth_quantiles(draws: Floats, levels: Sequence[float]) -> Floats:
+    """The same, with a normal's tails beyond the outermost of two or more draws."""
+    scores, quantiles = _standard_normal(draws.shape[-1]), quantiles_of(draws, levels)
+    wanted = np.array([NormalDist().inv_cdf(level) for level in levels])
+    below, above = np.minimum(wanted - scores[0], 0), np.maximum(wanted - scores[-1], 0)
+    slopes = np.diff(draws) / np.diff(scores)
+    return np.asarray(quantiles + below * slopes[..., :1] + above * slopes[..., -1:])
 
 
 def normal_draws(mean: Floats, sd: Floats, count: int = NORMAL_DRAWS) -> Floats:

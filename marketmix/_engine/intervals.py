@@ -41,7 +41,7 @@ def as_coverages(given: Any, space: Space | None = None) -> Coverages:
         numbers = sorted({*map(float, listed if isinstance(listed, Iterable) else [listed])})
     except (TypeError, ValueError):
         numbers = [math.nan]
-    if not all(1 < each < 100 for each in numbers):
+    if not all(1 < round(each, 9) < 100 for each in numbers):
         raise MarketmixError(
             f"Intervals are percentages between 1 and 100, such as [80, 90], not {given!r}."
         )

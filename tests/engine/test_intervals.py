@@ -191,3 +191,12 @@ def test_auto_calibrates_an_ensemble_that_is_narrow_or_biased(bias, spread, kind
         quantiles = np.moveaxis(np.quantile(members, LEVELS, axis=2), 0, 2)
         ends = mm.replay(mm.Forecasts(quantiles, observed, quantiles=LEVELS)).predictions[:, [0, 4]]
     assert held(ends, observed).mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("wild", ["outcome", "forecasts"])
+def test_a_wild_first_round_does_not_set_the_width(wild):
+    random = np.random.default_rng(1)
+    observed, forecasts = random.normal(50, 3, 200), random.normal(50, 0.1, (200, 2))
+    (observed if wild == "outcome" else forecasts)[0] = 1e6
+    run = mm.replay(mm.Forecasts(forecasts, observed), "average", intervals=[90])
+    assert np.diff(run.intervals[90])[20:].mean() == pytest.approx(2 * Z90 * 3, rel=0.2)

@@ -233,6 +233,8 @@ def test_quantiles_or_any_number_of_draws_are_written_on_request(cli, tmp_path):
 
     expected = stats.norm.ppf([0.05, 0.5, 0.95], MEANS[:, :1], 2)
     assert_allclose(combine("--quantiles", "0.05,0.5,0.95")["value"], expected.ravel(), atol=0.01)
+    tails = stats.norm.ppf([0.0001, 0.999], MEANS[:, :1], 2)
+    assert_allclose(combine("--quantiles", "0.0001,0.999")["value"], tails.ravel(), atol=0.01)
     assert combine("--draws", 7)["sample"].to_list() == [*range(1, 8)] * 6
     assert combine("--quantiles", "0.05,0.9", "--layout", "input").columns[-2:] == [
         "combined_q0.05",

@@ -9,7 +9,7 @@ from marketmix._arrays import Floats
 from marketmix._contracts.schema import Schema, as_names
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.samples import as_draws, mean_and_sd, quantiles_of
+from marketmix._data.samples import as_draws, mean_and_sd, quantiles_of, smooth_quantiles
 from marketmix._errors import MarketmixError
 
 
@@ -38,16 +38,14 @@ class SampleForm(NamedTuple):
             return cls(levels=_levels(quantiles), is_asked=True)
         if draws is not None:
             return cls(draws=Space.of(samples=draws).width, is_asked=True)
-        schema = forecasts.schema or Schema()
-        has_spreads = schema.sd or any(each.statistic for each in schema.forecasts)
-        is_normal = has_spreads and not any(each.sample for each in schema.forecasts)
-        return cls(draws=0 if is_normal else forecasts.space.width)
+        return cls(draws=0 if _are_normal(forecasts) else forecasts.space.width)
 
     def numbers(self, forecasts: Forecasts, samples: Floats) -> Floats:
         """A row for each round: its quantiles, its draws, or its mean and standard deviation."""
         samples = np.sort(samples)
         if self.levels:
-            return quantiles_of(samples, self.levels)
+            is_smooth = _are_normal(forecasts) and samples.shape[-1] > 1
+            return (smooth_quantiles if is_smooth else quantiles_of)(samples, self.levels)
         if not self.draws:
             return np.column_stack(mean_and_sd(samples))
         # In order, draw 1 would be the lowest in every round, and look like one trajectory. The
@@ -55,6 +53,13 @@ class SampleForm(NamedTuple):
         names = "\n".join(map(str, forecasts.rounds.tolist())).encode(errors="replace")
         random = np.random.default_rng([zlib.crc32(names), zlib.crc32(samples.tobytes())])
         return random.permuted(as_draws(samples, self.draws), axis=1)
+
+
+def _are_normal(forecasts: Forecasts) -> bool:
+    """Whether the table gave means and standard deviations, and no draws."""
+    schema = forecasts.schema or Schema()
+    has_spreads = schema.sd or any(each.statistic for each in schema.forecasts)
+    return bool(has_spreads) and not any(each.sample for each in schema.forecasts)
 
 
 def _levels(given: Any) -> tuple[float, ...]:
