@@ -287,7 +287,8 @@ class LogReplay(Simulation):
 
     def _sections(self) -> list[Section]:
         sweep = self._sweep
-        best = max(self.results, key=lambda each: each.profit[0])
+        # To refuse a sale can look like a profit, so only those that refused the fewest compete.
+        best = max(self.results, key=lambda each: (each.trades[0], each.profit[0]))
         found = [*self._log._sections(), summary.title(sweep) + self._headline(best)]
         if len(self.scenario.fees) > 1:
             found.append(summary.break_even(sweep))
@@ -296,7 +297,9 @@ class LogReplay(Simulation):
 
     def _headline(self, best: MakerResult) -> str:
         who, profit, truth = self._sweep.name(best), best.profit[0], self.scenario.truth
-        if len(self.results) > 1:
+        if min(each.trades[0] for each in self.results) < best.trades[0]:
+            who = f"Of the makers that refused the fewest trades, the best is {who}. It"
+        elif len(self.results) > 1:
             who = f"The maker that does best, {who},"
         basis = "each maker's closing prices" if truth is None else "the truth that was given"
         if truth is not None and any(math.isnan(each.price_error) for each in self._of(best)):

@@ -227,3 +227,12 @@ def test_a_replay_keeps_its_closing_prices_and_each_traders_refusals(tmp_path):
     (result,) = mm.simulate(keys, trades=tmp_path / "log.csv").results
     assert result.closing_prices[0] == pytest.approx([0.6, 0.4])
     assert result.refusals.tolist() == [[0, 1]]
+
+
+def test_a_maker_is_not_called_best_for_refusing_a_sale(log):
+    path = log("outcome,amount\nyes,100\nyes,100\nno,30\nyes,-100\nyes,-60\n")
+    simulation = mm.simulate(trades=path, makers=["quadratic", "product"])
+    paying, refusing = simulation.results
+    assert (paying.trades[0], refusing.trades[0]) == (5, 4)
+    assert refusing.profit[0] > paying.profit[0]
+    assert "the best is quadratic" in " ".join(repr(simulation).split())
