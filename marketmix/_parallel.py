@@ -53,7 +53,8 @@ def spread(
         parallel = joblib.Parallel(n_jobs, return_as="generator")
     except ValueError:  # joblib's "multiprocessing" back end gives them only at the end
         parallel = joblib.Parallel(n_jobs)
-    return iter(parallel(map(joblib.delayed(_unpack_and_call), parcels)))
+    results: Iterable[Result] = parallel(map(joblib.delayed(_unpack_and_call), parcels))
+    return iter(results)
 
 
 def _evaluate_annotations(modules: list[ModuleType]) -> None:

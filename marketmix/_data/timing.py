@@ -90,7 +90,8 @@ class Timing(ReadOnly):
         else:
             otherwise = "by forecasts made at a later time"
         if self.time is None or self.resolved is None:
-            return f"an outcome is used only {otherwise}"
+            hint = "; if they look further ahead than that, give a delay" * (self.delay is None)
+            return f"an outcome is used only {otherwise}{hint}"
         gaps = f" or, without one, {otherwise}" if self.delay else ""
         return f"an outcome is used only after its resolved time{gaps}"
 

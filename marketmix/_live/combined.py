@@ -8,6 +8,7 @@ import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.rule import Rule
+from marketmix._contracts.space import Samples
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.intervals import coverage_note
 from marketmix._engine.run import prediction_columns
@@ -130,8 +131,12 @@ class Combined(Result, ReadOnly):
             )
             first = self.first_skipped
             account.append(f"Skipped {counted(self.skipped, 'round')} {why} (first: {first}).")
+            if self.forecasts.experts:
+                account.append("To take them in, feed the whole history to a new state.")
         if self.intervals and len(self.forecasts):
             account.append(coverage_note(self.intervals, self.forecasts.observed))
+        if type(self.forecasts.space) is Samples:
+            account.append("Each round is combined on its own, so draws form no trajectories.")
         if self.joined:
             account.append(f"New in the pool: {listed(self.joined)}.")
         sections: list[Section] = [" ".join(account)]

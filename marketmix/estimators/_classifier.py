@@ -154,6 +154,8 @@ class CombiningClassifier(ClassifierMixin, Combining):
         if not self.__sklearn_is_fitted__():
             self.gives_scores_ = _find_scores(responses, classes, self.response_method)
             self.classes_ = classes
+        elif self.response_method == "auto":
+            _refuse_new_scores(responses, self.gives_scores_)
         so_far = self._so_far(Space.of(classes.tolist()), responses.shape[1])
         codes = np.searchsorted(classes, labels).astype(float)
         self._fitted = so_far.after(_as_probabilities(responses, self.gives_scores_), codes)
@@ -169,6 +171,14 @@ def _by_expert(table: Floats, classes: int) -> Floats:
             f"has {counted(table.shape[1], 'column')} (n_features = {table.shape[1]})."
         )
     return table.reshape(len(table), -1, width)
+
+
+def _refuse_new_scores(responses: Floats, gives_scores: Array) -> None:
+    if responses.min() < 0 and (is_new := (responses < 0).any(axis=(0, 2)) & ~gives_scores).any():
+        raise MarketmixError(
+            f"Expert {is_new.argmax()} gives negative scores, but its first batch was read as "
+            "probabilities. Start again with response_method='decision_function'."
+        )
 
 
 def _find_scores(responses: Floats, classes: Array, method: str) -> Array:

@@ -195,3 +195,9 @@ def test_a_fit_that_fails_leaves_the_estimator_unfitted():
         model.fit([[1.0]], [1.0])
     with pytest.raises(NotFittedError):
         model.predict([[1.0]])
+
+
+def test_scores_after_a_first_batch_that_looked_like_probabilities_name_the_option():
+    model = CombiningClassifier().partial_fit([[0.2, 0.9], [0.6, 0.4]], [0, 1], classes=[0, 1])
+    with pytest.raises(mm.MarketmixError, match=r"Expert 1 gives negative scores.*response_method"):
+        model.partial_fit([[0.3, -1.5]], [0])

@@ -188,7 +188,7 @@ def test_help_groups_the_options(cli):
     assert "--rule" in groups["Options"]
 
 
-@pytest.mark.parametrize("name", ["promo", "arima_h7"])
+@pytest.mark.parametrize("name", ["promo", "arima_h7", "theta_4wk_ahead"])
 def test_a_flag_or_a_longer_horizon_is_not_pooled_unasked(name):
     frame = sales().rename(columns={"arima": "arima_h1"})
     frame[name] = np.arange(40) % 2 if name == "promo" else frame["ets"] + 1

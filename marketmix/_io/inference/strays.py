@@ -162,10 +162,12 @@ def _flags(cells: Floats, observed: Floats, is_chance: bool) -> list[int]:
 
 
 def _by_horizon(names: list[str]) -> list[int]:
-    """Columns such as a_h7 beside a_h1, whose outcomes come later than the next time."""
+    """Columns such as a_4wk_ahead, or a_h7 beside a_h1, whose outcomes come after the next time."""
     found = [re.fullmatch(rf"(.+){headings.GAP}(?:h|t\+|lead|step)_?(\d+)", x, re.I) for x in names]
     models = [each[1] for each in found if each]
-    return [at for at, x in enumerate(found) if x and int(x[2]) > 1 and models.count(x[1]) > 1]
+    later = [at for at, x in enumerate(found) if x and int(x[2]) > 1 and models.count(x[1]) > 1]
+    ahead = [re.search(r"(\d+)[\W_]*[a-z]*[\W_]*ahead", name, re.I) for name in names]
+    return later + [at for at, x in enumerate(ahead) if x and int(x[1]) > 1]
 
 
 def _suffixed(names: list[str]) -> list[int]:

@@ -113,6 +113,7 @@ def chances(
     inverse[is_far] = np.nan
     if odds.shape[1] == 1:
         table.options.refuse(["margin"], "odds on one outcome, whose margin is unknown")
+        table.notes.append("Odds on one outcome keep their margin, so these chances are too high.")
         return inverse
     method = {"shin": _shin, "power": _power}.get(table.options.margin or "")
     fair = method(inverse[is_sound]) if method else inverse[is_sound]
