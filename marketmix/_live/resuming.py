@@ -11,6 +11,9 @@ from marketmix._live.learners import Learners
 from marketmix._live.learnt import Learnt, differences, learnt_memory
 from marketmix._live.setup import Setup
 
+# Unused room takes no memory, while a kernel's first call to Python for more takes half a second.
+_MOST_SPARE_WORDS = 2**25
+
 
 class Resuming(Handover):
     """Kernels move the words of a state that has the present form. Python sees to any other."""
@@ -45,7 +48,8 @@ class Resuming(Handover):
         self.flat_halves = self.flat.view(np.uint32)
         set_without_copying(self, **{f"old_{x}": getattr(old, x) for x in old._fields[1:]})
         self.form_of, self.offsets = old.form_of.copy(), np.zeros_like(old.offsets)
-        self.positions, self.words = np.empty_like(old.positions), np.empty_like(old.words)
+        room = len(old.words) + min(len(old.form_of) * len(self.base), _MOST_SPARE_WORDS)
+        self.positions, self.words = np.empty(room, np.uint32), np.empty(room, np.int64)
 
     def learnt(self) -> Learnt:
         """What every series has learnt, once all have been played."""
