@@ -128,7 +128,7 @@ def measure():
         times = race(*round_trips(Path(folder)), repeats=3)
         yield Ratio(name, "Polars writing and reading its ledger as CSV", *times, 10, at_most=True)
         for markets in (1, 1000):
-            name = f"a trade of a log of 100,000 in {markets:,} markets, read and replayed"
+            name = f"reading and replaying a logged trade, {100_000 // markets:,} to a market"
             yield beside_numpy(name, logged(Path(folder), 100_000, markets), 100_000, 2, None)
 
     for plot in ("plot_distribution", "plot_prices"):

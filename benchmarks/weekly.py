@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,13 @@ import marketmix as mm
 from benchmarks.harness import Ratio, race
 
 EXPERTS = 5
+# It reports its own peak memory, since the one that `wait4` gives starts from this process's.
+COMMAND = """
+import atexit, pathlib, runpy, sys
+sys.dont_write_bytecode = False  # an installed package has its bytecode
+atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text()))
+runpy.run_module("marketmix", run_name="__main__")
+"""
 
 
 def history(series, weeks, horizons, first=0):
@@ -47,11 +55,9 @@ def as_known(table, cutoff):
 def combine(*words):
     """The seconds and the peak memory of one command."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", "marketmix", "combine", *words, "-o", "out.csv"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - started, 1024 * usage.ru_maxrss
+    command = [sys.executable, "-c", COMMAND, "combine", *words, "-o", "out.csv"]
+    status = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return time.perf_counter() - started, 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
 
 
 def jobs(series, weeks, horizons, repeats):

@@ -186,7 +186,7 @@ class Learners(NamedTuple):
             unpack_labels(saved["keys"]),
         )
         rounds, counts = learners.open, learners.tallies[:, :-1]
-        is_sound = ((counts >= 0) & (counts < 2**53) & (counts % 1 == 0)).all()
+        is_sound = ((counts >= 0) & (counts < 2**53) & (counts == np.floor(counts))).all()
         is_sound &= (np.diff([0, *rounds.series.tolist(), count - 1]) >= 0).all()
         is_sound &= all(len(x.sizes) in (0, len(setup.sizes)) for x in learners.learnt.forms)
         attended = rounds.series[rounds.rows.sizes > 0]
