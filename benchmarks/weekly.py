@@ -60,9 +60,14 @@ def combine(*words):
     return time.perf_counter() - started, 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
 
 
-def jobs(series, weeks, horizons, repeats):
+def as_chances(table):
+    """The same forecasts, of whether each outcome is even."""
+    return table.with_columns(pl.col("^model_.*$") % 1, y=1 - pl.col("y") % 2)
+
+
+def jobs(series, weeks, horizons, repeats, change=pl.DataFrame):
     """The least time and memory of a plain run, a first one with a state, and one more week."""
-    table = history(series, weeks + 1, horizons)
+    table = change(history(series, weeks + 1, horizons))
     before, now = table["cutoff"].unique().sort()[-2:]
     as_known(table, before).write_csv("history.csv")
     as_known(table, now).filter(pl.col("ds") >= now).write_csv("week.csv")
@@ -83,6 +88,10 @@ def measure():
         yield Ratio("One more week with that state", "the same", week[0], plain[0], 0.7, True)
         sizes = map(os.path.getsize, ("state.json", "history.csv"))
         yield Ratio("That state", "the history's CSV", *sizes, 0.4, True, "size")
+        plain, first, week = jobs(20_000, 8, 1, repeats=2, change=as_chances)
+        work = "`combine --state` on 20,000 series × 8 weeks of probabilities"
+        yield Ratio(work, "`combine`", first[0], plain[0], 2, True)
+        yield Ratio("One more week with that state", "the same", week[0], plain[0], None, True)
         plain, first, _ = jobs(100_000, 8, 1, repeats=2)
         for at, quantity in enumerate(("time", "memory")):
             work = "`combine --state` on 100,000 series × 8 weeks"

@@ -104,6 +104,8 @@ class Learning(Struct):
     """
 
     learnt: ClassVar[tuple[str, ...]] = ()
+    # Whether a `restore` of its own only copies, given a snapshot of the very same shape.
+    _restores_by_copying: ClassVar[bool] = False
 
     def snapshot(self) -> dict[str, Any]:
         """What has been learnt, as nested dicts, lists and arrays."""

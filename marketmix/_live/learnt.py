@@ -122,9 +122,10 @@ def learnt_memory(state: Learning) -> list[Array] | None:
 
 def _views(state: Learning) -> Iterator[Array]:
     kind = type(state)
+    only_copies = kind.restore is Learning.restore or kind._restores_by_copying
     if isinstance(state, Extension):
         yield from _views(state.inner)
-    elif kind.snapshot is not Learning.snapshot or kind.restore is not Learning.restore:
+    elif kind.snapshot is not Learning.snapshot or not only_copies:
         raise NotImplementedError
     for name in state.learnt:
         held, field = getattr(state, name), state._layout.fields.get(name)

@@ -5,6 +5,7 @@ import numpy as np
 from marketmix._arrays import Ids, Integers
 from marketmix._compiled import kernel, set_without_copying, slot
 from marketmix._compiled.memory import Memory, put_back, save
+from marketmix._contracts.rule import RuleState
 from marketmix._engine.handover import Handover
 from marketmix._engine.player import Player
 from marketmix._live.learners import Learners
@@ -13,6 +14,8 @@ from marketmix._live.setup import Setup
 
 # Unused room takes no memory, while a kernel's first call to Python for more takes half a second.
 _MOST_SPARE_WORDS = 2**25
+# With more open rounds than this in a series, a row of weights for each might be far too many.
+_MOST_HELD = 100
 
 
 class Resuming(Handover):
@@ -34,8 +37,8 @@ class Resuming(Handover):
     words: Integers
 
     def __init__(self, player: Player, setup: Setup, before: Learners, packs: int) -> None:
-        player.rule.make_room(packs)
-        views, old = learnt_memory(player.rule), before.learnt
+        has_room = _make_room_for_all(player.rule, setup, before, packs)
+        views, old = learnt_memory(player.rule) if has_room else None, before.learnt
         super().__init__(player, setup.bind, packs, before.tallies.copy(), views is not None)
         self._setup, self._before, self._forms, self.own_form = setup, before, list(old.forms), -1
         if self.rewinds:
@@ -117,3 +120,19 @@ class Resuming(Handover):
             grown = np.empty(2 * (used + count), getattr(self, name).dtype)
             grown[:used] = getattr(self, name)[:used]
             setattr(self, name, grown)
+
+
+def _make_room_for_all(fresh: RuleState, setup: Setup, before: Learners, packs: int) -> bool:
+    """Allocate what any series may need, so that no array moves. False if that is too much."""
+    held = int(before.tally.open.max()) if fresh.tracks_open_rounds else 0
+    if held > _MOST_HELD or learnt_memory(fresh) is None:
+        return False
+    if (
+        fresh.tracks_open_rounds
+    ):  # with as much room as before, the saved form stays the present one
+        blank = fresh.snapshot()
+        for series in np.unique(before.learnt.form_of, return_index=True)[1].tolist():
+            before.without_rounds(series).restore(fresh, setup)
+        fresh.restore(blank)
+    fresh.make_room(packs + held)
+    return True

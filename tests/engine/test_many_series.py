@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from games import LOSSES, arrays, forecasts_of
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import marketmix as mm
 from marketmix._data.revisions import Revisions
@@ -94,3 +94,19 @@ def test_a_series_saves_nothing_for_units_that_it_never_met(tmp_path):
         return (tmp_path / f"{count}.json").stat().st_size
 
     assert size(2000) < 11 * size(200)
+
+
+@pytest.mark.parametrize("rule", ["auto", "aa"])
+def test_a_backlog_of_open_rounds_may_come_and_go(rule, tmp_path):
+    """The room for slices grows past what kernels hand over, and is then more than is needed."""
+    predictions, observed = arrays("probabilities", rounds=900)
+    time, series = np.divmod(np.arange(900), 3)
+    resolved = np.where((series == 0) & (time > 40), np.maximum(time, 200), time)
+    details = {"time": time, "resolved": resolved, "series": series}
+    whole, stream = forecasts_of("probabilities", predictions, observed, **details), mm.Stream(rule)
+    expected = mm.replay(whole, rule).predictions
+    for week in range(15):
+        batch = time // 20 == week
+        assert_allclose(stream.feed(whole.select(batch)).predictions, expected[batch], rtol=1e-12)
+        stream.save(tmp_path / "state.json")
+        stream = mm.Stream.load(tmp_path / "state.json")

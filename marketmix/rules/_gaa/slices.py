@@ -25,6 +25,7 @@ from marketmix._errors import MarketmixError
 from marketmix.rules._gaa.general import DualStep, add_regret
 
 _FIRST_COPIES = 3
+_BY_ROW = ("borrowers", "repaid", "repaid_rows", "copies")
 
 
 class Sliced(RuleState):
@@ -34,7 +35,11 @@ class Sliced(RuleState):
     It is written only if R̄ changes while they are open. What comes back waits for the next pack.
     """
 
-    learnt = ("step", "slices", "free", "current", "returned")
+    learnt = (
+        *("step", "slices", "free", "current", "returned", "copies", "borrowers"),
+        *("repaid", "repaid_rows", "repaid_count", "has_returns"),
+    )
+    _restores_by_copying = True
 
     step: DualStep
     slices: int  # L
@@ -63,7 +68,7 @@ class Sliced(RuleState):
             self.reserved = round.together
         if round.together:  # none are, when a learner only looks at its weights
             self.reserved, self.free = self.reserved - 1, self.free - 1
-            self.borrowers[self.current] += 1
+            self.borrowers[_row(self, self.current)] += 1
             round.memo[0] = self.current
 
     @kernel
@@ -95,32 +100,24 @@ class Sliced(RuleState):
         total = self.repaid[rows] @ self.copies[rows] + self.returned
         return free, (total + (self.free * self.step.regret if self.free else 0.0)) / free
 
-    def snapshot(self) -> dict[str, Any]:
-        is_held = self.borrowers + self.repaid > 0
-        rows = max([self.current, *np.flatnonzero(is_held)[-1:]]) + 1
-        is_held[self.current] = False
-        return super().snapshot() | {
-            "copies": np.where(is_held[:rows, None], self.copies[:rows], 0.0),
-            "borrowers": self.borrowers[:rows].copy(),
-            "repaid": self.repaid[:rows].copy(),
-        }
-
     def restore(self, snapshot: Mapping[str, Any], has_grown: bool = False) -> None:
-        super().restore(snapshot, has_grown)
-        rows = len(snapshot["borrowers"])
-        self.make_room(rows)
+        """The snapshot may have had other room, and one from format 4 lists no repaid rows."""
+        if (rows := len(snapshot["borrowers"])) > len(self.copies):
+            self._allocate(rows)
+        own = {name: np.zeros_like(getattr(self, name)) for name in _BY_ROW}
         for name in ("copies", "borrowers", "repaid"):
-            copy_into_corner(getattr(self, name)[:rows], snapshot[name], has_grown)
+            copy_into_corner(own[name][:rows], snapshot[name], has_grown)
+        count = np.count_nonzero(own["repaid"])
+        own["repaid_rows"][:count] = np.flatnonzero(own["repaid"])
+        derived = {"repaid_count": count, "has_returns": count or np.any(snapshot["returned"])}
+        super().restore({**snapshot, **own, **derived}, has_grown)
         lent = np.concatenate([self.borrowers, self.repaid, [self.free]])
         if not 0 <= self.current < rows or lent.min() < 0 or lent.sum() != self.slices:
             raise ValueError("its slices do not add up")
-        repaid_rows = np.flatnonzero(self.repaid)
-        self.repaid_rows[: len(repaid_rows)], self.repaid_count = repaid_rows, len(repaid_rows)
-        self.has_returns = bool(len(repaid_rows) or self.returned.any())
 
     def _allocate(self, rows: int) -> None:
         # `copies` says how much room there is, so it grows last.
-        for name in ("borrowers", "repaid", "repaid_rows", "copies"):
+        for name in _BY_ROW:
             grown: Any = (
                 np.zeros((rows, len(self.returned)))
                 if name == "copies"
@@ -132,17 +129,25 @@ class Sliced(RuleState):
 
 
 @kernel(inline=True)
+def _row(state: Sliced, number: float) -> int:
+    """A row's number, which may have come from a damaged file."""
+    if not 0 <= number < len(state.copies):
+        raise MarketmixError("The state names a slice that it does not have.")
+    return int(number)
+
+
+@kernel(inline=True)
 def _repay(state: Sliced, memo: float) -> None:
     """Take back a slice that was lent from the row in a round's memo."""
-    if not (0 <= memo < len(state.copies) and state.borrowers[int(memo)] > 0):
+    row = _row(state, memo)
+    if not state.borrowers[row] > 0:
         raise MarketmixError("An open round holds a slice that was never lent.")
-    row = int(memo)
     state.borrowers[row] -= 1
     if row == state.current:
         state.free += 1
     else:
         if not state.repaid[row]:
-            state.repaid_rows[state.repaid_count] = row
+            state.repaid_rows[_row(state, state.repaid_count)] = row
             state.repaid_count += 1
         state.repaid[row] += 1
         state.has_returns = True
@@ -153,14 +158,16 @@ def _pool_slices(state: Sliced, needed: int) -> None:
     """Make R̄ the mean over all the free slices, with as many fresh ones as are needed."""
     mean, total, copies, free = state.step.regret, state.returned, state.copies, state.free
     for turn in range(state.repaid_count):
-        row = state.repaid_rows[turn]
+        row = _row(state, state.repaid_rows[_row(state, turn)])
         count, copy = state.repaid[row], copies[row]
         for expert in range(len(total)):
             total[expert] += count * copy[expert]
+            copy[expert] = copy[expert] if state.borrowers[row] else 0.0  # zeros are not saved
         free, state.repaid[row] = free + count, 0
-    kept, pooled, lent = state.free, max(free, needed), copies[state.current]
+    kept, pooled, lent = state.free, max(free, needed), copies[_row(state, state.current)]
+    is_out = state.borrowers[state.current] > 0
     for expert in range(len(total)):
-        lent[expert] = mean[expert]
+        lent[expert] = mean[expert] if is_out else 0.0
         mean[expert] = (total[expert] + (kept * mean[expert] if kept else 0.0)) / pooled
         total[expert] = 0.0
     state.slices, state.free = state.slices + pooled - free, pooled
