@@ -217,6 +217,11 @@ def reachable(struct: Struct, seen: set[int] | None = None) -> Iterator[Struct]:
                     yield from reachable(child, seen)
 
 
+def calls_python(struct: Struct) -> bool:
+    """Whether its kernels can reach a struct that is not wholly compiled."""
+    return not all(part._layout.is_compiled for part in reachable(struct))
+
+
 def link_all(struct: Struct) -> None:
     """Compile now every deferred method within reach, so that no kernel stops to do so."""
     for part in reachable(struct):

@@ -367,6 +367,11 @@ class Schema:
         return bool(self.sample) or not self._has_expert_columns
 
     @property
+    def _has_spreads(self) -> bool:
+        """Whether any forecast is a mean with a standard deviation."""
+        return bool(self.sd) or any(each.statistic for each in self.forecasts)
+
+    @property
     def _has_expert_columns(self) -> bool:
         """Whether headings name the experts, as in a wide table or one with a row for each draw."""
         return not (self.expert or self.probability or self.value)

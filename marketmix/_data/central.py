@@ -2,7 +2,7 @@
 
 import math
 
-from marketmix._arrays import Floats
+from marketmix._arrays import Array, Floats
 from marketmix._contracts.space import Samples, Space
 from marketmix._data.chances import yes_position
 from marketmix._data.samples import quantiles_of
@@ -38,3 +38,8 @@ def central_intervals(space: Space, rows: Floats) -> dict[float, Floats]:
         for high in range(low + 1, len(space.levels))
         if math.isclose(level + space.levels[high], 1)
     }
+
+
+def holds(ends: Floats, observed: Floats) -> Array:
+    """Whether each round's interval holds its outcome. One with an end of NaN does not."""
+    return (ends[:, 0] <= observed) & (observed <= ends[:, 1])

@@ -24,6 +24,7 @@ from marketmix._contracts.round import Round
 from marketmix._contracts.rule import Game, Rule, RuleState
 from marketmix._contracts.space import Numbers, Space
 from marketmix._convex.selection import Selector, find_medians
+from marketmix._data.central import holds
 from marketmix._errors import MarketmixError
 from marketmix._report.text import counted, listed
 
@@ -89,7 +90,7 @@ def coverage_note(intervals: Mapping[float, Floats], observed: Floats) -> str:
     is_empty = np.isnan(next(iter(intervals.values()))[:, 0])
     is_scored, sentences = ~is_empty & ~np.isnan(observed), []
     if count := int(is_scored.sum()):
-        inside = (((x[:, 0] <= observed) & (observed <= x[:, 1])).sum() for x in intervals.values())
+        inside = (holds(ends, observed).sum() for ends in intervals.values())
         sentences.append(
             f"Intervals of {listed(f'{each}%' for each in intervals)} held "
             f"{listed(f'{each / count:.1%}' for each in inside)} of {counted(count, 'outcome')}."

@@ -14,7 +14,7 @@ from marketmix._errors import MarketmixError
 from marketmix._io.cells.loading import load
 from marketmix._io.cells.options import HUB_OPTIONS, Options
 from marketmix._io.cells.table import Table
-from marketmix._io.inference.producers import Producer, producer_of, stated_schema
+from marketmix._io.inference.producers import Producer, before_loading, producer_of, stated_schema
 from marketmix._io.inference.rules import infer
 from marketmix._io.tables.account import account
 from marketmix._io.tables.input_table import InputTable
@@ -188,7 +188,7 @@ def _loaded(
     sources: list[Any], options: Options, stated: Schema | Producer | None
 ) -> tuple[Table, Table | None, str | None]:
     """The table under all that is said of it, any table of outcomes, and any producer's name."""
-    said = stated.schema if isinstance(stated, Producer) else stated or Schema()
+    said = before_loading(stated)
     table = load(sources, options.over(said))
     if not len(table):
         raise MarketmixError("The table has a header but no rows.")

@@ -193,9 +193,9 @@ class Learners(NamedTuple):
         if not is_sound or (np.bincount(attended, minlength=count) != learners.tally.open).any():
             raise ValueError("its counts do not agree")
         # A rule that restores itself may check the values too, so it is shown every series.
-        one_each = np.unique(learners.learnt.form_of, return_index=True)[1]
+        shown = range(count) if learnt_memory(fresh) is None else learners.learnt.one_of_each_form()
         opening = Checkpoint(*everything_in(fresh))
-        for at in range(count) if learnt_memory(fresh) is None else one_each.tolist():
+        for at in shown:
             learners.without_rounds(at).restore(fresh, setup)
             opening.restore()
         return learners

@@ -60,6 +60,11 @@ class Learnt(NamedTuple):
         words[self.positions[own]] = self.words[own]
         return _rebuilt(structure, words, 0)[0], sizes
 
+    def one_of_each_form(self) -> list[int]:
+        """The first series that has each form."""
+        firsts: list[int] = np.unique(self.form_of, return_index=True)[1].tolist()
+        return firsts
+
     def with_series(self, count: int) -> Self:
         """With unplayed series after its own, up to this many."""
         added = (0, count - len(self.form_of))

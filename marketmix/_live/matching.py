@@ -34,9 +34,8 @@ class Matching:
     def __init__(self, batch: Batch, record: StreamRecord, learners: Learners) -> None:
         self.batch, self.record, self.learners = batch, record, learners
         self.fed = record.rounds[np.arange(len(record.rounds))]
-        self.open_at = np.full(
-            len(self.fed), -1
-        )  # each place's row among the learners' open rounds
+        # Each place's row among the learners' open rounds.
+        self.open_at = np.full(len(self.fed), -1)
         self.open_at[self.fed.open_places()] = np.arange(len(learners.open.series))
         self.changed: dict[int, RoundRows] = {}
         self.revisions: list[tuple[int, str]] = []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marketmix._arrays import Ids, Integers
+from marketmix._arrays import Array, Ids, Integers
 from marketmix._compiled import kernel, set_without_copying, slot
 from marketmix._compiled.memory import Memory, put_back, save
 from marketmix._contracts.rule import RuleState
@@ -37,8 +37,7 @@ class Resuming(Handover):
     words: Integers
 
     def __init__(self, player: Player, setup: Setup, before: Learners, packs: int) -> None:
-        has_room = _make_room_for_all(player.rule, setup, before, packs)
-        views, old = learnt_memory(player.rule) if has_room else None, before.learnt
+        views, old = _memory_for_all(player.rule, setup, before, packs), before.learnt
         super().__init__(player, setup.bind, packs, before.tallies.copy(), views is not None)
         self._setup, self._before, self._forms, self.own_form = setup, before, list(old.forms), -1
         if self.rewinds:
@@ -122,17 +121,18 @@ class Resuming(Handover):
             setattr(self, name, grown)
 
 
-def _make_room_for_all(fresh: RuleState, setup: Setup, before: Learners, packs: int) -> bool:
-    """Allocate what any series may need, so that no array moves. False if that is too much."""
-    held = int(before.tally.open.max()) if fresh.tracks_open_rounds else 0
-    if held > _MOST_HELD or learnt_memory(fresh) is None:
-        return False
-    if (
-        fresh.tracks_open_rounds
-    ):  # with as much room as before, the saved form stays the present one
-        blank = fresh.snapshot()
-        for series in np.unique(before.learnt.form_of, return_index=True)[1].tolist():
+def _memory_for_all(
+    fresh: RuleState, setup: Setup, before: Learners, packs: int
+) -> list[Array] | None:
+    """Its `learnt_memory`, with room for any series so that no array moves; None if too much."""
+    if fresh.tracks_open_rounds:
+        held = int(before.tally.open.max())
+        if held > _MOST_HELD or learnt_memory(fresh) is None:
+            return None
+        # With as much room as before, the saved form stays the present one.
+        blank, packs = fresh.snapshot(), packs + held
+        for series in before.learnt.one_of_each_form():
             before.without_rounds(series).restore(fresh, setup)
         fresh.restore(blank)
-    fresh.make_room(packs + held)
-    return True
+    fresh.make_room(packs)
+    return learnt_memory(fresh)

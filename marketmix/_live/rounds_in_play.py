@@ -11,7 +11,7 @@ import numpy as np
 from marketmix._arrays import Floats, Vector
 from marketmix._compiled import unchecked
 from marketmix._compiled.checkpoint import Checkpoint, everything_in
-from marketmix._compiled.struct import link_all, reachable
+from marketmix._compiled.struct import calls_python, link_all
 from marketmix._contracts.loss import Loss
 from marketmix._contracts.rule import Guarantee, weight_shape
 from marketmix._data.one_round import have_labels_or_masks
@@ -57,7 +57,7 @@ class RoundsInPlay:
         self.buffer = RoundBuffer(game, self.player, each, allows_absence)
         self.packed_size = self.buffer.packed_size
         # Python code can fail or be interrupted half-way, and compiled code cannot.
-        self.calls_python = not all(part._layout.is_compiled for part in reachable(self.player))
+        self.calls_python = calls_python(self.player)
         self.may_object = type(game.loss).objection is not Loss.objection
         probe = np.full((1, game.space.width), 1 / game.space.width)
         self.needs_preparing = game.loss.prepare(probe) is not probe

@@ -92,15 +92,8 @@ def _for_market(given: Any, log: Trades, number: int) -> Any:
 
 
 def _open(scenario: Scenario, log: Trades, setting: MakerSetting, number: int) -> Market:
-    return Market(
-        log.outcomes[number],
-        setting.maker,
-        setting.liquidity,
-        subsidy=setting.subsidy,
-        prices=_for_market(scenario.prices, log, number),
-        fee=setting.fee,
-        tick=scenario.tick,
-    )
+    prices = _for_market(scenario.prices, log, number)
+    return setting.open(log.outcomes[number], prices, scenario.tick)
 
 
 def _truth(scenario: Scenario, log: Trades, number: int) -> Floats:

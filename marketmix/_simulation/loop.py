@@ -179,9 +179,8 @@ def _open(runs: Runs, market: int) -> None:
         book.pricer.base[index] = runs.opening[index]
         book.pricer.sold[index] = book.pricer.residue[index] = 0.0
         book.orders.is_listed[index] = False
-    book.orders.listed_count = (
-        0  # outcomes are matched in the order listed, so no run may leave any
-    )
+    # Outcomes are matched in the order listed, so no run may leave any.
+    book.orders.listed_count = 0
     invalidate(book.pricer)
     world = runs.run * runs.truth_stride + market
     begin(runs.news, runs.truths[world], runs.winners[world], ~runs.market_seed)

@@ -15,7 +15,7 @@ from marketmix._arrays import Floats, Matrix
 from marketmix._compiled import unchecked
 from marketmix._compiled.checkpoint import Checkpoint, everything_in
 from marketmix._compiled.stretches import stretches
-from marketmix._compiled.struct import reachable
+from marketmix._compiled.struct import calls_python
 from marketmix._contracts.orders import Receipt
 from marketmix._contracts.seat import Seat, Waiting
 from marketmix._contracts.strategy import Strategy
@@ -95,7 +95,7 @@ class Play:
         # A strategy of the user's own starts each run as it started the first. Kernels alone change
         # only its numbers, and putting those back is many times quicker than binding it again.
         own = {account for account in self._traders if not strategies[account].waits}
-        in_python = {account for account in own if not _is_compiled(strategies[account])}
+        in_python = {account for account in own if calls_python(strategies[account])}
         self._rebound = own if players else in_python | (own & self._listeners)
         restored = own - self._rebound
         parts = [part for account in restored for part in everything_in(strategies[account])]
@@ -261,7 +261,3 @@ class Play:
         self.is_finished, self.turn, self.account = False, None, -1
         self.profits, self.settled, self._unsettled = np.zeros(len(self.names)), [], {}
         self.settlements = {account: [] for account in self.players}
-
-
-def _is_compiled(strategy: Strategy) -> bool:
-    return all(part._layout.is_compiled for part in reachable(strategy))

@@ -1,7 +1,7 @@
 """Turns a scenario into the markets to compare, each into `Runs`, and those into a result."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,15 +32,10 @@ class MakerSetting(NamedTuple):
     liquidity: float | None
     fee: float
 
-    def open(self, scenario: Scenario, world: World) -> Market:
+    def open(self, outcomes: Sequence[Hashable], prices: Any, tick: float | None) -> Market:
+        maker, subsidy, liquidity, fee = self
         return Market(
-            world.space.outcomes,
-            self.maker,
-            self.liquidity,
-            subsidy=self.subsidy,
-            prices=scenario.prices,
-            fee=self.fee,
-            tick=scenario.tick,
+            outcomes, maker, liquidity, subsidy=subsidy, prices=prices, fee=fee, tick=tick
         )
 
     def pricer(self, scenario: Scenario, world: World) -> Pricer:
@@ -179,7 +174,7 @@ def set_up(
 
 def opening_figures(scenario: Scenario, world: World, setting: MakerSetting) -> dict[str, Any]:
     """The fields of a `MakerResult` that are known before any trade."""
-    market = setting.open(scenario, world)
+    market = setting.open(world.space.outcomes, scenario.prices, scenario.tick)
     return {
         "maker": repr(market.entropy),
         "subsidy": setting.subsidy or market.worst_case_loss,

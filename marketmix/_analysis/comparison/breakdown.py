@@ -10,7 +10,7 @@ import numpy as np
 from marketmix._analysis.comparison.ranking import Entrant
 from marketmix._arrays import Array, Floats, Integers
 from marketmix._contracts.labels import horizon_key
-from marketmix._data.central import central_intervals, centres
+from marketmix._data.central import central_intervals, centres, holds
 from marketmix._data.chances import yes_position
 from marketmix._data.forecasts import Forecasts
 from marketmix._engine.backtest import Backtest
@@ -139,7 +139,7 @@ class Breakdown(ReadOnly):
             if (centre := centres(space, issued)) is not None:
                 bias[row] = groups.means(centre - _target(forecasts), has)
             for percent, ends in central_intervals(space, issued).items():
-                intervals["coverage", percent][row] = groups.means(_holds(ends, observed), has)
+                intervals["coverage", percent][row] = groups.means(holds(ends, observed), has)
             for percent, ends in entrant.intervals.items():
                 is_ready = has & ~np.isnan(ends[:, 0])
                 for name, values in _interval_figures(percent, ends, observed).items():
@@ -178,16 +178,12 @@ class Breakdown(ReadOnly):
         }
 
 
-def _holds(ends: Floats, observed: Floats) -> Array:
-    return np.asarray((ends[:, 0] <= observed) & (observed <= ends[:, 1]))
-
-
 def _interval_figures(percent: float, ends: Floats, observed: Floats) -> dict[str, Array]:
     """For each round. The loss is the interval score of Gneiting and Raftery (2007)."""
     low, high = ends.T
     miss = np.maximum(low - observed, 0) + np.maximum(observed - high, 0)
     return {
-        "coverage": _holds(ends, observed),
+        "coverage": holds(ends, observed),
         "width": high - low,
         "interval_loss": high - low + 200 / (100 - percent) * miss,
     }

@@ -118,11 +118,6 @@ class Table:
             codes = _positions(cells, distinct)
         return codes.to_numpy(), as_labels(without_invisibles(distinct)).to_list()
 
-    def note_ignored(self, columns: Sequence[str]) -> None:
-        """Record the columns that played no part."""
-        if columns:
-            self.notes.append(f"Ignored the column{'s' * (len(columns) > 1)} {some(columns)}.")
-
 
 def as_labels(cells: pl.Series) -> pl.Series:
     """Cells of any type as the text that a CSV file would hold."""

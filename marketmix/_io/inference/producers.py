@@ -49,6 +49,11 @@ class Producer(NamedTuple):
         return Schema(**said)
 
 
+def before_loading(stated: Schema | Producer | None) -> Schema:
+    """What a `stated_schema` says without a look at the table."""
+    return stated.schema if isinstance(stated, Producer) else stated or Schema()
+
+
 def stated_schema(given: Any) -> Schema | Producer | None:
     """What the `schema` keyword stands for: a value, a registered name or a file."""
     if given is None or isinstance(given, Schema):

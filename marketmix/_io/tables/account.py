@@ -23,7 +23,7 @@ def account(forecasts: Forecasts, schema: Schema, producer: str | None) -> list[
     if forecasts.benchmarks:
         sentences.append(f"Scored but did not pool {some(list(forecasts.benchmarks))}.")
     sentences += account_of_columns(schema)
-    if schema.sd or any(each.statistic for each in schema.forecasts):
+    if schema._has_spreads:
         sentences.append(
             "Each mean and standard deviation was read as a normal distribution, and is held as "
             "evenly spaced samples."

@@ -58,8 +58,7 @@ class SampleForm(NamedTuple):
 def _are_normal(forecasts: Forecasts) -> bool:
     """Whether the table gave means and standard deviations, and no draws."""
     schema = forecasts.schema or Schema()
-    has_spreads = schema.sd or any(each.statistic for each in schema.forecasts)
-    return bool(has_spreads) and not any(each.sample for each in schema.forecasts)
+    return schema._has_spreads and not any(each.sample for each in schema.forecasts)
 
 
 def _levels(given: Any) -> tuple[float, ...]:

@@ -16,7 +16,7 @@ from marketmix._io.cells.loading import load
 from marketmix._io.cells.options import Options, matching
 from marketmix._io.cells.table import Table
 from marketmix._io.inference.draft import Draft, option
-from marketmix._io.inference.producers import Producer, producer_of, stated_schema
+from marketmix._io.inference.producers import Producer, before_loading, producer_of, stated_schema
 from marketmix._io.tables.account import account_of_columns
 from marketmix._io.tables.left_out import without_incomplete, without_summary
 from marketmix._io.trades import markets, matches, roles
@@ -144,7 +144,7 @@ def read_log(source: Any, schema: Any, keywords: dict[str, Any]) -> Trades:
 def is_log(sources: Sequence[str], schema: Any, keywords: dict[str, Any]) -> bool:
     """Whether a table is of trades: by what is said of it, its producer, or its headings."""
     options, stated = Options.of(keywords), stated_schema(schema)
-    options = options.over(stated.schema if isinstance(stated, Producer) else stated or Schema())
+    options = options.over(before_loading(stated))
     said = said_in(options).keys()
     if options.kind or said & {*OF_A_TRADE, *OF_A_LOG}:
         return options.kind == "trades" or bool(said & {*OF_A_TRADE, *OF_A_LOG})
@@ -160,7 +160,7 @@ def _loaded(
     source: Any, options: Options, stated: Schema | Producer | None
 ) -> tuple[Table, str | None]:
     """The table under all that is said of it, and the name of any venue that wrote it."""
-    said = stated.schema if isinstance(stated, Producer) else stated or Schema()
+    said = before_loading(stated)
     merged = options.over(said)
     if merged.kind not in (None, "trades"):
         raise MarketmixError(f"The schema is for forecasts of {merged.kind}, and not for trades.")

@@ -34,7 +34,8 @@ class Auto(Rule):
     by past loss, two that learn from gradients, and one more that suits the kind of forecast. The
     mix is almost equal at first, and follows the better rules only after about 100 steps. Rounds
     that are predicted together are one step. It then corrects what all the experts get wrong,
-    and calibrates quantiles whose bands cover too little.
+    and calibrates quantiles whose bands cover too little. A hub's samples it only mixes, since
+    their trajectories must stay whole.
 
     For probabilities under a mixable loss, the aggregating algorithm then runs over that
     prediction and the experts. This guard bounds the regret to each of K equal experts by
