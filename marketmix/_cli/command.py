@@ -1,12 +1,13 @@
 """What every command shares: `--json`, `--plugin`, and how results and errors come out."""
 
+import atexit
 import contextlib
 import functools
 import gc
 import io
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -37,7 +38,22 @@ class _WhileCompiling(logging.Handler):
         elif not self.has_spoken:
             click.echo("Compiling for this machine; later runs will start at once.", err=True)
         self.has_spoken = True
-        gc.freeze()  # the compiler leaves millions of objects, and this process will soon end
+
+
+@contextlib.contextmanager
+def _collecting_garbage_seldom() -> Iterator[None]:
+    """Going over the objects of Numba and Polars would take up to a fifth of a short command."""
+    from marketmix._plugins import REGISTRY
+
+    thresholds = gc.get_threshold()
+    gc.set_threshold(10_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        # Freezing skips the collection at exit, which closes any file that a plugin left open.
+        if not REGISTRY.has_run_plugin_code:
+            atexit.register(gc.freeze)
 
 
 def command(body: "Callable[..., Result]") -> click.Command:
@@ -53,6 +69,7 @@ def command(body: "Callable[..., Result]") -> click.Command:
         help="Load plugins from an uninstalled Python file. Repeatable.",
     )
     @functools.wraps(body)
+    @_collecting_garbage_seldom()
     def run(as_json: bool, plugin_files: tuple[str, ...], **options: Any) -> None:
         compiling = logging.getLogger("marketmix.compiling")
         compiling.setLevel(logging.INFO)

@@ -58,6 +58,7 @@ class Registry:
         self._entries: dict[str, dict[str, Entry]] = {}
         self._schemas: dict[str, SchemaFile] = {}
         self._has_discovered = False
+        self.has_run_plugin_code = False
         self.failures: list[Failure] = []
 
     @property
@@ -152,6 +153,7 @@ class Registry:
     def _load(
         self, source: str, importer: Callable[[], Any], is_installed: bool = False
     ) -> list[Failure]:
+        self.has_run_plugin_code = True
         reasons: list[str] = []
         guard = partial(noting_failure, reasons)
         # What a plugin prints must not end up in a command's JSON.

@@ -291,3 +291,15 @@ def test_quoted_optional_and_infinite_parameters_round_trip():
     assert repr(resolve(spec, "entropy")) == spec
     with pytest.raises(mm.MarketmixError, match="rate must be a number or None"):
         resolve("nested(shannon, rate=fast)", "entropy")
+
+
+def test_a_file_that_a_plugin_leaves_open_is_written_when_a_command_ends(
+    python, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "mine.py").write_text(
+        "class Logged:\n    log = open('log.txt', 'w')\nLogged.log.write('kept')"
+    )
+    for _ in ("compiling", "compiled"):
+        python("-m", "marketmix", "compare", "--demo", "--rule=average", "--plugin=mine.py")
+        assert (tmp_path / "log.txt").read_text() == "kept"
