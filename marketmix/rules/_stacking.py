@@ -67,6 +67,7 @@ class Stacking(RuleState):
     def predict(self, round: Round) -> None:
         shares, weights = self.meta_round.weights, round.weights
         member_weights = self.member_weights
+        mirror(round, self.member_round)
         for member in range(len(shares)):
             self.members[member].predict(_as_member_sees(self, member, round))
         self.meta_learner.predict(_as_meta_learner_sees(self, round, 1.0))
@@ -85,6 +86,7 @@ class Stacking(RuleState):
 @kernel(inline=True)
 def update_all(stacking: Stacking, round: Round) -> None:
     """Show the outcome to each member, and then to the meta-learner."""
+    mirror(round, stacking.member_round)
     for member in range(len(stacking.member_weights)):
         stacking.members[member].update(_as_member_sees(stacking, member, round))
     stacking.meta_learner.update(_as_meta_learner_sees(stacking, round, largest(round.confidence)))
@@ -99,7 +101,8 @@ def _as_meta_learner_sees(stacking: Stacking, round: Round, importance: float) -
 
 @kernel(inline=True)
 def _as_member_sees(stacking: Stacking, member: int, round: Round) -> Round:
-    view = mirror(round, stacking.member_round)
+    """The round, which has been mirrored already, with this member's places to write."""
+    view = stacking.member_round
     width, size = len(round.prediction), stacking.member_memo_size
     view.weights = window(stacking.member_weights[member], 0, len(round.experts))
     view.prediction = window(round.memo, member * width, width)

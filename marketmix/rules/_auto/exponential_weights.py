@@ -51,10 +51,10 @@ class ExponentialWeights(RegretState):
         boldness = self.boldness / (1 + (self.patience / max(self.steps, 1.0)) ** 2)
         spreads, leads = window(self.regrets, 0, len(weights)), window(self.leads, 0, len(weights))
         # Look-ups stand apart from roots and divisions, which then vectorise whoever is absent.
-        gather(self.variance, round, spreads)
-        gather(self.step_regret, round, leads)
+        experts, variance, step_regret = round.experts, self.variance, self.step_regret
         for row in range(len(weights)):
-            spreads[row] += leads[row] * leads[row]
+            expert = expert_in(experts, row, len(variance))
+            spreads[row] = variance[expert] + step_regret[expert] * step_regret[expert]
         gather(self.log_prior, round, weights)
         gather(self.regret, round, leads)
         typical = _harmonic_mean(spreads, confidence) + self.least_spread**2

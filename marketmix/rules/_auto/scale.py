@@ -125,26 +125,28 @@ class Rescaled(Wrapper):
         self.inner.update(view)
 
 
-@kernel
+@kernel(inline=True)
 def _log_spread(forecasts: Matrix, confidence: Vector) -> float:
     """The log mean deviation of all the numbers in a round; minus infinity if they are equal."""
-    if forecasts.shape[1] == 1:  # knowing that, the compiler vectorises over the rows
-        return math.log(_deviation(as_rows(as_vector(forecasts), len(forecasts), 1), confidence))
-    return math.log(_deviation(forecasts, confidence))
+    first, share = forecasts[0, 0], 1 / (forecasts.shape[1] * count_positive(confidence))
+    centre = first + share * _gaps(forecasts, confidence, first)[0]
+    return math.log(share * _gaps(forecasts, confidence, centre)[1])
 
 
 @kernel(inline=True, reorder=True)
-def _deviation(forecasts: Matrix, confidence: Vector) -> float:
-    (size, width), first = forecasts.shape, forecasts[0, 0]
-    count, centre, deviation = width * count_positive(confidence), 0.0, 0.0
-    for row in range(size):
-        for column in range(width):
-            centre += (forecasts[row, column] - first) * (confidence[row] > 0)
-    centre = first + centre / count
-    for row in range(size):
-        for column in range(width):
-            deviation += abs(forecasts[row, column] - centre) * (confidence[row] > 0)
-    return float(deviation / count)
+def _gaps(forecasts: Matrix, confidence: Vector, point: float) -> tuple[float, float]:
+    """The sums of the gaps from a point, and of their sizes, in the rows that have confidence."""
+    numbers, total, size = as_vector(forecasts), 0.0, 0.0
+    if len(numbers) == len(confidence):  # one column, so a loop over the rows vectorises
+        for row in range(len(numbers)):
+            gap = (numbers[row] - point) * (confidence[row] > 0)
+            total, size = total + gap, size + abs(gap)
+    else:
+        for row in range(len(confidence)):
+            for column in range(forecasts.shape[1]):
+                gap = (forecasts[row, column] - point) * (confidence[row] > 0)
+                total, size = total + gap, size + abs(gap)
+    return total, size
 
 
 @kernel(inline=True)
