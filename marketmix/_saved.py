@@ -79,7 +79,9 @@ class SavedFiles:
 
 def _digest(path: FilePath) -> str | None:
     with contextlib.suppress(OSError):
-        return None if is_stream(path) else hashlib.sha256(Path(path).read_bytes()).hexdigest()
+        if not is_stream(path):
+            with Path(path).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
     return None
 
 

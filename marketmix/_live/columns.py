@@ -2,17 +2,15 @@
 
 import base64
 import math
-import zlib
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib  # zlib's format, at ten times its speed
 
 from marketmix._arrays import Array
 from marketmix._contracts.labels import pack_labels, unpack_labels
 
 _MOST_SPELT_OUT = 32
-# In a longer array, searching the low bytes for repeats would take most of a run's time.
-_MOST_SEARCHED = 500_000
 _TYPES = "biufM"
 
 
@@ -32,9 +30,7 @@ def packed(array: Array) -> dict[str, Any]:
         return form | {"values": (array.view("<i8") if array.dtype.kind == "M" else array).ravel()}
     # Like bytes of the numbers down a column are alike, so they compress best side by side.
     planes = array.ravel("F").view(np.uint8).reshape(-1, array.itemsize).T
-    is_large = array.itemsize == 8 and array.size > _MOST_SEARCHED
-    strategy = zlib.Z_RLE if is_large else zlib.Z_DEFAULT_STRATEGY
-    packer = zlib.compressobj(1, strategy=strategy)
+    packer = isal_zlib.compressobj()
     pieces = [*(packer.compress(plane.tobytes()) for plane in planes), packer.flush()]
     return form | {"zlib": base64.b64encode(b"".join(pieces)).decode()}
 
@@ -61,8 +57,8 @@ def _unpacked(saved: dict[str, Any]) -> Array:
         return np.array(saved["values"], dtype).reshape(shape)
     size = max(math.prod(shape) * dtype.itemsize, 1)
     try:
-        planes = zlib.decompressobj().decompress(base64.b64decode(saved["zlib"]), size)
-    except zlib.error as error:
+        planes = isal_zlib.decompressobj().decompress(base64.b64decode(saved["zlib"]), size)
+    except isal_zlib.error as error:
         raise ValueError(f"an array cannot be unpacked: {error}") from None
     by_number = np.frombuffer(planes, np.uint8).reshape(dtype.itemsize, -1).T
     return np.ascontiguousarray(by_number.copy().view(dtype).reshape(shape, order="F"))

@@ -1,7 +1,7 @@
 """Digests, by which a stream knows that a round has been revised, or that a name is an old one."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 
 import numpy as np
@@ -16,27 +16,34 @@ RoundRows = tuple[Ids, Floats, Floats]  # the experts present, their forecasts a
 # Forecasts are compared to 32 bits, so that saving a file again does not count as revising it.
 _IGNORED_BITS = 20
 _WORD_BYTES = 4
+# Their content is larger than the forecasts themselves, so only this much of it is held.
+_ROUNDS_AT_ONCE = 4096
 
 
 def digests(rows: Rows, rounds: Integers) -> Array:
     """A digest of each of these rounds' forecasts, or 0 if it has none."""
-    sizes, lengths = (each[rounds + 1] - each[rounds] for each in (rows.offsets, rows.starts))
-    bounds = offsets_of(3 * sizes + 2 * lengths)
-    words = np.empty(bounds[-1], np.uint32)
-    trust = np.empty(0) if rows.confidence is None else rows.confidence
-    unchecked(_pack)(rows.offsets, rows.starts, rows.experts, rows.numbers, trust, rounds, words)
-    content = words.astype("<u4", copy=False).tobytes()
-    pieces = (
-        content[first:last] for first, last in itertools.pairwise((_WORD_BYTES * bounds).tolist())
-    )
-    # Each is compared with one other, so its last 32 bits are enough.
-    return np.where(sizes > 0, _hashed(pieces).astype(np.uint32), np.uint32(0))
+    found = np.zeros(len(rounds), np.uint32)  # each is compared with one other, so this is enough
+    for start in range(0, len(rounds), _ROUNDS_AT_ONCE):
+        some = slice(start, start + _ROUNDS_AT_ONCE)
+        found[some] = _hashed(_contents(rows, rounds[some]))
+    return found * (rows.sizes[rounds] > 0)
 
 
 def name_digests(labels: Mapping[str, Array], key: Iterable[str]) -> Array:
     """A digest of each round's labels."""
     texts = map("\0".join, zip(*(map(str, labels[name].tolist()) for name in key), strict=True))
     return _hashed(text.encode(errors="surrogatepass") for text in texts)
+
+
+def _contents(rows: Rows, rounds: Integers) -> Iterator[bytes]:
+    sizes, lengths = (each[rounds + 1] - each[rounds] for each in (rows.offsets, rows.starts))
+    bounds = offsets_of(3 * sizes + 2 * lengths)
+    words = np.empty(bounds[-1], np.uint32)
+    trust = np.empty(0) if rows.confidence is None else rows.confidence
+    unchecked(_pack)(rows.offsets, rows.starts, rows.experts, rows.numbers, trust, rounds, words)
+    content = words.astype("<u4", copy=False).tobytes()
+    for first, last in itertools.pairwise((_WORD_BYTES * bounds).tolist()):
+        yield content[first:last]
 
 
 def _hashed(pieces: Iterable[bytes]) -> Array:
