@@ -37,8 +37,6 @@ _FILL_SHORT_ROWS: dict[str, Any] = (
 
 def from_text(data: bytes | mmap.mmap, name: str, options: Options) -> Sheet:
     """The table in these bytes, which if mapped are those of the file `name`."""
-    import clevercsv
-
     data, notes = _as_utf8(data, name, options.encoding)
     top = io.StringIO(data[:_TOP_BYTES].decode("utf-8-sig", "ignore"), newline="")
     lines = list(itertools.islice(top, MOST_LINES_ABOVE))
@@ -46,8 +44,7 @@ def from_text(data: bytes | mmap.mmap, name: str, options: Options) -> Sheet:
         raise MarketmixError(f"{name} has NUL bytes, so it is damaged or needs its --encoding.")
     if any(line.endswith("\r") for line in lines):
         data = bytes(data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    dialect = clevercsv.Sniffer().sniff("".join(lines)[:_SNIFFED_LETTERS], _SEPARATORS)
-    separator = (dialect and dialect.delimiter) or ","
+    separator = _separator("".join(lines)[:_SNIFFED_LETTERS])
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     numbered = [(row, reader.line_num) for row in reader]
     rows = [row for row, _ in numbered]
@@ -109,6 +106,15 @@ def _as_utf8(
         ) from None
     is_guess = not stated and not encoding.lower().startswith("utf")
     return recoded, [f"{Path(name).name} is not UTF-8, and was read as {encoding}."] * is_guess
+
+
+def _separator(text: str) -> str:
+    if {*text} & {*_SEPARATORS} <= {","}:  # there is no choice, and CleverCSV is slow to import
+        return ","
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff(text, _SEPARATORS)
+    return (dialect and dialect.delimiter) or ","
 
 
 def _as_text(width: int) -> dict[str, type[pl.DataType]]:
