@@ -115,6 +115,16 @@ def test_revisions_are_reported_and_not_learnt():
     assert np.array_equal(again.predictions, first.predictions)
 
 
+def test_a_revision_is_found_anywhere_in_a_long_history():
+    predictions, observed = arrays("numbers", rounds=10_000)
+    names = np.arange(10_000)
+    stream = mm.Stream("average", window=10_000)
+    stream.feed(mm.Forecasts(predictions, observed, rounds=names))
+    predictions[[4_500, 9_999], 0] += 1
+    again = stream.feed(mm.Forecasts(predictions[7:], observed[7:], rounds=names[7:]))
+    assert [place for place, _ in again.revisions] == ["Round 4500", "Round 9999"]
+
+
 def test_a_forecast_that_comes_in_before_anything_is_learnt_is_taken_in():
     stream = mm.Stream("average")
     stream.feed(mm.Forecasts([[1, np.nan]], [None], rounds=["May"]))
