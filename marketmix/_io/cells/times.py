@@ -11,7 +11,7 @@ import polars as pl
 from marketmix._arrays import Array
 from marketmix._io.cells.numbers import holds_numbers, numbers
 from marketmix._io.cells.spelling import MISSING
-from marketmix._io.cells.table import Table
+from marketmix._io.cells.table import Table, as_labels
 
 _ISO = r"^\d{4}-\d\d-\d\d"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
@@ -77,18 +77,19 @@ def times(table: Table, column: str) -> Array:
     cells = table.frame[column]
     if cells.dtype in (pl.Date, pl.Datetime):
         return _in_utc(cells)
-    text = table.labels(column)
     if months := _months(table, column):
+        text = table.labels(column)
         return _in_utc(text.replace_strict(months, default=None, return_dtype=pl.Datetime("us")))
     if _starts_like(table, column, _ISO):
-        runs = text.rle().struct.unnest()
+        runs = (cells if cells.dtype == pl.String else as_labels(cells)).rle().struct.unnest()
         shape = re.sub(r"\d", "0", table.sample(column)[0])
         for form in dict.fromkeys([_FIXED_WIDTHS.get(shape), None]):
             with contextlib.suppress(pl.exceptions.PolarsError):  # not all may be spelt alike
-                moments = runs["value"].str.to_datetime(
+                moments = as_labels(runs["value"]).str.to_datetime(
                     form, time_unit="us", time_zone="UTC", cache=False
                 )
                 return np.repeat(_in_utc(moments), runs["len"])
+    text = table.labels(column)
     given = text.filter(~text.str.to_lowercase().is_in(MISSING))
     if not len(given) or (holds_numbers(table, column) and not given.str.contains(_COMPACT).all()):
         return _counted(table, column)

@@ -19,11 +19,10 @@ def positions_in(cells: pl.Series, labels: pl.Series) -> Array:
     count = len(labels)
     found = np.full(len(cells), count, np.min_scalar_type(count))
     positions = pl.Series(np.arange(count, dtype=found.dtype))
-    for start in range(0, len(cells) if count else 0, _BLOCK):
-        block = cells.slice(start, _BLOCK)
-        found[start : start + _BLOCK] = block.replace_strict(
-            labels, positions, default=count
-        ).to_numpy()
+    size = max(_BLOCK, count)  # each join hashes all the labels again
+    for start in range(0, len(cells) if count else 0, size):
+        block = cells.slice(start, size).replace_strict(labels, positions, default=count)
+        found[start : start + size] = block.to_numpy()
     return found
 
 

@@ -32,7 +32,7 @@ from marketmix._io.hub.forecasts import ModelForecasts, collect_forecasts
 from marketmix._io.hub.model_output import ModelOutput, model_files, read_output
 from marketmix._io.hub.models import Models
 from marketmix._io.hub.outcomes import find_outcomes
-from marketmix._io.hub.rounds import TARGET_DATE, TIME, NoForecastsError, find_rounds
+from marketmix._io.hub.rounds import LABELS, ROWS, TARGET_DATE, TIME, NoForecastsError, find_rounds
 from marketmix._io.hub.target_data import TargetData
 from marketmix._io.hub.targets import POINT_TYPES, USUAL_TYPES, Target, chosen_targets
 from marketmix._io.hub.tasks import NOT_APPLICABLE, ROUND
@@ -290,7 +290,7 @@ class HubReader:
                 f"The latest reference date before it is {rounds[ROUND][-1]}."
             )
         notes += faults
-        return rounds, found.in_rounds(has_expert)
+        return rounds.drop(LABELS, ROWS), found.in_rounds(has_expert)
 
     def _round_labels(self, rounds: pl.DataFrame, target: Target) -> dict[str, Any]:
         """What `Forecasts` is told of each round, besides its timing."""

@@ -85,14 +85,14 @@ class Task:
     def is_target_required(self) -> bool:
         return all({*values} & {*self.ids[name].required} for name, values in self.keys.items())
 
-    @property
+    @functools.cached_property
     def origin_column(self) -> str | None:
         """The task id that dates a forecast, if one does."""
         names = (self.round_column, *_ORIGINS, self.due.get("relative_to"))
         dates = [name for name, values in self.ids.items() if values.are_dates]
         return next((name for name in names if name in dates and name not in _TARGET_DATES), None)
 
-    @property
+    @functools.cached_property
     def target_column(self) -> str | None:
         """The task id that holds the date forecast, if one does."""
         dates = [name for name, values in self.ids.items() if values.are_dates]
@@ -263,19 +263,16 @@ def spelt_as(cells: pl.Series, labels: Sequence[str]) -> pl.Series:
     >>> spelt_as(pl.Series(["1", "us", "NA", "XX"]), ["01", "US"]).to_list()
     ['01', 'US', None, 'XX']
     """
-    keys = list(map(normalised, labels))
-    uses, exact = Counter(keys), set(labels)
-    meant = {key: label for key, label in zip(keys, labels, strict=True) if uses[key] == 1}
-
-    def respelt(text: str | None) -> str | None:
-        if text is None or text in exact:
-            return text
-        return None if text == NOT_APPLICABLE else meant.get(normalised(text), text)
-
     if not cells.dtype.is_numeric() and cells.dtype not in (pl.String, pl.Date):
         cells = as_labels(cells)
     given = cells.unique().drop_nulls()
-    wanted = pl.Series([respelt(text) for text in as_labels(given)], dtype=pl.String)
+    wanted = as_labels(given)
+    if odd := set(wanted.drop_nulls()).difference(labels):
+        keys = list(map(normalised, labels))
+        uses = Counter(keys)
+        meant = {key: label for key, label in zip(keys, labels, strict=True) if uses[key] == 1}
+        respelt = {x: None if x == NOT_APPLICABLE else meant.get(normalised(x), x) for x in odd}
+        wanted = pl.Series([respelt.get(text, text) for text in wanted], dtype=pl.String)
     if not len(given) or (cells.dtype == pl.String and wanted.equals(given)):
         return cells.cast(pl.String)
     return cells.replace_strict(given, wanted, default=None, return_dtype=pl.String)
