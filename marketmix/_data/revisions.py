@@ -1,6 +1,7 @@
 """`Revisions`: what outcomes were said to be, before they took their latest values."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 import numpy as np
@@ -40,8 +41,7 @@ class Revisions(ReadOnly):
 
     def undo(self, observed: Floats) -> Iterator[np.datetime64]:
         """Step `observed` back in place, and yield the last time at which it stood so."""
-        for time in np.unique(self.until)[::-1]:
-            ending = self.until == time
+        for time, ending in reversed(_groups(self.until)):
             observed[self.rounds[ending]] = self.outcomes[ending]
             yield time
 
@@ -62,9 +62,14 @@ class Revisions(ReadOnly):
 
     def by(self, series: Integers) -> Iterator[tuple[int, "Revisions"]]:
         """Those of each series that has any, given every round's series."""
-        order = np.argsort(series[self.rounds], kind="stable")
-        found, firsts = np.unique(series[self.rounds[order]], return_index=True)
-        return zip(found.tolist(), map(self._where, np.split(order, firsts[1:])), strict=True)
+        return ((int(each), self._where(own)) for each, own in _groups(series[self.rounds]))
 
     def _where(self, chosen: Array) -> "Revisions":
         return Revisions(self.rounds[chosen], self.until[chosen], self.outcomes[chosen])
+
+
+def _groups(keys: Array) -> list[tuple[Any, Integers]]:
+    """Each distinct key in order, with its positions."""
+    order = np.argsort(keys, kind="stable")
+    distinct, firsts = np.unique(keys[order], return_index=True)
+    return list(zip(distinct, np.split(order, firsts)[1:], strict=True))

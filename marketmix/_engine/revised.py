@@ -44,6 +44,7 @@ def play_as_released(
         events = steps[bounds[series] : bounds[series + 1]]
         rounds = events[events % 2 == 0] // 2
         issued, ended = places[2 * rounds], places[2 * rounds + 1]
+        all_ended = np.maximum.accumulate(ended)  # when a round and all before it had ended
         releases, release = np.unique(own.until, return_inverse=True)
         starts = np.full(len(releases), len(events))
         np.minimum.at(starts, release, places[2 * own.rounds + 1])
@@ -63,6 +64,7 @@ def play_as_released(
             needed = starts[:at][(done < starts[:at]) & (starts[:at] < ends[:at])]
             for step in np.unique(needed).tolist() if handover.rewinds else ():
                 playback.run(handover.player, events[done:step], advance)
-                done, held = step, rounds[(issued < step) & (step <= ended)]
+                recent = slice(np.searchsorted(all_ended, step), np.searchsorted(issued, step))
+                done, held = step, rounds[recent][step <= ended[recent]]
                 pauses.append(_Pause(step, handover.memory.copy(), held, playback.memos[held]))
             playback.run(handover.player, events[done : ends[at]], advance)
