@@ -58,7 +58,7 @@ def _unpacked(saved: dict[str, Any]) -> Array:
     size = max(math.prod(shape) * dtype.itemsize, 1)
     try:
         planes = isal_zlib.decompressobj().decompress(base64.b64decode(saved["zlib"]), size)
-    except isal_zlib.error as error:
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub says an instance
         raise ValueError(f"an array cannot be unpacked: {error}") from None
     by_number = np.frombuffer(planes, np.uint8).reshape(dtype.itemsize, -1).T
     return np.ascontiguousarray(by_number.copy().view(dtype).reshape(shape, order="F"))

@@ -1,8 +1,10 @@
+import base64
 import datetime
 import json
 import random
 import resource
 import signal
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from games import LOSSES, PAIRINGS, absence_for, arrays, forecasts_of, space_of
 
 import marketmix as mm
+from marketmix._live.columns import packed, unpacked
 from marketmix._saved import checksum, locked
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -136,6 +139,15 @@ def test_states_forged_with_a_valid_checksum_give_only_clear_errors(rule, kind, 
         except mm.MarketmixError:
             refused += 1
     assert refused > 200
+
+
+def test_a_long_array_is_in_zlibs_own_format():
+    numbers = np.sin(np.arange(1000.0))
+    saved = packed(numbers)
+    planes = np.frombuffer(zlib.decompress(base64.b64decode(saved["zlib"])), np.uint8)
+    assert planes.reshape(8, -1).T.tobytes() == numbers.astype("<f8").tobytes()
+    with pytest.raises(ValueError, match="cannot be unpacked"):
+        unpacked(saved | {"zlib": "AAAA" + saved["zlib"][4:]})
 
 
 class Uncalibrated(mm.rules.Auto):
