@@ -82,12 +82,10 @@ def times(table: Table, column: str) -> Array:
         return _in_utc(text.replace_strict(months, default=None, return_dtype=pl.Datetime("us")))
     if _starts_like(table, column, _ISO):
         runs = (cells if cells.dtype == pl.String else as_labels(cells)).rle().struct.unnest()
-        shape = re.sub(r"\d", "0", table.sample(column)[0])
+        text, shape = as_labels(runs["value"]), re.sub(r"\d", "0", table.sample(column)[0])
         for form in dict.fromkeys([_FIXED_WIDTHS.get(shape), None]):
             with contextlib.suppress(pl.exceptions.PolarsError):  # not all may be spelt alike
-                moments = as_labels(runs["value"]).str.to_datetime(
-                    form, time_unit="us", time_zone="UTC", cache=False
-                )
+                moments = text.str.to_datetime(form, time_unit="us", time_zone="UTC", cache=False)
                 return np.repeat(_in_utc(moments), runs["len"])
     text = table.labels(column)
     given = text.filter(~text.str.to_lowercase().is_in(MISSING))
