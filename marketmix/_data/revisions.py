@@ -1,13 +1,12 @@
 """`Revisions`: what outcomes were said to be, before they took their latest values."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import attrs
 import numpy as np
 
 from marketmix._arrays import Array, Floats, Integers
-from marketmix._data.rows import spans
+from marketmix._data.rows import positions_by, spans
 from marketmix._read_only import ReadOnly
 
 
@@ -39,11 +38,11 @@ class Revisions(ReadOnly):
         earlier = earlier[was_seen]
         return cls(rounds[earlier], until[was_seen], outcomes[earlier]) if len(earlier) else None
 
-    def undo(self, observed: Floats) -> Iterator[np.datetime64]:
-        """Step `observed` back in place, and yield the last time at which it stood so."""
-        for time, ending in reversed(_groups(self.until)):
+    def undo(self, observed: Floats) -> Iterator[None]:
+        """Step `observed` back in place, and pause after each distinct `until`."""
+        for ending in reversed(positions_by(self.until)):
             observed[self.rounds[ending]] = self.outcomes[ending]
-            yield time
+            yield
 
     def as_at(self, time: np.datetime64, latest: Floats) -> Floats:
         """The outcomes as they stood for a forecast made at this time."""
@@ -62,14 +61,8 @@ class Revisions(ReadOnly):
 
     def by(self, series: Integers) -> Iterator[tuple[int, "Revisions"]]:
         """Those of each series that has any, given every round's series."""
-        return ((int(each), self._where(own)) for each, own in _groups(series[self.rounds]))
+        for own in map(self._where, positions_by(series[self.rounds])):
+            yield int(series[own.rounds[0]]), own
 
     def _where(self, chosen: Array) -> "Revisions":
         return Revisions(self.rounds[chosen], self.until[chosen], self.outcomes[chosen])
-
-
-def _groups(keys: Array) -> list[tuple[Any, Integers]]:
-    """Each distinct key in order, with its positions."""
-    order = np.argsort(keys, kind="stable")
-    distinct, firsts = np.unique(keys[order], return_index=True)
-    return list(zip(distinct, np.split(order, firsts)[1:], strict=True))

@@ -141,6 +141,13 @@ def spans(firsts: Integers, sizes: Integers) -> Integers:
     return np.arange(sizes.sum()) + np.repeat(firsts - offsets_of(sizes)[:-1], sizes)
 
 
+def positions_by(keys: Array) -> list[Integers]:
+    """The positions of each distinct key, in order of key."""
+    order = np.argsort(keys, kind="stable")
+    rising = keys[order]
+    return np.split(order, np.flatnonzero(rising[1:] != rising[:-1]) + 1)
+
+
 def cells_of(widths: Integers, rows: Array) -> Integers:
     """Where some rows' numbers are, among rows of these widths laid end to end."""
     return spans(offsets_of(widths)[rows], widths[rows])

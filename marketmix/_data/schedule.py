@@ -11,7 +11,7 @@ from marketmix._arrays import Integers
 from marketmix._contracts.durations import Delay, as_delay, spell_delay
 from marketmix._contracts.labels import numbered
 from marketmix._data.forecasts import Forecasts
-from marketmix._data.rows import offsets_of
+from marketmix._data.rows import offsets_of, positions_by
 from marketmix._data.timing import Events, Timing, count_together
 from marketmix._errors import MarketmixError
 from marketmix._read_only import ReadOnly, read_only_property
@@ -49,9 +49,7 @@ class Schedule(ReadOnly):
     @read_only_property
     def series(self) -> dict[Hashable, Integers]:
         """Each series' rounds."""
-        ends = np.cumsum(np.bincount(self.codes))[:-1]
-        groups = np.split(np.argsort(self.codes, kind="stable"), ends)
-        return dict(zip(self.names, groups, strict=True))
+        return dict(zip(self.names, positions_by(self.codes), strict=True))
 
     @property
     def is_in_turn(self) -> bool:

@@ -11,6 +11,7 @@ from marketmix._contracts.amounts import distribution
 from marketmix._contracts.durations import as_delay
 from marketmix._contracts.space import Space
 from marketmix._data.forecasts import Forecasts
+from marketmix._data.rows import positions_by
 from marketmix._data.shared_outcomes import with_shared_outcomes
 from marketmix._data.timing import Timing
 from marketmix._data.trades import Trades, position_among
@@ -143,10 +144,8 @@ def _from_table(scenario: Scenario, seeds: Integers) -> World:
     delay = (table.delay or None) if scenario.delay is None else as_delay(scenario.delay)
     timing = Timing(table.time, table.resolved, delay, scenario.sequential)
     series = np.zeros(len(table)) if table.series is None else table.series.astype(str)
-    order = np.argsort(series, kind="stable")
-    firsts = np.flatnonzero(series[order][1:] != series[order][:-1]) + 1
     numbers, events = np.cumsum(is_played) - 1, []
-    for rounds in np.split(order, firsts):  # a round that is not played still counts in a delay
+    for rounds in positions_by(series):  # a round that is not played still counts in a delay
         steps = timing.events(rounds, is_played)
         steps = steps[is_played[steps // 2]]
         events += [2 * numbers[steps // 2] + steps % 2, np.array([END_OF_SERIES])]
